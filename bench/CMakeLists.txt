@@ -1,0 +1,3 @@
+find_package(benchmark REQUIRED)
+
+memtally_add_subfolders()

@@ -1,0 +1,28 @@
+# What all of the project's targets have in common.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${MEMTALLY_WERROR}>:-Werror>)
+
+# memtally_part(NAME [DEPENDENCY...]): the static library memtally_NAME, made of the calling folder's sources.
+function(memtally_part name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(memtally_${name} STATIC ${sources})
+  target_include_directories(memtally_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>
+                                                     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_compile_features(memtally_${name} PUBLIC cxx_std_20)
+  target_link_libraries(memtally_${name} PUBLIC ${ARGN})
+endfunction()
+
+# Adds every sub-folder of the calling folder that has a CMakeLists.txt.
+function(memtally_add_subfolders)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
