@@ -1,0 +1,1 @@
+memtally_part(collect memtally_core memtally_wire)

@@ -1,0 +1,41 @@
+// What the probe asks of the framework adapters.
+#pragma once
+
+#include <link.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace memtally::probe {
+
+/// Called once per executable, from the probe's constructor, if it is being recorded. May use the loader.
+void start_adapters();
+
+/// Called when a module first appears in a recorded stack, and again in a forked child. This is the hook
+/// path.
+void notice_module(const link_map& module);
+
+/// A frame of an interpreted language.
+struct ScriptFrame {
+  uint64_t key;        ///< The same only for the same function, file and position, even after code is freed.
+  uintptr_t anchor;    ///< An address inside the native frame that is interpreting it.
+  const void* handle;  ///< For describe_script_frame; valid during the current hook.
+};
+
+struct ScriptLocation {
+  std::string_view function;
+  std::string_view file;
+  uint32_t line = 0;
+};
+
+/// Fills `frames` with the calling thread's, innermost first, and returns how many. Called for every recorded
+/// stack, and only if `has_script_frames`.
+size_t read_script_frames(std::span<ScriptFrame> frames);
+extern bool has_script_frames;
+
+/// Called on the hook path for a key that the collector does not know. The texts may point into `scratch`.
+ScriptLocation describe_script_frame(const ScriptFrame& frame, std::span<char> scratch);
+
+}  // namespace memtally::probe

@@ -1,0 +1,70 @@
+// What an adapter may ask of the probe. All of it works on any thread, keeps errno, and does nothing when the
+// process is not being recorded.
+#pragma once
+
+#include <link.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <ctime>
+
+#include "wire/message.hpp"
+
+/// Marks a function that the probe exports. Everything else is hidden.
+#define MEMTALLY_HOOK extern "C" __attribute__((visibility("default")))
+
+namespace memtally::probe {
+
+bool is_recording();
+
+/// Changes when the process forks. The child's books start empty: say again whatever they need to know.
+uint32_t image_number();
+
+inline uint64_t monotonic_ns() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
+}
+
+void send_words(wire::Kind kind, wire::Words words, bool with_stack);
+
+template <class Event>
+void send(const Event& event) {
+  wire::with_encoded(event, [](wire::Words words) { send_words(Event::kKind, words, false); });
+}
+
+/// The probe's own frames are left out of the stack, wherever in it they are.
+template <class Event>
+void send_with_stack(const Event& event) {
+  wire::with_encoded(event, [](wire::Words words) { send_words(Event::kKind, words, true); });
+}
+
+/// Zeroed pages that count as the profiler's in the RSS breakdown, or null. They are never given back.
+void* map_own_memory(size_t bytes);
+
+/// While one exists, what this thread allocates is the profiler's doing and is not recorded. Frees are.
+class OwnWork {
+ public:
+  OwnWork();
+  ~OwnWork();
+  OwnWork(const OwnWork&) = delete;
+  OwnWork& operator=(const OwnWork&) = delete;
+
+ private:
+  bool outer_;
+};
+
+/// While one exists, this thread's host allocations of at least `least_bytes` are marked as backing a device
+/// buffer.
+class DeviceCall {
+ public:
+  explicit DeviceCall(size_t least_bytes);
+  ~DeviceCall();
+  DeviceCall(const DeviceCall&) = delete;
+  DeviceCall& operator=(const DeviceCall&) = delete;
+
+ private:
+  size_t outer_;
+};
+
+}  // namespace memtally::probe
