@@ -1,0 +1,2 @@
+memtally_part(library memtally_core memtally_wire ${CMAKE_DL_LIBS})
+add_library(memtally::memtally ALIAS memtally_library)
