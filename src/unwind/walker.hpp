@@ -1,0 +1,82 @@
+// The return addresses of the calling thread.
+//
+// A walk allocates nothing, needs no frame pointers, keeps errno, and reads only memory that it has found to
+// be readable. A Walker belongs to one thread and remembers that thread's last stack: once a walk meets one
+// of its frames, it checks the saved slots above instead of unwinding them.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace memtally::unwind {
+
+struct Registers {
+  uintptr_t ip;  ///< A return address: the call is at ip - 1. An interrupted instruction is given as its
+                 ///< address + 1.
+  uintptr_t sp;
+  uintptr_t fp;
+};
+
+/// The state of the caller of the function into which this is inlined. It may be walked until that returns.
+[[gnu::always_inline]] inline Registers caller() {
+  const auto* frame = static_cast<const uintptr_t*>(__builtin_frame_address(0));
+  return {reinterpret_cast<uintptr_t>(__builtin_return_address(0)), reinterpret_cast<uintptr_t>(frame + 2),
+          *frame};
+}
+
+struct Frame : Registers {
+  uint64_t hash;  ///< Of this frame's ip and all those outside it.
+
+  // What must still hold for this frame's caller to be the same as last time.
+  uint16_t saved_fp_offset;  ///< If not 0, the caller's fp matters and lies this far below the caller's sp.
+  bool needs_fp;             ///< `fp` decides where this frame or an outer one ends.
+  bool is_irregular;         ///< Comparing slots does not do: step over it again.
+};
+
+constexpr uint64_t extend_hash(uint64_t hash, uint64_t value) {
+  hash = (hash ^ value) * 0x9e3779b97f4a7c15;
+  return hash ^ hash >> 32;
+}
+
+/// Zeroed memory is a valid Walker. It is 40 KiB, of which a shallow stack touches two pages.
+class Walker {
+ public:
+  /// Of a deeper stack, the innermost frames are kept.
+  static constexpr size_t kMaxFrames = 1024;
+
+  void walk(const Registers& innermost);
+
+  /// The same by libgcc's unwinder, with nothing cached.
+  void walk_generally(const Registers& innermost);
+
+  /// Outermost first.
+  std::span<const Frame> frames() const { return {frames_.data(), depth_}; }
+  /// How many outer frames are known to be those of the previous walk.
+  size_t reused() const { return reused_; }
+  bool is_truncated() const { return is_truncated_; }
+  /// Identifies the whole stack. After forget_modules, no stack has a hash that one had before.
+  uint64_t hash() const { return depth_ ? frames_[depth_ - 1].hash : seed(); }
+
+ private:
+  class Stepper;
+
+  uint64_t seed() const { return extend_hash(generation_ + 1, is_truncated_ ? 2 << 20 : 1 << 20); }
+  static uint32_t current_generation();
+
+  size_t depth_;
+  size_t reused_;
+  uint32_t generation_;
+  bool is_truncated_;
+  bool is_reusable_;
+  uintptr_t readable_begin_;
+  uintptr_t readable_end_;
+  // The last stack starts at the front. A walk collects its new frames from the back, then moves them down.
+  std::array<Frame, kMaxFrames> frames_;
+};
+
+/// Call when a module is unloaded: another may take its addresses.
+void forget_modules();
+
+}  // namespace memtally::unwind

@@ -1,0 +1,240 @@
+// The tuned walk: all that is particular to one processor.
+#ifdef __x86_64__
+
+#include <sys/syscall.h>
+#include <ucontext.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "unwind/eh_frame.hpp"
+#include "unwind/rule_cache.hpp"
+#include "unwind/walker.hpp"
+
+namespace memtally::unwind {
+namespace {
+
+constexpr uint8_t kRbp = 6;
+constexpr uint8_t kRsp = 7;
+constexpr int32_t kWord = 8;
+constexpr uintptr_t kPage = 4096;
+
+Rule rule_of(const Row& row) {
+  using Kind = Column::Kind;
+  const auto words = [](int64_t bytes, int bits) -> std::optional<uint32_t> {
+    if (bytes <= 0 || bytes % kWord != 0 || bytes / kWord >> bits) return {};
+    return bytes / kWord;
+  };
+  if (row.is_signal_frame) return {Rule::signal};
+  if (row.return_address.kind == Kind::undefined) return {Rule::outermost};
+  if (row.return_address != Column{Kind::at_cfa_plus, 0, -kWord}) return {Rule::general};
+
+  const Column& cfa = row.cfa;
+  const Column& fp = row.frame_pointer;
+  if (cfa.kind == Kind::at_register_plus && cfa.reg == kRbp &&
+      fp == Column{Kind::at_register_plus, kRbp, 0}) {
+    const auto below = words(-int64_t{cfa.offset}, 20);
+    return below ? Rule{Rule::realigned, 0, *below} : Rule{Rule::general};
+  }
+  const auto cfa_words = words(cfa.offset, 20);
+  std::optional<uint32_t> fp_words;
+  if (fp.kind == Kind::unchanged || fp.kind == Kind::undefined) fp_words = 0;
+  if (fp.kind == Kind::at_cfa_plus) fp_words = words(-int64_t{fp.offset}, 8);
+  if (cfa.kind != Kind::register_plus || (cfa.reg != kRsp && cfa.reg != kRbp) || !cfa_words || !fp_words) {
+    return {Rule::general};
+  }
+  return {cfa.reg == kRsp ? Rule::from_sp : Rule::from_fp, *fp_words, *cfa_words};
+}
+
+[[gnu::noinline]] Rule decode_rule(uintptr_t ip) {
+  const std::optional<Module> module = find_module(ip - 1);
+  // Generated code. It is not cached, since nothing would say when a module takes its place.
+  if (!module) return {Rule::outermost};
+  const std::optional<Row> row = find_row(*module, ip - 1, kRbp);
+  const Rule rule = row ? rule_of(*row) : Rule{Rule::outermost};
+  rule_cache.insert(ip, rule);
+  return rule;
+}
+
+[[gnu::always_inline]] inline Rule rule_at(uintptr_t ip) {
+  const Rule rule = rule_cache.find(ip);
+  return rule.kind != Rule::unknown ? rule : decode_rule(ip);
+}
+
+/// Asks the kernel, which copies the signal set before it rejects the request as invalid.
+bool are_pages_readable(uintptr_t begin, uintptr_t end) {
+  constexpr uintptr_t kLargestFrame = 16 << 20;
+  if (end - begin > kLargestFrame) return false;
+  for (uintptr_t page = begin; page < end; page += kPage) {
+    long result = SYS_rt_sigprocmask;
+    register long set_size asm("r10") = kWord;
+    asm volatile("syscall"
+                 : "+a"(result)
+                 : "D"(-1), "S"(page + kWord), "d"(0L), "r"(set_size)
+                 : "rcx", "r11", "memory");
+    if (result == -EFAULT) return false;
+  }
+  return true;
+}
+
+/// In assembly, because the slots of other functions' frames are out of bounds to a sanitizer.
+[[gnu::always_inline]] inline uintptr_t load(uintptr_t address) {
+  uintptr_t value = 0;
+  asm volatile("movq %1, %0" : "=r"(value) : "m"(*reinterpret_cast<const uintptr_t*>(address)));
+  return value;
+}
+
+}  // namespace
+
+/// Takes single steps. Hand-written assembly can have wrong unwind tables, so every address that they lead to
+/// is checked against the part of the stack that is known to be readable.
+class Walker::Stepper {
+ public:
+  explicit Stepper(Walker& walker) : begin_(walker.readable_begin_), end_(walker.readable_end_) {}
+
+  /// `sp` is on the stack that is running, which may be a fiber's or the alternate one for signals.
+  void enter(uintptr_t sp) {
+    if (sp - begin_ >= end_ - begin_) [[unlikely]]
+      move_to(sp);
+  }
+
+  /// Turns a frame's registers into its caller's. False if there is none.
+  [[gnu::always_inline]] bool step(Registers& at, Rule rule) {
+    if (rule.kind > Rule::from_fp) [[unlikely]] {
+      Registers copy = at;
+      const bool stepped = step_irregularly(copy, rule);
+      at = copy;
+      return stepped;
+    }
+    const uintptr_t cfa = (rule.kind == Rule::from_sp ? at.sp : at.fp) + uintptr_t{rule.cfa_words} * kWord;
+    const uintptr_t saved_fp = cfa - uintptr_t{rule.fp_words} * kWord;
+    if (cfa <= at.sp || !can_read(std::min(saved_fp, cfa - kWord), cfa)) [[unlikely]]
+      return false;
+    // Selecting between two loaded values avoids a branch that no predictor could learn.
+    const uintptr_t loaded_fp = load(std::min(saved_fp, cfa - kWord));
+    at = {load(cfa - kWord), cfa, rule.fp_words ? loaded_fp : at.fp};
+    return at.ip != 0;
+  }
+
+  /// The index of the first of `frames`, from the innermost, whose caller has changed; 0 if none has.
+  /// Each load is safe because the ones before it have shown that its frame is still there.
+  [[gnu::always_inline]] size_t first_change(const Frame* frames, size_t innermost) {
+    for (size_t i = innermost; i > 0; --i) {
+      const Frame& frame = frames[i];
+      const Frame& outer = frames[i - 1];
+      if (frame.is_irregular) [[unlikely]] {
+        if (!steps_to(frame, outer)) return i;
+      } else if (load(outer.sp - kWord) != outer.ip ||
+                 (frame.saved_fp_offset && load(outer.sp - frame.saved_fp_offset) != outer.fp)) {
+        return i;
+      }
+    }
+    return 0;
+  }
+
+ private:
+  [[gnu::always_inline]] bool can_read(uintptr_t from, uintptr_t to) {
+    return from >= begin_ && from < to && (to <= end_ || extend_to(to));
+  }
+
+  [[gnu::noinline]] bool extend_to(uintptr_t address) {
+    const uintptr_t end = (address + kPage - 1) & -kPage;
+    if (!are_pages_readable(end_, end)) return false;
+    end_ = end;
+    return true;
+  }
+
+  [[gnu::noinline]] void move_to(uintptr_t sp) {
+    constexpr uintptr_t kLargestGrowth = 16 * kPage;
+    const uintptr_t page = sp & -kPage;
+    const bool grew = begin_ - page <= kLargestGrowth && are_pages_readable(page, begin_);
+    if (!grew) end_ = page;
+    begin_ = page;
+  }
+
+  [[gnu::noinline]] bool step_irregularly(Registers& at, Rule rule) {
+    if (rule.kind == Rule::realigned) {
+      const uintptr_t slot = at.fp - uintptr_t{rule.cfa_words} * kWord;
+      if (!can_read(slot, at.fp + kWord)) return false;
+      const uintptr_t cfa = load(slot);
+      if (cfa <= at.sp || !can_read(cfa - kWord, cfa)) return false;
+      at = {load(cfa - kWord), cfa, load(at.fp)};
+      return at.ip != 0;
+    }
+    const uintptr_t saved = at.sp + offsetof(ucontext_t, uc_mcontext.gregs);
+    if (rule.kind != Rule::signal || !can_read(saved, saved + sizeof(gregset_t))) return false;
+    at = {load(saved + REG_RIP * kWord) + 1, load(saved + REG_RSP * kWord), load(saved + REG_RBP * kWord)};
+    enter(at.sp);
+    return true;
+  }
+
+  [[gnu::noinline]] bool steps_to(const Frame& frame, const Frame& outer) {
+    Registers at = frame;
+    enter(at.sp);
+    return step(at, rule_at(at.ip)) && at.ip == outer.ip && at.sp == outer.sp &&
+           (!outer.needs_fp || at.fp == outer.fp);
+  }
+
+  uintptr_t& begin_;
+  uintptr_t& end_;
+};
+
+void Walker::walk(const Registers& innermost) {
+  const uint32_t generation = current_generation();
+  // The previous stack's frames that this walk may still meet are those below this index.
+  size_t candidates = is_reusable_ && generation == generation_ ? depth_ : 0;
+  generation_ = generation;
+  is_truncated_ = false;
+
+  Stepper stepper(*this);
+  Registers at = innermost;
+  stepper.enter(at.sp);
+  size_t first_new = kMaxFrames;
+  size_t kept = 0;
+  for (;;) {
+    while (candidates > 0 && frames_[candidates - 1].sp < at.sp) --candidates;
+    if (candidates > 0) {
+      const Frame& old = frames_[candidates - 1];
+      if (old.sp == at.sp && old.ip == at.ip && (!old.needs_fp || old.fp == at.fp)) {
+        const size_t changed = stepper.first_change(frames_.data(), candidates - 1);
+        if (changed == 0) {
+          kept = candidates;
+          break;
+        }
+        candidates = changed;
+        stepper.enter(at.sp);
+      }
+    }
+    if (first_new == 0) [[unlikely]] {
+      is_truncated_ = true;
+      break;
+    }
+    const Rule rule = rule_at(at.ip);
+    if (rule.kind == Rule::general) [[unlikely]]
+      return walk_generally(innermost);
+    Frame& frame = frames_[--first_new];
+    candidates = std::min(candidates, first_new);
+    // `hash` holds the rule until the frame's place is known.
+    frame.ip = at.ip, frame.sp = at.sp, frame.fp = at.fp, frame.hash = std::bit_cast<uint32_t>(rule);
+    if (!stepper.step(at, rule)) break;
+  }
+
+  reused_ = kept;
+  uint64_t hash = kept ? frames_[kept - 1].hash : seed();
+  bool needs_fp = kept && frames_[kept - 1].needs_fp;
+  for (size_t i = first_new; i < kMaxFrames; ++i) {
+    const Registers registers = frames_[i];
+    const auto rule = std::bit_cast<Rule>(static_cast<uint32_t>(frames_[i].hash));
+    const auto saved_fp_offset = static_cast<uint16_t>(rule.fp_words * kWord * needs_fp);
+    const bool uses_fp = rule.kind == Rule::from_fp || rule.kind == Rule::realigned;
+    needs_fp = uses_fp | (needs_fp & (rule.fp_words == 0));
+    hash = extend_hash(hash, registers.ip);
+    frames_[kept++] = {registers, hash, saved_fp_offset, needs_fp, rule.kind > Rule::from_fp};
+  }
+  depth_ = kept;
+  is_reusable_ = !is_truncated_;
+}
+
+}  // namespace memtally::unwind
+
+#endif

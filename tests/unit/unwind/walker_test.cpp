@@ -1,0 +1,167 @@
+#include "unwind/walker.hpp"
+
+#include <alloca.h>
+#include <gtest/gtest.h>
+
+#include <csignal>
+#include <map>
+#include <memory>
+#include <random>
+#include <vector>
+
+namespace memtally::unwind {
+namespace {
+
+std::vector<uintptr_t> addresses(const Walker& walker) {
+  std::vector<uintptr_t> ips;
+  for (const Frame& frame : walker.frames()) ips.push_back(frame.ip);
+  return ips;
+}
+
+/// Walks with the tuned walker, which keeps its last stack, and with the general one.
+struct Comparison {
+  std::unique_ptr<Walker> tuned = std::make_unique<Walker>();
+  std::unique_ptr<Walker> general = std::make_unique<Walker>();
+  std::map<uint64_t, std::vector<uintptr_t>> by_hash;
+  size_t reused = 0;
+  size_t differences = 0;
+
+  [[gnu::noinline]] void check() {
+    const Registers start = caller();
+    tuned->walk(start);
+    general->walk_generally(start);
+    reused += tuned->reused();
+    const auto ips = addresses(*tuned);
+    differences += ips != addresses(*general) || tuned->hash() != general->hash() ||
+                   by_hash.try_emplace(tuned->hash(), ips).first->second != ips;
+  }
+};
+
+void escape(const void* pointer) { asm volatile("" : : "r"(pointer) : "memory"); }
+
+Comparison* comparison;
+void descend(uint64_t path);
+
+// One function for each kind of frame. Two are the same size, so that only their return addresses differ.
+template <int Twin>
+[[gnu::noinline]] void plain(uint64_t path) {
+  descend(path);
+  asm volatile("" : : "i"(Twin));
+}
+[[gnu::noinline]] void large(uint64_t path) {
+  char bytes[9000];
+  escape(bytes);
+  descend(path);
+  escape(bytes);
+}
+[[gnu::noinline]] void variable(uint64_t path) {
+  void* bytes = alloca(16 + path % 5 * 16);
+  descend(path);
+  escape(bytes);
+}
+[[gnu::noinline]] void realigned(uint64_t path) {
+  alignas(128) char bytes[128];
+  void* more = alloca(16 + path % 3 * 16);
+  escape(bytes);
+  descend(path);
+  escape(more);
+}
+[[gnu::noinline]] void through_libc(uint64_t path) {
+  uint64_t key = path;
+  const auto compare = [](const void* a, const void*) {
+    descend(*static_cast<const uint64_t*>(a));
+    return 0;
+  };
+  uint64_t pair[] = {key, key};
+  qsort(pair, 2, sizeof key, compare);
+}
+
+[[gnu::noinline]] void descend(uint64_t path) {
+  constexpr std::array kSteps{plain<0>, plain<1>, large, variable, realigned, through_libc};
+  if (path == 0) {
+    comparison->check();
+  } else {
+    kSteps[path % kSteps.size()](path / kSteps.size());
+  }
+  escape(&path);
+}
+
+class WalkerTest : public testing::Test, protected Comparison {
+ protected:
+  WalkerTest() { comparison = this; }
+};
+
+TEST_F(WalkerTest, AgreesWithTheGeneralUnwinderOnRandomStacks) {
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 20000; ++i) descend(random() % (i % 2 ? 200 : 100000));
+  EXPECT_EQ(differences, 0U);
+  EXPECT_GT(by_hash.size(), 5000U);
+#ifdef __x86_64__
+  EXPECT_GT(reused, 20000U);
+#endif
+}
+
+TEST_F(WalkerTest, CrossesSignalFrames) {
+  const auto previous = std::signal(SIGUSR1, [](int) { descend(77); });
+  for (int i = 0; i < 10; ++i) {
+    std::raise(SIGUSR1);
+    std::raise(SIGUSR1);
+    descend(77);
+  }
+  std::signal(SIGUSR1, previous);
+  EXPECT_EQ(differences, 0U);
+  EXPECT_EQ(by_hash.size(), 3U);
+}
+
+[[gnu::noinline]] void recurse(size_t depth) {
+  depth ? recurse(depth - 1) : comparison->check();
+  escape(&depth);
+}
+
+TEST_F(WalkerTest, KeepsTheInnermostFramesOfADeepStack) {
+  for (size_t depth = Walker::kMaxFrames - 30; depth < Walker::kMaxFrames + 5; ++depth) recurse(depth);
+  EXPECT_TRUE(tuned->is_truncated());
+  EXPECT_EQ(tuned->frames().size(), Walker::kMaxFrames);
+  recurse(3);
+  EXPECT_FALSE(tuned->is_truncated());
+  EXPECT_EQ(differences, 0U);
+}
+
+TEST_F(WalkerTest, NoHashSurvivesAnUnloadedModule) {
+  for (int i = 0; i < 20; ++i) {
+    forget_modules();
+    descend(5);
+  }
+  EXPECT_EQ(by_hash.size(), 20U);
+  EXPECT_EQ(differences, 0U);
+}
+
+#ifdef __x86_64__
+// Its table says that the frame is found through rbp, which holds rubbish.
+extern "C" void call_with_wrong_table(void (*)(), uintptr_t rubbish);
+asm(R"(
+  .pushsection .text
+call_with_wrong_table:
+  .cfi_startproc
+  push %rbp
+  .cfi_def_cfa %rbp, 16
+  mov %rsi, %rbp
+  call *%rdi
+  pop %rbp
+  ret
+  .cfi_endproc
+  .popsection
+)");
+
+TEST_F(WalkerTest, StopsAtAWrongTableWithoutFaulting) {
+  const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  for (const uintptr_t rubbish :
+       {uintptr_t{0}, uintptr_t{8}, here + (12 << 20), ~uintptr_t{0} - 16, ~uintptr_t{0} / 2}) {
+    call_with_wrong_table([] { comparison->tuned->walk(caller()); }, rubbish);
+    EXPECT_EQ(tuned->frames().size(), 1U);
+  }
+}
+#endif
+
+}  // namespace
+}  // namespace memtally::unwind
