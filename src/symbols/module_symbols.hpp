@@ -1,0 +1,43 @@
+// Names the code addresses of one executable or library.
+//
+// Reads local files only, keeps no descriptor open, and reads no more than the addresses asked about need. An
+// address that no function contains gets no name, rather than its neighbour's. One thread at a time.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace memtally::symbols {
+
+struct Location {
+  std::string function;  ///< Demangled, without the suffix of a compiler's clone.
+  std::string file;      ///< Empty without debug information.
+  uint32_t line = 0;     ///< 0 if unknown.
+};
+
+class ModuleSymbols {
+ public:
+  /// `build_id_hex` is that of the module as it was loaded, or empty if it has none. A file with another
+  /// build id is not used.
+  ModuleSymbols(const std::string& path, const std::string& build_id_hex,
+                const std::string& debug_directory = "/usr/lib/debug");
+  ModuleSymbols(ModuleSymbols&&) noexcept;
+  ModuleSymbols& operator=(ModuleSymbols&&) noexcept;
+  ~ModuleSymbols();
+
+  /// The function at an address and those inlined into it there, outermost first; empty if it has no name.
+  /// `elf_address` is the run-time address less the load bias. For a return address, subtract one first.
+  std::vector<Location> resolve(uint64_t elf_address);
+
+  /// Why nothing can be named, such as "the file has changed since it was loaded"; else empty.
+  const std::string& problem() const { return problem_; }
+
+ private:
+  struct Sources;
+  std::unique_ptr<Sources> sources_;
+  std::string problem_;
+};
+
+}  // namespace memtally::symbols
