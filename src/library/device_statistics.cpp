@@ -1,0 +1,83 @@
+// Joins the core's device tally to a lock and to the capture.
+#include "memtally/device_statistics.hpp"
+
+#include <mutex>
+
+#include "core/device_tally.hpp"
+#include "library/recorder.hpp"
+#include "memtally/clock.hpp"
+#include "memtally/error.hpp"
+#include "wire/device_events.hpp"
+
+namespace memtally {
+
+struct DeviceStatistics::State {
+  std::string name;
+  std::string api;
+  std::mutex mutex;
+  DeviceFigures figures;
+};
+
+DeviceStatistics::DeviceStatistics(std::string name, std::string api) : state_(std::make_unique<State>()) {
+  state_->name = std::move(name);
+  state_->api = std::move(api);
+}
+
+DeviceStatistics::~DeviceStatistics() = default;
+
+[[gnu::noinline]] void DeviceStatistics::record(const DeviceEvent& event) {
+  if (const std::string_view rule = core::broken_rule(event); !rule.empty())
+    throw Error(ErrorCode::invalid_argument, rule);
+  // Sending under the lock gives the capture the same order, and so the same peak.
+  const std::lock_guard lock(state_->mutex);
+  core::tally(state_->figures, event);
+  if (!library::has_probe()) return;
+  library::send(wire::RuntimeDeviceEvent{.device = state_->name,
+                                         .api = state_->api,
+                                         .kind = static_cast<uint8_t>(event.kind),
+                                         .end_ns = monotonic_ns(),
+                                         .time_ns = event.time_ns,
+                                         .bytes = event.bytes,
+                                         .operation = event.operation,
+                                         .block = event.block,
+                                         .shadow = event.shadow,
+                                         .converted = event.converted,
+                                         .by_size = event.by_size,
+                                         .copy_time_ns = event.copy_time_ns},
+                __builtin_return_address(0));
+}
+
+void DeviceStatistics::record_phase(std::string_view operation, std::string_view phase, uint64_t time_ns) {
+  if (operation.empty() || phase.empty())
+    throw Error(ErrorCode::invalid_name, "a phase timer needs an operation's name and a phase's name");
+  const std::lock_guard lock(state_->mutex);
+  core::tally_phase(state_->figures, operation, phase, {1, time_ns});
+}
+
+void DeviceStatistics::set_executed_op_count(uint64_t count) {
+  const std::lock_guard lock(state_->mutex);
+  state_->figures.counters.executed_op_count = count;
+  library::send(wire::RuntimeOperationCount{state_->name, state_->api, count});
+}
+
+DeviceCounters DeviceStatistics::counters() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->figures.counters;
+}
+
+DeviceFigures DeviceStatistics::figures() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->figures;
+}
+
+void DeviceStatistics::reset_phase_timers() {
+  const std::lock_guard lock(state_->mutex);
+  state_->figures.phases.clear();
+}
+
+void DeviceStatistics::reset() {
+  const std::lock_guard lock(state_->mutex);
+  state_->figures = {.held_bytes = state_->figures.held_bytes};
+}
+
+}  // namespace memtally

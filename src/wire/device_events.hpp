@@ -1,0 +1,216 @@
+// What a device API's adapter, or a runtime through the library, says about devices.
+// Times are CLOCK_MONOTONIC nanoseconds unless a field says otherwise.
+#pragma once
+
+#include "wire/message.hpp"
+
+namespace memtally::wire {
+
+enum class DeviceApi : uint8_t { opencl, cuda };
+
+/// In place of a device's handle, for work that is done before any device is chosen.
+constexpr uint64_t kNoDevice = ~uint64_t{0};
+
+/// Names the APIs that `memtally run` was told to leave alone, for the adapters that an inherited variable
+/// would start all the same.
+constexpr const char* kDevicesOffVariable = "MEMTALLY_DEVICES_OFF";
+
+/// Sent with a stack. One DeviceEvent of a runtime's DeviceStatistics.
+struct RuntimeDeviceEvent {
+  static constexpr Kind kKind = kind_in(Family::device, 0);
+  std::string_view device;
+  std::string_view api;
+  uint8_t kind = 0;
+  uint64_t end_ns = 0;
+  uint64_t time_ns = 0;
+  uint64_t bytes = 0;
+  std::string_view operation;
+  uint64_t block = 0;
+  bool shadow = false;
+  bool converted = false;
+  bool by_size = false;
+  uint64_t copy_time_ns = 0;
+  void fields(auto& visit) {
+    visit(device, api, kind, end_ns, time_ns, bytes, operation, block, shadow, converted, by_size,
+          copy_time_ns);
+  }
+};
+
+struct RuntimeOperationCount {
+  static constexpr Kind kKind = kind_in(Family::device, 1);
+  std::string_view device;
+  std::string_view api;
+  uint64_t count = 0;
+  void fields(auto& visit) { visit(device, api, count); }
+};
+
+struct DeviceApiState {
+  static constexpr Kind kKind = kind_in(Family::device, 2);
+  enum class State : uint8_t {
+    started,
+    finished,  ///< Everything that the driver held back has been delivered.
+    failed,    ///< The program uses the API, and nothing will be recorded.
+    partial,   ///< The program uses a part of it that is not recorded.
+  };
+  DeviceApi api{};
+  State state{};
+  std::string_view detail;  ///< Why, for the last two. For `started`, the version of what records it.
+  void fields(auto& visit) { visit(api, state, detail); }
+};
+
+struct DeviceNamed {
+  static constexpr Kind kKind = kind_in(Family::device, 3);
+  DeviceApi api{};
+  uint64_t device = 0;
+  uint64_t root = 0;  ///< The device that it is a partition of, or itself.
+  std::string_view name;
+  void fields(auto& visit) { visit(api, device, root, name); }
+};
+
+struct DeviceStartup {
+  static constexpr Kind kKind = kind_in(Family::device, 4);
+  DeviceApi api{};
+  uint64_t device = kNoDevice;
+  uint64_t time_ns = 0;
+  bool is_library = false;  ///< It built or loaded kernels.
+  void fields(auto& visit) { visit(api, device, time_ns, is_library); }
+};
+
+enum class DeviceMemory : uint8_t {
+  device,
+  pinned,    ///< Host memory that the driver allocated.
+  borrowed,  ///< The program's own host memory, lent to the driver.
+};
+
+/// What a block's id is. Ids of different kinds may be equal.
+enum class BlockName : uint8_t {
+  address,
+  handle,  ///< The block lives until its last reference and its last mapping are gone.
+  lent_address,
+};
+
+/// Sent with a stack.
+struct DeviceAllocated {
+  static constexpr Kind kKind = kind_in(Family::device, 5);
+  DeviceApi api{};
+  uint64_t device = 0;
+  BlockName name{};
+  uint64_t id = 0;
+  DeviceMemory memory{};
+  uint64_t bytes = 0;
+  uint64_t begin_ns = 0;
+  uint64_t end_ns = 0;
+  bool failed = false;
+  uint64_t context = 0;  ///< If not zero, the block ends with this context.
+  uint64_t graph = 0;    ///< If not zero, it happens each time that this graph is launched, and not now.
+  void fields(auto& visit) {
+    visit(api, device, name, id, memory, bytes, begin_ns, end_ns, failed, context, graph);
+  }
+};
+
+/// An unknown id is ignored: the block is older than the recording, or another process's.
+struct DeviceFreed {
+  static constexpr Kind kKind = kind_in(Family::device, 6);
+  DeviceApi api{};
+  BlockName name{};
+  uint64_t id = 0;
+  uint64_t begin_ns = 0;  ///< A block that is younger than this is not the one meant.
+  uint64_t end_ns = 0;
+  uint64_t graph = 0;
+  void fields(auto& visit) { visit(api, name, id, begin_ns, end_ns, graph); }
+};
+
+/// A step in the life of CUDA's virtual memory, contexts and graphs.
+struct DeviceObjectChanged {
+  static constexpr Kind kKind = kind_in(Family::device, 7);
+  enum class Change : uint8_t {
+    mapped,              ///< `handle` at `address`, for `bytes`.
+    unmapped,            ///< Every mapping in the `bytes` from `address`.
+    retained,            ///< `handle` is one more reference to what is mapped at `address`.
+    context_destroyed,   ///< `handle`.
+    graph_instantiated,  ///< `handle` is an executable copy of the graph `address`.
+    graph_launched,      ///< `handle`.
+    graph_destroyed,     ///< `handle`, executable or not.
+  };
+  Change change{};
+  uint64_t handle = 0;
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+  void fields(auto& visit) { visit(change, handle, address, bytes); }
+};
+
+/// The size that one of the driver's own memory pools has now.
+struct DevicePoolSized {
+  static constexpr Kind kKind = kind_in(Family::device, 8);
+  DeviceApi api{};
+  uint64_t device = 0;
+  uint64_t pool = 0;
+  uint64_t bytes = 0;
+  void fields(auto& visit) { visit(api, device, pool, bytes); }
+};
+
+enum class DeviceWork : uint8_t {
+  kernel,
+  upload,
+  download,
+  copy,
+  fill,
+  map,
+  placement,  ///< An unmapping or a migration: it has a time, and is not counted.
+};
+
+/// Sent with a stack. A command is counted now, since its time may never come.
+struct DeviceEnqueued {
+  static constexpr Kind kKind = kind_in(Family::device, 9);
+  DeviceApi api{};
+  uint64_t device = 0;
+  uint64_t queue = 0;
+  uint64_t id = 0;  ///< Unique among those that wait for a time. 0 for work that the device does not time.
+  DeviceWork work{};
+  uint64_t bytes = 0;
+  uint64_t begin_ns = 0;  ///< Of the call that enqueued it.
+  uint64_t end_ns = 0;
+  std::string_view kernel;
+  void fields(auto& visit) { visit(api, device, queue, id, work, bytes, begin_ns, end_ns, kernel); }
+};
+
+/// On the device's own clock. All are zero if the command failed or has no times.
+struct DeviceCompleted {
+  static constexpr Kind kKind = kind_in(Family::device, 10);
+  uint64_t id = 0;
+  uint64_t queued = 0;
+  uint64_t start = 0;
+  uint64_t end = 0;
+  void fields(auto& visit) { visit(id, queued, start, end); }
+};
+
+/// Sent with a stack. A call that may lead to any number of DeviceActivity events.
+struct DeviceCalled {
+  static constexpr Kind kKind = kind_in(Family::device, 11);
+  uint32_t correlation = 0;
+  void fields(auto& visit) { visit(correlation); }
+};
+
+/// Work that the driver reports afterwards, in any order.
+struct DeviceActivity {
+  static constexpr Kind kKind = kind_in(Family::device, 12);
+  DeviceApi api{};
+  uint64_t device = 0;
+  uint64_t queue = 0;
+  uint32_t correlation = 0;
+  DeviceWork work{};
+  uint64_t bytes = 0;
+  uint64_t begin_ns = 0;  ///< Both are zero if it has no times.
+  uint64_t end_ns = 0;
+  std::string_view kernel;  ///< It may be mangled.
+  void fields(auto& visit) { visit(api, device, queue, correlation, work, bytes, begin_ns, end_ns, kernel); }
+};
+
+/// Records that the driver had no room for.
+struct DeviceRecordsDropped {
+  static constexpr Kind kKind = kind_in(Family::device, 13);
+  uint64_t count = 0;
+  void fields(auto& visit) { visit(count); }
+};
+
+}  // namespace memtally::wire

@@ -1,0 +1,1 @@
+memtally_unit_test(device_statistics memtally_library)
