@@ -94,4 +94,12 @@ struct BufferDestroyed {
   void fields(auto& visit) { visit(source, id); }
 };
 
+/// The program's own buffer log found an anomaly that the other events do not show.
+struct BufferMisused {
+  static constexpr Kind kKind = kind_in(Family::buffer, 5);
+  Source source{};
+  uint64_t id = 0;
+  void fields(auto& visit) { visit(source, id); }
+};
+
 }  // namespace memtally::wire

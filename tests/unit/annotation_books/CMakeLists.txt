@@ -1,0 +1,1 @@
+memtally_unit_test(annotation_books memtally_collect)
