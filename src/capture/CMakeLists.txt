@@ -1,0 +1,2 @@
+find_package(SQLite3 REQUIRED)
+memtally_part(capture memtally_core SQLite::SQLite3)

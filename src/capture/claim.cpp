@@ -1,0 +1,83 @@
+#include "capture/claim.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "capture/error.hpp"
+#include "capture/schema.hpp"
+
+namespace memtally::capture {
+namespace {
+
+constexpr std::array<uint32_t, 11> kNetworkFileSystems = {
+    0x6969,      // NFS
+    0x0bd00bd0,  // Lustre
+    0x47504653,  // GPFS
+    0x19830326,  // BeeGFS
+    0x00c36400,  // Ceph
+    0xaad7aaea,  // PanFS
+    0x5346414f,  // AFS
+    0xff534d42,  // CIFS
+    0xfe534d42,  // SMB2
+    0x01021997,  // 9P
+    0x65735546,  // FUSE
+};
+
+/// SQLite's own locks lie a gigabyte further on.
+struct flock first_byte() {
+  return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = 0, .l_len = 1};
+}
+
+}  // namespace
+
+Claim::Claim(const std::filesystem::path& path, bool force) {
+  const std::string name = path.string();
+  std::error_code ignored;
+  const auto status = std::filesystem::status(path, ignored);
+  if (exists(status) && !is_regular_file(status)) {
+    throw Error(fmt::format("cannot write {}: it is {}; give -o the name of a file", name,
+                            is_directory(status) ? "a directory" : "not a regular file"));
+  }
+  if (is_being_written(path)) {
+    throw Error(fmt::format(
+        "another memtally run is writing {}; give each its own file, with %p or %r in the name after -o",
+        name));
+  }
+  const bool cleared = !force || unlink(name.c_str()) == 0 || errno == ENOENT;
+  if (cleared) descriptor_ = open(name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (descriptor_ < 0) {
+    if (errno == EEXIST) {
+      throw Error(fmt::format("{} exists; pass --force to replace it, or name another file with -o", name));
+    }
+    throw Error(fmt::format("cannot write {}: {}; name another place with -o", name, std::strerror(errno)));
+  }
+  struct flock lock = first_byte();
+  fcntl(descriptor_, F_OFD_SETLK, &lock);
+  // SQLite would play an older capture's journal into this one.
+  for (const char* suffix : kJournalSuffixes) unlink((name + suffix).c_str());
+}
+
+Claim::~Claim() { close(descriptor_); }
+
+bool Claim::on_network() const {
+  struct statfs about {};
+  return fstatfs(descriptor_, &about) == 0 &&
+         std::ranges::count(kNetworkFileSystems, static_cast<uint32_t>(about.f_type)) > 0;
+}
+
+bool is_being_written(const std::filesystem::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return false;
+  struct flock lock = first_byte();
+  const bool held = fcntl(descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+  close(descriptor);
+  return held;
+}
+
+}  // namespace memtally::capture

@@ -1,0 +1,87 @@
+#include "capture/database.hpp"
+
+#include <array>
+#include <charconv>
+
+namespace memtally::capture {
+namespace {
+
+SqlError last_error(sqlite3* connection) { return {sqlite3_errcode(connection), sqlite3_errmsg(connection)}; }
+
+}  // namespace
+
+void require_intact(bool holds, const char* otherwise) {
+  if (!holds) throw SqlError(SQLITE_CORRUPT, otherwise);
+}
+
+std::string to_json_array(std::span<const int64_t> numbers) {
+  std::string text = "[";
+  std::array<char, 24> digits{};
+  for (const int64_t number : numbers) {
+    if (text.size() > 1) text += ',';
+    text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
+  }
+  text += ']';
+  return text;
+}
+
+void parse_json_array(std::string_view text, std::vector<int64_t>& numbers) {
+  constexpr const char* kMalformed = "a list of numbers is malformed";
+  numbers.clear();
+  require_intact(text.starts_with('[') && text.ends_with(']'), kMalformed);
+  const char* const end = &text.back();
+  for (const char* at = text.data() + 1; at < end;) {
+    const auto parsed = std::from_chars(at, end, numbers.emplace_back());
+    require_intact(parsed.ec == std::errc() && (parsed.ptr == end || *parsed.ptr == ','), kMalformed);
+    at = parsed.ptr + 1;
+  }
+}
+
+void Statement::bind_text(std::string_view text, sqlite3_destructor_type lifetime) {
+  // A null pointer would bind NULL.
+  sqlite3_bind_text64(get(), ++bound_, text.empty() ? "" : text.data(), text.size(), lifetime, SQLITE_UTF8);
+}
+
+bool Statement::next() {
+  read_ = 0;
+  if (sqlite3_step(get()) == SQLITE_ROW) return true;
+  bound_ = 0;
+  if (sqlite3_reset(get()) != SQLITE_OK) throw last_error(sqlite3_db_handle(get()));
+  return false;
+}
+
+void Statement::read(std::string_view& text) {
+  const auto* data = static_cast<const char*>(sqlite3_column_blob(get(), read_));
+  text = {data, static_cast<size_t>(sqlite3_column_bytes(get(), read_++))};
+}
+
+Database::Database(const std::string& name, int flags) {
+  sqlite3* connection = nullptr;
+  const int code =
+      sqlite3_open_v2(name.c_str(), &connection, flags | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_URI, nullptr);
+  connection_.reset(connection);
+  if (code != SQLITE_OK) throw last_error(connection);
+  // Without a write-ahead log, readers and the writer take turns.
+  sqlite3_busy_timeout(connection, 30'000);
+}
+
+void Database::execute(const std::string& sql) {
+  if (sqlite3_exec(get(), sql.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) throw last_error(get());
+}
+
+Statement Database::prepare(std::string_view sql, std::string_view* rest) {
+  sqlite3_stmt* statement = nullptr;
+  const char* tail = nullptr;
+  if (sqlite3_prepare_v2(get(), sql.data(), static_cast<int>(sql.size()), &statement, &tail) != SQLITE_OK) {
+    throw last_error(get());
+  }
+  if (rest != nullptr) *rest = sql.substr(static_cast<size_t>(tail - sql.data()));
+  return Statement(statement);
+}
+
+int64_t Database::integer(std::string_view sql) {
+  Statement statement = prepare(sql);
+  return statement.next() ? statement.take<int64_t>() : 0;
+}
+
+}  // namespace memtally::capture
