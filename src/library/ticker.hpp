@@ -1,0 +1,31 @@
+// A thread that calls a function at fixed deadlines, and takes none of the program's signals.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <memory>
+
+#include "memtally/clock.hpp"
+
+namespace memtally::library {
+
+class Ticker {
+ public:
+  /// `is_last` is set when the ticker is being destroyed. Returning false ends the ticks.
+  using Tick = std::function<bool(bool is_last)>;
+
+  /// Ticks fall on whole periods from now, so they do not drift. Missed ones are skipped.
+  Ticker(const char* thread_name, uint64_t period_ns, Clock clock, Tick tick);
+  /// Waits for the last tick. In a forked child, which has no such thread, it does nothing.
+  ~Ticker();
+  Ticker(const Ticker&) = delete;
+  Ticker& operator=(const Ticker&) = delete;
+
+ private:
+  struct Worker;
+  const pid_t pid_;
+  std::unique_ptr<Worker> worker_;
+};
+
+}  // namespace memtally::library
