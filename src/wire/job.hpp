@@ -1,0 +1,54 @@
+// What the collector shares with every process of a run: a private directory that holds a socket, over which
+// each process image hands in its ring, and one page of memory.
+#pragma once
+
+#include <pthread.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "wire/futex.hpp"
+
+namespace memtally::wire {
+
+constexpr const char* kJobVariable = "MEMTALLY_JOB";  ///< Names the directory.
+constexpr const char* kJobPageName = "/page";
+constexpr const char* kJobSocketName = "/socket";
+
+/// Probe and collector come from one build. This only keeps a stray pair apart.
+constexpr uint64_t kJobMagic = 0x6d656d74616c0001;
+
+struct JobPage {
+  uint64_t magic;
+  uint64_t sample_bytes;  ///< 0 for exact recording.
+
+  /// Robust, and held by the collector for as long as it records: the kernel marks it when the collector
+  /// dies.
+  pthread_mutex_t collector_alive;
+  std::atomic<uint64_t> heartbeat;
+  std::atomic<uint32_t> collector_sleeps;
+
+  /// Forks whose child has yet to connect. The run is not over while there are any.
+  std::atomic<int32_t> pending_forks;
+  /// Processes that stopped recording because the collector did not answer.
+  std::atomic<uint32_t> gave_up;
+  /// Processes that could not hand in a ring, and the pids of the latest.
+  std::atomic<uint32_t> unconnected;
+  std::array<std::atomic<int32_t>, 256> unconnected_pids;
+
+  void wake_collector() {
+    if (collector_sleeps.exchange(0)) futex_wake_all(collector_sleeps);
+  }
+};
+
+/// Goes with the ring's descriptor.
+struct Hello {
+  int32_t pid;         ///< As the process itself sees it.
+  int32_t parent_pid;  ///< For a forked process: that of the image that it was copied from.
+  uint64_t is_forked;
+  uint64_t time_ns;
+  uint64_t program_break;
+};
+
+}  // namespace memtally::wire

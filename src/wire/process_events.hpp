@@ -1,0 +1,164 @@
+// What the probe says about the process itself: its code, stacks, threads, mappings and children.
+#pragma once
+
+#include "wire/message.hpp"
+#include "wire/notice.hpp"
+
+namespace memtally::wire {
+
+/// One word of the command line.
+struct Argument {
+  static constexpr Kind kKind = kind_in(Family::process, 1);
+  std::string_view text;
+  void fields(auto& visit) { visit(text); }
+};
+
+/// Sent once by each executable. A forked child has its parent's.
+struct ProgramStarted {
+  static constexpr Kind kKind = kind_in(Family::process, 2);
+  std::string_view executable;
+  std::string_view allocator;  ///< The path of the library whose malloc is next in line.
+  void fields(auto& visit) { visit(executable, allocator); }
+};
+
+struct ModuleLoaded {
+  static constexpr Kind kKind = kind_in(Family::process, 3);
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  uint64_t bias = 0;  ///< What the loader added to the addresses in its file.
+  bool is_probe = false;
+  std::string_view path;
+  std::string_view build_id;  ///< Raw bytes.
+  void fields(auto& visit) { visit(begin, end, bias, is_probe, path, build_id); }
+};
+
+struct ModuleUnloaded {
+  static constexpr Kind kKind = kind_in(Family::process, 4);
+  uint64_t begin = 0;
+  void fields(auto& visit) { visit(begin); }
+};
+
+/// Says what the message's stack hash stands for, as a change to the last stack that this thread described.
+struct StackDescribed {
+  static constexpr Kind kKind = kind_in(Family::process, 5);
+  bool is_truncated = false;
+  bool backs_device = false;
+  uint64_t kept = 0;                    ///< How many outer native frames stay.
+  std::span<const uint64_t> addresses;  ///< The return addresses that follow them, outermost first.
+  /// Pairs, innermost first: a script frame's key, and how many native frames lie outside it.
+  std::span<const uint64_t> script;
+  void fields(auto& visit) { visit(is_truncated, backs_device, kept, addresses, script); }
+};
+
+struct ScriptFrameDescribed {
+  static constexpr Kind kKind = kind_in(Family::process, 6);
+  uint64_t key = 0;
+  uint32_t line = 0;
+  std::string_view function;
+  std::string_view file;
+  void fields(auto& visit) { visit(key, line, function, file); }
+};
+
+/// The sender has taken over its thread index.
+struct ThreadStarted {
+  static constexpr Kind kKind = kind_in(Family::process, 7);
+  int32_t tid = 0;
+  void fields(auto& visit) { visit(tid); }
+};
+
+/// An address at the top of a thread's stack.
+struct ThreadStack {
+  static constexpr Kind kKind = kind_in(Family::process, 8);
+  uint64_t top = 0;
+  void fields(auto& visit) { visit(top); }
+};
+
+/// Sent with a stack.
+struct RequestFailed {
+  static constexpr Kind kKind = kind_in(Family::process, 9);
+  uint64_t bytes = 0;
+  void fields(auto& visit) { visit(bytes); }
+};
+
+enum class MappingKind : uint8_t { anonymous, shared_anonymous, file, allocator, profiler };
+
+/// Sent after the real call; the program's own mappings come with a stack. It replaces whatever was there.
+struct Mapped {
+  static constexpr Kind kKind = kind_in(Family::process, 10);
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+  MappingKind kind{};
+  bool is_accessible = true;
+  void fields(auto& visit) { visit(address, bytes, kind, is_accessible); }
+};
+
+/// Sent before the real call.
+struct Unmapped {
+  static constexpr Kind kKind = kind_in(Family::process, 11);
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+  void fields(auto& visit) { visit(address, bytes); }
+};
+
+/// Sent after the real call, with a stack.
+struct Protected {
+  static constexpr Kind kKind = kind_in(Family::process, 12);
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+  bool is_accessible = true;
+  void fields(auto& visit) { visit(address, bytes, is_accessible); }
+};
+
+/// Sent before the real call. A RemapEnd follows on the same thread.
+struct RemapBegin {
+  static constexpr Kind kKind = kind_in(Family::process, 13);
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+  bool keeps_old = false;
+  void fields(auto& visit) { visit(address, bytes, keeps_old); }
+};
+
+/// Sent with a stack.
+struct RemapEnd {
+  static constexpr Kind kKind = kind_in(Family::process, 14);
+  bool succeeded = false;
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+  void fields(auto& visit) { visit(succeeded, address, bytes); }
+};
+
+/// RSS may be about to fall. The sender waits until the collector has had its look.
+struct AboutToShrink {
+  static constexpr Kind kKind = kind_in(Family::process, 15);
+  bool is_last_chance = false;  ///< Exit or exec follows.
+  void fields(auto& visit) { visit(is_last_chance); }
+};
+
+struct Exiting {
+  static constexpr Kind kKind = kind_in(Family::process, 16);
+  int32_t status = 0;
+  void fields(auto& visit) { visit(status); }
+};
+
+/// Process `pid` is starting another program: this one by exec, or a child by vfork or posix_spawn.
+struct ExecBegun {
+  static constexpr Kind kKind = kind_in(Family::process, 17);
+  int32_t pid = 0;
+  std::string_view path;
+  void fields(auto& visit) { visit(pid, path); }
+};
+
+struct ExecFailed {
+  static constexpr Kind kKind = kind_in(Family::process, 18);
+  int32_t pid = 0;
+  void fields(auto& visit) { visit(pid); }
+};
+
+struct ChildReaped {
+  static constexpr Kind kKind = kind_in(Family::process, 19);
+  int32_t pid = 0;
+  int32_t wait_status = 0;
+  void fields(auto& visit) { visit(pid, wait_status); }
+};
+
+}  // namespace memtally::wire

@@ -1,0 +1,170 @@
+// The collector's end of the ring.
+//
+// The program can write anything anywhere in it. The reader keeps its own position, reads each word once, and
+// counts what it cannot make sense of as lost.
+#pragma once
+
+#include <algorithm>
+
+#include "wire/futex.hpp"
+#include "wire/message.hpp"
+#include "wire/ring.hpp"
+
+namespace memtally::wire {
+
+struct Record {
+  SlotKind kind;
+  ThreadIndex thread;
+  uint64_t address;
+  uint64_t bytes;
+  StackHash stack;
+};
+
+struct Message {
+  Kind kind;
+  ThreadIndex thread;
+  StackHash stack;
+  Words words;  ///< A private copy, valid until the next message.
+};
+
+/// A Visitor has on_record(const Record&) and on_message(const Message&).
+class RingReader {
+ public:
+  RingReader(RingHeader* header, size_t slots) : header_(header), capacity_(slots) {}
+
+  RingHeader& header() const { return *header_; }
+  uint64_t lost_records() const { return lost_records_; }
+  bool is_closed() const { return is_closed_; }
+
+  /// Reads about a quarter of the ring at most. True if there may be more.
+  template <class Visitor>
+  bool drain(Visitor& visitor) {
+    if (is_closed_) return false;
+    const uint64_t limit = tail_ + capacity_ / 4;
+    read_until(limit, visitor);
+    const bool has_more = tail_ >= limit;
+    if (!has_more) check_stoppage();
+    header_->tail.store(tail_);
+    if (header_->writers_wait.load() && header_->writers_wait.exchange(0))
+      futex_wake_all(header_->writers_wait);
+    return has_more;
+  }
+
+  /// Reads all that is left once the writers are dead. Each of its `threads` may have died between claiming a
+  /// slot and filling it. That is no loss: the call never returned.
+  template <class Visitor>
+  void drain_remains(Visitor& visitor, size_t threads) {
+    if (is_closed_) return;
+    const uint64_t limit = tail_ + capacity_;
+    for (size_t gaps = 1;; ++gaps) {
+      read_until(limit, visitor);
+      const uint64_t head = header_->head.load();
+      if (!is_plausible(head)) return close_damaged();
+      const uint64_t end = std::min(limit, head);
+      if (tail_ >= end) return;
+      const Gap gap = skip_gap(end);
+      const size_t writers_needed = tail_ < end ? gaps + 1 : gaps;
+      if (gap.is_damaged || writers_needed > threads) lost_records_ += gap.slots;
+    }
+  }
+
+  /// Tells the writers to stop.
+  void close() {
+    is_closed_ = true;
+    header_->is_closed.store(1);
+    header_->writers_wait.store(0);
+    futex_wake_all(header_->writers_wait);
+  }
+
+ private:
+  struct Gap {
+    uint64_t slots = 0;
+    bool is_damaged = false;  ///< It holds something other than what the last lap left.
+  };
+
+  const Slot& at(uint64_t position) const { return slots_of(header_)[position & (capacity_ - 1)]; }
+  static SlotKind kind_of(uint64_t header) { return static_cast<SlotKind>(header); }
+  static uint64_t word(const Slot& slot, size_t index) {
+    return slot.words[index].load(std::memory_order_relaxed);
+  }
+
+  template <class Visitor>
+  void read_until(uint64_t limit, Visitor& visitor) {
+    uint64_t tail = tail_;
+    while (tail < limit) {
+      const Slot& slot = at(tail);
+      const uint64_t header = slot.header.load(std::memory_order_acquire);
+      if (header >> 32 != stamp_of(tail)) break;
+      const auto thread = static_cast<ThreadIndex>((header >> 8) % kMaxThreads);
+      const SlotKind kind = kind_of(header);
+      if (kind >= SlotKind::allocate && kind < SlotKind::message) [[likely]] {
+        visitor.on_record({kind, thread, word(slot, 0), word(slot, 1), word(slot, 2)});
+        ++tail;
+      } else {
+        tail += read_message(tail, kind, thread, visitor);
+      }
+    }
+    tail_ = tail;
+  }
+
+  /// Returns the number of slots that it took.
+  template <class Visitor>
+  [[gnu::noinline]] size_t read_message(uint64_t position, SlotKind kind, ThreadIndex thread,
+                                        Visitor& visitor) {
+    const uint64_t first = word(at(position), 0);
+    const size_t count = first >> 16;
+    bool is_whole = kind == SlotKind::message && count <= kMaxMessageWords;
+    for (size_t i = 1; is_whole && i < slots_for_message(count); ++i) {
+      is_whole = at(position + i).header.load(std::memory_order_relaxed) ==
+                 slot_header(position + i, SlotKind::more, thread);
+    }
+    if (!is_whole) {
+      ++lost_records_;
+      return 1;
+    }
+    std::array<uint64_t, kMaxMessageWords> words;
+    for (size_t i = 0; i < count; ++i)
+      words[i] = word(at(position + (i + 2) / Slot::kWords), (i + 2) % Slot::kWords);
+    visitor.on_message({static_cast<Kind>(first), thread, word(at(position), 1), {words.data(), count}});
+    return slots_for_message(count);
+  }
+
+  /// Claims run ahead of the ring only by what the waiting threads have taken.
+  bool is_plausible(uint64_t head) const {
+    return head - tail_ <= capacity_ + kMaxThreads * slots_for_message(kMaxMessageWords);
+  }
+
+  void check_stoppage() {
+    const uint64_t head = header_->head.load();
+    if (!is_plausible(head)) return close_damaged();
+    if (head > tail_ && header_->skip_request.load() == stamp_of(tail_)) {
+      lost_records_ += skip_gap(std::min(head, tail_ + capacity_)).slots;
+    }
+  }
+
+  /// Moves on to the next slot that begins a record, or to `end`.
+  Gap skip_gap(uint64_t end) {
+    Gap gap;
+    for (; tail_ < end; ++tail_, ++gap.slots) {
+      const uint64_t header = at(tail_).header.load(std::memory_order_relaxed);
+      const bool is_filled = header >> 32 == stamp_of(tail_);
+      if (is_filled && kind_of(header) != SlotKind::more) break;
+      const bool is_stale = tail_ < capacity_ ? header == 0 : header >> 32 == stamp_of(tail_ - capacity_);
+      gap.is_damaged |= !is_filled && !is_stale;
+    }
+    return gap;
+  }
+
+  void close_damaged() {
+    ++lost_records_;
+    close();
+  }
+
+  RingHeader* header_;
+  size_t capacity_;
+  uint64_t tail_ = 0;
+  uint64_t lost_records_ = 0;
+  bool is_closed_ = false;
+};
+
+}  // namespace memtally::wire

@@ -1,0 +1,114 @@
+// The program's end of the ring, for any number of threads and signal handlers.
+//
+// A full ring makes the writer wait. It gives up, and every call then returns false, only if the collector
+// has gone or stopped. Nothing here allocates, takes a lock or changes errno.
+#pragma once
+
+#include "wire/job.hpp"
+#include "wire/message.hpp"
+#include "wire/ring.hpp"
+
+namespace memtally::wire {
+
+class RingWriter {
+ public:
+  constexpr RingWriter() = default;
+  RingWriter(RingHeader* header, size_t slots, JobPage* job) : header_(header), capacity_(slots), job_(job) {}
+
+  RingHeader& header() const { return *header_; }
+
+  [[gnu::always_inline]] bool write(SlotKind kind, ThreadIndex thread, uint64_t a, uint64_t b = 0,
+                                    uint64_t c = 0) const {
+    uint64_t position = 0;
+    if (!claim(1, position)) return false;
+    Slot& slot = at(position);
+    // The collector read this part of the ring last; fetching ahead keeps that miss off the next claims.
+    __builtin_prefetch(&at(position + 16), 1);
+    slot.words[0].store(a, std::memory_order_relaxed);
+    slot.words[1].store(b, std::memory_order_relaxed);
+    slot.words[2].store(c, std::memory_order_relaxed);
+    slot.header.store(slot_header(position, kind, thread), std::memory_order_release);
+    return true;
+  }
+
+  /// Writes a message of `count` words, which `produce` passes one by one to the function that it is given.
+  template <class Produce>
+  bool write_message(Kind kind, ThreadIndex thread, StackHash stack, size_t count, Produce produce) const {
+    const size_t slots = slots_for_message(count);
+    uint64_t position = 0;
+    if (!claim(slots, position)) return false;
+    size_t index = 0;
+    const auto put = [&](uint64_t word) {
+      at(position + index / Slot::kWords).words[index % Slot::kWords].store(word, std::memory_order_relaxed);
+      ++index;
+    };
+    put(count << 16 | kind);
+    put(stack);
+    produce(put);
+    // The first slot goes last, so that a reader who sees it sees them all.
+    for (size_t i = slots; i-- > 0;) {
+      const uint64_t header = slot_header(position + i, i ? SlotKind::more : SlotKind::message, thread);
+      at(position + i).header.store(header, std::memory_order_release);
+    }
+    return true;
+  }
+
+  /// Waits until the collector has acted on all that was written before.
+  bool flush() const { return wait_for_tail(header_->head.load(std::memory_order_relaxed)); }
+
+ private:
+  // Patience is counted in naps, not read from a clock, so that stopping the whole job uses none of it.
+  static constexpr uint64_t kNapNs = 50'000'000;
+  static constexpr int kNapsBeforeSkip = 40;
+  static constexpr int kNapsWithoutHeartbeat = 200;
+  static constexpr int kNapsWithoutProgress = 600;
+
+  Slot& at(uint64_t position) const { return slots_of(header_)[position & (capacity_ - 1)]; }
+
+  [[gnu::always_inline]] bool claim(size_t slots, uint64_t& position) const {
+    position = header_->head.fetch_add(slots, std::memory_order_relaxed);
+    const uint64_t end = position + slots;
+    const bool enters_next_quarter = (position ^ end) >= capacity_ / 4;
+    if (end - header_->tail.load(std::memory_order_acquire) <= capacity_ && !enters_next_quarter) [[likely]] {
+      return true;
+    }
+    return wait_for_tail(end > capacity_ ? end - capacity_ : 0);
+  }
+
+  [[gnu::noinline]] bool wait_for_tail(uint64_t target) const {
+    uint64_t last_tail = 0;
+    uint64_t last_heartbeat = 0;
+    int naps_at_tail = 0;
+    int naps_at_heartbeat = 0;
+    for (;;) {
+      job_->wake_collector();
+      if (header_->tail.load() >= target) return true;
+      if (header_->is_closed.load() || is_collector_gone()) return false;
+
+      header_->writers_wait.store(1);
+      const uint64_t tail = header_->tail.load();
+      if (tail >= target || !futex_wait(header_->writers_wait, 1, kNapNs)) continue;
+
+      const uint64_t heartbeat = job_->heartbeat.load();
+      naps_at_tail = tail == last_tail ? naps_at_tail + 1 : 0;
+      naps_at_heartbeat = heartbeat == last_heartbeat ? naps_at_heartbeat + 1 : 0;
+      last_tail = tail;
+      last_heartbeat = heartbeat;
+      if (naps_at_heartbeat >= kNapsWithoutHeartbeat || naps_at_tail >= kNapsWithoutProgress) return false;
+      // A thread can be suspended, or leave through a signal handler, between claiming a slot and filling it.
+      if (naps_at_tail >= kNapsBeforeSkip) header_->skip_request.store(stamp_of(tail));
+    }
+  }
+
+  bool is_collector_gone() const {
+    const int result = pthread_mutex_trylock(&job_->collector_alive);
+    if (result == 0 || result == EOWNERDEAD) pthread_mutex_unlock(&job_->collector_alive);
+    return result != EBUSY;
+  }
+
+  RingHeader* header_ = nullptr;
+  size_t capacity_ = 0;
+  JobPage* job_ = nullptr;
+};
+
+}  // namespace memtally::wire
