@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <ctime>
 
+#include "unwind/walker.hpp"
 #include "wire/message.hpp"
 
 /// Marks a function that the probe exports. Everything else is hidden.
@@ -27,6 +28,7 @@ inline uint64_t monotonic_ns() {
 }
 
 void send_words(wire::Kind kind, wire::Words words, bool with_stack);
+void send_words(wire::Kind kind, wire::Words words, const unwind::Registers* innermost);
 
 template <class Event>
 void send(const Event& event) {
@@ -37,6 +39,12 @@ void send(const Event& event) {
 template <class Event>
 void send_with_stack(const Event& event) {
   wire::with_encoded(event, [](wire::Words words) { send_words(Event::kKind, words, true); });
+}
+
+/// The same with the stack from `innermost` outwards, or none if that is null.
+template <class Event>
+void send_from(const unwind::Registers* innermost, const Event& event) {
+  wire::with_encoded(event, [&](wire::Words words) { send_words(Event::kKind, words, innermost); });
 }
 
 /// Zeroed pages that count as the profiler's in the RSS breakdown, or null. They are never given back.

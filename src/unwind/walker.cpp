@@ -55,6 +55,9 @@ void Walker::walk_generally(const Registers& innermost) {
 
 #ifndef __x86_64__
 void Walker::walk(const Registers& innermost) { walk_generally(innermost); }
+
+// The general walk finds its first frame by the address alone.
+Registers skip_to(const Registers&, uintptr_t return_address) { return {return_address}; }
 #endif
 
 }  // namespace memtally::unwind

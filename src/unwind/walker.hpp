@@ -51,6 +51,9 @@ class Walker {
   /// The same by libgcc's unwinder, with nothing cached.
   void walk_generally(const Registers& innermost);
 
+  /// Drops the last stack, for a walker that passes to another thread.
+  void forget() { depth_ = readable_begin_ = readable_end_ = 0; }
+
   /// Outermost first.
   std::span<const Frame> frames() const { return {frames_.data(), depth_}; }
   /// How many outer frames are known to be those of the previous walk.
@@ -60,8 +63,6 @@ class Walker {
   uint64_t hash() const { return depth_ ? frames_[depth_ - 1].hash : seed(); }
 
  private:
-  class Stepper;
-
   uint64_t seed() const { return extend_hash(generation_ + 1, is_truncated_ ? 2 << 20 : 1 << 20); }
   static uint32_t current_generation();
 
@@ -75,6 +76,9 @@ class Walker {
   // The last stack starts at the front. A walk collects its new frames from the back, then moves them down.
   std::array<Frame, kMaxFrames> frames_;
 };
+
+/// The state of the nearby frame, at or outside `from`, that `return_address` returns to; else `from`.
+Registers skip_to(const Registers& from, uintptr_t return_address);
 
 /// Call when a module is unloaded: another may take its addresses.
 void forget_modules();

@@ -84,13 +84,11 @@ bool are_pages_readable(uintptr_t begin, uintptr_t end) {
   return value;
 }
 
-}  // namespace
-
 /// Takes single steps. Hand-written assembly can have wrong unwind tables, so every address that they lead to
 /// is checked against the part of the stack that is known to be readable.
-class Walker::Stepper {
+class Stepper {
  public:
-  explicit Stepper(Walker& walker) : begin_(walker.readable_begin_), end_(walker.readable_end_) {}
+  Stepper(uintptr_t& readable_begin, uintptr_t& readable_end) : begin_(readable_begin), end_(readable_end) {}
 
   /// `sp` is on the stack that is running, which may be a fiber's or the alternate one for signals.
   void enter(uintptr_t sp) {
@@ -179,6 +177,21 @@ class Walker::Stepper {
   uintptr_t& end_;
 };
 
+}  // namespace
+
+Registers skip_to(const Registers& from, uintptr_t return_address) {
+  constexpr int kMostSkipped = 16;
+  // These are frames of the library's own compiled code, whose tables need no checking.
+  uintptr_t begin = from.sp;
+  uintptr_t end = UINTPTR_MAX;
+  Stepper stepper(begin, end);
+  Registers at = from;
+  for (int i = 0; i < kMostSkipped && at.ip != return_address; ++i) {
+    if (!stepper.step(at, rule_at(at.ip))) break;
+  }
+  return at.ip == return_address ? at : from;
+}
+
 void Walker::walk(const Registers& innermost) {
   const uint32_t generation = current_generation();
   // The previous stack's frames that this walk may still meet are those below this index.
@@ -186,7 +199,7 @@ void Walker::walk(const Registers& innermost) {
   generation_ = generation;
   is_truncated_ = false;
 
-  Stepper stepper(*this);
+  Stepper stepper(readable_begin_, readable_end_);
   Registers at = innermost;
   stepper.enter(at.sp);
   size_t first_new = kMaxFrames;

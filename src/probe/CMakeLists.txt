@@ -1,0 +1,22 @@
+# The preloaded library. It is a guest in other people's programs: it needs libc alone and exports only its hooks.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp heap/*.cpp maps/*.cpp process/*.cpp)
+add_library(memtally_probe MODULE ${sources})
+set_target_properties(memtally_probe PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/memtally
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON)
+target_include_directories(memtally_probe PRIVATE ${PROJECT_SOURCE_DIR}/src)
+# The fast paths rely on tail calls, whatever the build type.
+target_compile_options(memtally_probe PRIVATE -O2 -fno-exceptions -fno-rtti -fno-threadsafe-statics
+                       -fasynchronous-unwind-tables -ftls-model=initial-exec -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS
+                       -fsized-deallocation)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(memtally_probe PRIVATE -mprfchw)
+endif()
+target_link_libraries(memtally_probe PRIVATE memtally_wire memtally_unwind Threads::Threads ${CMAKE_DL_LIBS}
+                      -nodefaultlibs gcc_eh gcc c)
+target_link_options(memtally_probe PRIVATE LINKER:-z,now,-z,nodelete,-z,defs,--exclude-libs,ALL,--hash-style=gnu)
+
+memtally_add_subfolders()
+
+install(TARGETS memtally_probe LIBRARY DESTINATION lib/memtally COMPONENT tool)

@@ -1,0 +1,50 @@
+// This process image's link to the collector. It holds no descriptor: all that stays is shared memory.
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "wire/ring_writer.hpp"
+
+namespace memtally::probe {
+
+#ifdef __x86_64__
+constexpr size_t kLargestPage = 4 << 10;
+#else
+constexpr size_t kLargestPage = 64 << 10;
+#endif
+
+/// The kernel zeroes this in a child, however it was forked. A vfork child shares it, and the parent's books.
+struct alignas(kLargestPage) ImageState {
+  enum Phase : uint32_t { unconnected, connecting, settled };
+
+  std::atomic<uint32_t> number;  ///< 0 unless the image is being recorded.
+  std::atomic<Phase> phase;
+  /// Hashes of stacks and script frames that the collector has been told of. A newer one may push an older
+  /// one out.
+  std::array<std::atomic<uint64_t>, 1 << 17> described;
+};
+
+struct Connection {
+  wire::RingWriter ring;
+  wire::JobPage* job = nullptr;
+  uint64_t sample_bytes = 0;
+  pid_t pid = 0;  ///< Of the image that connected.
+};
+
+extern constinit ImageState image [[gnu::visibility("hidden")]];
+extern constinit Connection connection [[gnu::visibility("hidden")]];
+
+/// Connects this image, unless that has been tried. True if it is being recorded.
+bool ensure_connected();
+
+/// For when the ring has refused a record. The program runs on.
+void stop_recording();
+
+/// Straight to the kernel: the probe's own mappings must not pass its hooks, or anybody else's.
+void* map_directly(void* address, size_t bytes, int flags, int descriptor);
+
+}  // namespace memtally::probe

@@ -1,0 +1,93 @@
+// The C library's heap functions.
+#include "probe/emit.hpp"
+#include "probe/heap/recording.hpp"
+
+namespace memtally::probe {
+namespace {
+
+/// A product that overflows is a request that no allocator can meet.
+size_t array_bytes(size_t count, size_t size) {
+  size_t bytes = 0;
+  return __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes;
+}
+
+[[gnu::always_inline]] inline void* resize_block(void* block, size_t bytes) {
+  return skip_release(block) && skip_block(bytes) ? resolved_next.realloc(block, bytes)
+                                                  : resize_recorded(block, bytes);
+}
+
+[[gnu::noinline]] void free_recorded(void* block) {
+  const auto free = next().free;
+  record_release(block);
+  free(block);
+}
+
+/// libc's copying functions call malloc, where they are seen. An allocator's own versions do not.
+template <class Copy>
+[[gnu::noinline]] char* copy_recorded(Copy copy) {
+  char* text = copy();
+  if (text) record_allocation(text, std::strlen(text) + 1, unwind::caller());
+  return text;
+}
+
+}  // namespace
+
+MEMTALLY_HOOK void* malloc(size_t bytes) noexcept {
+  return allocate_block(bytes, [=](auto& real) { return real.malloc(bytes); });
+}
+
+MEMTALLY_HOOK void free(void* block) noexcept {
+  skip_release(block) ? resolved_next.free(block) : free_recorded(block);
+}
+
+MEMTALLY_HOOK void* calloc(size_t count, size_t size) noexcept {
+  return allocate_block(array_bytes(count, size), [=](auto& real) { return real.calloc(count, size); });
+}
+
+MEMTALLY_HOOK void* realloc(void* block, size_t bytes) noexcept { return resize_block(block, bytes); }
+
+MEMTALLY_HOOK void* reallocarray(void* block, size_t count, size_t size) noexcept {
+  return resize_block(block, array_bytes(count, size));
+}
+
+MEMTALLY_HOOK int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
+  if (skip_block(bytes)) return resolved_next.posix_memalign(block, alignment, bytes);
+  const int error = next().posix_memalign(block, alignment, bytes);
+  if (error == ENOMEM || (error == 0 && *block))
+    record_allocation(error ? nullptr : *block, bytes, unwind::caller());
+  return error;
+}
+
+MEMTALLY_HOOK void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
+  return allocate_block(bytes, [=](auto& real) { return real.aligned_alloc(alignment, bytes); });
+}
+
+MEMTALLY_HOOK void* memalign(size_t alignment, size_t bytes) noexcept {
+  return allocate_block(bytes, [=](auto& real) { return real.memalign(alignment, bytes); });
+}
+
+MEMTALLY_HOOK void* valloc(size_t bytes) noexcept {
+  return allocate_block(bytes, [=](auto& real) { return real.valloc(bytes); });
+}
+
+MEMTALLY_HOOK void* pvalloc(size_t bytes) noexcept {
+  return allocate_block(bytes, [=](auto& real) { return real.pvalloc(bytes); });
+}
+
+MEMTALLY_HOOK char* strdup(const char* text) noexcept {
+  const auto real = next().strdup;
+  return next().is_from_allocator(real) ? copy_recorded([=] { return real(text); }) : real(text);
+}
+
+MEMTALLY_HOOK char* strndup(const char* text, size_t most) noexcept {
+  const auto real = next().strndup;
+  return next().is_from_allocator(real) ? copy_recorded([=] { return real(text, most); }) : real(text, most);
+}
+
+MEMTALLY_HOOK char* realpath(const char* path, char* out) noexcept {
+  const auto real = next().realpath;
+  return !out && next().is_from_allocator(real) ? copy_recorded([=] { return real(path, nullptr); })
+                                                : real(path, out);
+}
+
+}  // namespace memtally::probe

@@ -1,0 +1,110 @@
+#include "probe/heap/recording.hpp"
+
+#include "probe/emit.hpp"
+#include "probe/modules.hpp"
+#include "probe/pictures.hpp"
+#include "probe/stacks.hpp"
+#include "wire/process_events.hpp"
+
+namespace memtally::probe {
+
+constinit WatchedBlocks watched_blocks;
+constinit std::atomic<bool> releases_are_filtered;
+
+namespace {
+
+using wire::SlotKind;
+
+[[gnu::always_inline]] inline void write(const ThreadState& thread, SlotKind kind, const void* block,
+                                         size_t bytes = 0, wire::StackHash stack = wire::kNoStack) {
+  if (!connection.ring.write(kind, thread.index, reinterpret_cast<uintptr_t>(block), bytes, stack))
+      [[unlikely]] {
+    stop_recording();
+  }
+}
+
+/// The thread, if it is to record a block of this size for this caller.
+[[gnu::always_inline]] inline ThreadState* recorder_of(size_t bytes, uintptr_t return_address) {
+  if (local.is_own_work || resolved_next.allocator.contains(return_address)) [[unlikely]]
+    return nullptr;
+  ThreadState* thread = this_thread();
+  return thread && (connection.sample_bytes == 0 || sample_block(bytes)) ? thread : nullptr;
+}
+
+[[gnu::always_inline]] inline void write_block(ThreadState& thread, SlotKind kind, void* block, size_t bytes,
+                                               const unwind::Registers& caller) {
+  local.releases_in_a_row = 0;
+  if (connection.sample_bytes != 0 || bytes >= kLargeReleaseBytes) [[unlikely]] {
+    watched_blocks.add(block, {.size_bits = static_cast<uint8_t>(std::bit_width(bytes))});
+  }
+  write(thread, kind, block, bytes, capture_stack(thread, caller, bytes >= local.backing_bytes));
+}
+
+[[gnu::noinline]] bool release_watched(void* block, size_t kept_bytes) {
+  const auto note = watched_blocks.remove(block);
+  if (!note) return false;
+  if (note->is_module) on_module_freed(block);
+  const size_t most_bytes = size_t{1} << note->size_bits;
+  if (most_bytes > kLargeReleaseBytes && kept_bytes < most_bytes / 2) {
+    before_large_release(most_bytes);
+  } else if (connection.sample_bytes != 0) {
+    // It stands for many small blocks.
+    before_large_release(connection.sample_bytes);
+  }
+  return true;
+}
+
+/// True if the collector knows the block, or may.
+[[gnu::always_inline]] inline bool prepare_release(void* block, size_t kept_bytes) {
+  const bool was_watched = watched_blocks.may_contain(block) && release_watched(block, kept_bytes);
+  if (connection.sample_bytes != 0) return was_watched;
+  before_small_release();
+  return true;
+}
+
+}  // namespace
+
+void record_allocation(void* block, size_t bytes, const unwind::Registers& caller) {
+  if (local.rounded_bytes != 0) [[unlikely]] {
+    if (bytes == local.rounded_bytes) bytes = local.requested_bytes;
+    local.rounded_bytes = 0;
+  }
+  if (!block) [[unlikely]] {
+    if (!local.is_own_work && !next().allocator.contains(caller.ip))
+      send_from(&caller, wire::RequestFailed{bytes});
+  } else if (ThreadState* thread = recorder_of(bytes, caller.ip)) {
+    write_block(*thread, SlotKind::allocate, block, bytes, caller);
+  }
+}
+
+void record_release(void* block) {
+  if (!block) return;
+  const ThreadState* thread = this_thread();
+  if (thread && prepare_release(block, 0)) write(*thread, SlotKind::release, block);
+}
+
+[[gnu::noinline]] void* resize_recorded(void* block, size_t bytes) {
+  const unwind::Registers caller = unwind::caller();
+  const auto realloc = next().realloc;
+  const ThreadState* thread = block ? this_thread() : nullptr;
+  if (!thread || !prepare_release(block, bytes)) {
+    void* moved = realloc(block, bytes);
+    if (moved || bytes != 0) record_allocation(moved, bytes, caller);
+    return moved;
+  }
+
+  write(*thread, SlotKind::resize_begin, block);
+  void* moved = realloc(block, bytes);
+  if (!moved && bytes != 0) {
+    if (connection.sample_bytes != 0) watched_blocks.add(block, {});
+    write(*thread, SlotKind::resize_failed, nullptr);
+    record_allocation(nullptr, bytes, caller);
+  } else if (ThreadState* recorder = moved ? recorder_of(bytes, caller.ip) : nullptr) {
+    write_block(*recorder, SlotKind::resize_end, moved, bytes, caller);
+  } else {
+    write(*thread, SlotKind::resize_end, nullptr);
+  }
+  return moved;
+}
+
+}  // namespace memtally::probe

@@ -1,0 +1,39 @@
+// What every heap hook does around the real call.
+//
+// Each has a fast path, which only forwards, and a slow path, which records. No state is held across the real
+// call, so it may throw, run a new_handler or be interrupted by a signal handler that allocates.
+#pragma once
+
+#include "probe/heap/sampler.hpp"
+#include "probe/heap/watched_blocks.hpp"
+#include "probe/next.hpp"
+
+namespace memtally::probe {
+
+/// Only sampled blocks need their release recorded. Also set in a process that is not recorded at all.
+extern constinit std::atomic<bool> releases_are_filtered [[gnu::visibility("hidden")]];
+
+/// A null `block` is a failure.
+void record_allocation(void* block, size_t bytes, const unwind::Registers& caller);
+void record_release(void* block);
+void* resize_recorded(void* block, size_t bytes);
+
+template <class Allocate>
+[[gnu::noinline]] void* allocate_recorded(size_t bytes, Allocate allocate) {
+  void* block = allocate(next());
+  record_allocation(block, bytes, unwind::caller());
+  return block;
+}
+
+/// `allocate` takes the NextFunctions and returns the block. Call this last in a hook, so that it becomes a
+/// jump and the slow path's caller is the program.
+template <class Allocate>
+[[gnu::always_inline]] inline void* allocate_block(size_t bytes, Allocate allocate) {
+  return skip_block(bytes) ? allocate(resolved_next) : allocate_recorded(bytes, allocate);
+}
+
+[[gnu::always_inline]] inline bool skip_release(const void* block) {
+  return releases_are_filtered.load(std::memory_order_relaxed) && !watched_blocks.may_contain(block);
+}
+
+}  // namespace memtally::probe

@@ -1,0 +1,30 @@
+// Holds the program back, just before its RSS falls, until the collector has seen who owns it.
+//
+// The collector says in the ring's header when it wants that, so that in the usual case these only read a
+// word.
+#pragma once
+
+#include "probe/thread_state.hpp"
+
+namespace memtally::probe {
+
+/// Smaller releases are never worth a wait by themselves.
+constexpr size_t kLargeReleaseBytes = 256 << 10;
+
+void wait_for_picture(bool is_last_chance);
+
+inline void before_large_release(size_t bytes) {
+  const uint64_t threshold = connection.ring.header().picture_threshold_bytes.load(std::memory_order_relaxed);
+  if (threshold != 0 && bytes >= threshold) wait_for_picture(false);
+}
+
+/// Many releases with no allocation between them: a structure is being taken down, and the allocator may
+/// trim.
+[[gnu::always_inline]] inline void before_small_release() {
+  constexpr uint32_t kLongRun = 256;
+  if (++local.releases_in_a_row % kLongRun != 0) [[likely]]
+    return;
+  if (connection.ring.header().is_picture_due.load(std::memory_order_relaxed)) wait_for_picture(false);
+}
+
+}  // namespace memtally::probe

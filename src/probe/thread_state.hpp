@@ -1,0 +1,62 @@
+// What the probe keeps for each thread.
+//
+// A few words are thread-local. The rest is mapped on first use and passed on once its thread has died, which
+// needs no destructor: a thread may allocate until its very last instruction.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "probe/adapters.hpp"
+#include "probe/connection.hpp"
+#include "unwind/walker.hpp"
+#include "wire/message.hpp"
+
+namespace memtally::probe {
+
+struct ThreadState {
+  static constexpr size_t kMaxScriptFrames = 512;
+
+  std::atomic<uint64_t> owner;  ///< The image's number and the thread's id.
+  wire::ThreadIndex index;
+  bool is_walking;  ///< A signal handler must leave everything below alone.
+  size_t
+      described_depth;  ///< How many outer frames the walker shares with the last stack that was described.
+  unwind::Walker walker;
+  std::array<ScriptFrame, kMaxScriptFrames> script_frames;
+  std::array<char, wire::kMaxTextBytes> scratch;
+};
+static_assert(sizeof(ThreadState) <= 64 << 10);
+
+struct Local {
+  /// A block of fewer bytes is not recorded, and only counts this down. Always 0 in exact recording.
+  size_t skip_bytes = 0;
+  size_t more_skip_bytes = 0;  ///< The rest of the way to the next sample.
+  uint64_t random = 0;
+
+  uint32_t image_number = UINT32_MAX;  ///< `state` is good while this is the image's.
+  ThreadState* state = nullptr;
+
+  uint32_t releases_in_a_row = 0;
+  bool is_connecting = false;
+  bool is_own_work = false;
+  size_t backing_bytes = SIZE_MAX;  ///< Allocations of at least this size back a device buffer.
+
+  /// operator new is about to ask malloc for `rounded_bytes`, though the program asked for `requested_bytes`.
+  size_t rounded_bytes = 0;
+  size_t requested_bytes = 0;
+};
+
+extern constinit thread_local Local local [[gnu::visibility("hidden"), gnu::tls_model("initial-exec")]];
+
+ThreadState* attach_thread();
+
+/// Null if the process is not being recorded.
+[[gnu::always_inline]] inline ThreadState* this_thread() {
+  if (local.image_number == image.number.load(std::memory_order_relaxed)) [[likely]]
+    return local.state;
+  return attach_thread();
+}
+
+}  // namespace memtally::probe
