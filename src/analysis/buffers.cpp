@@ -1,0 +1,36 @@
+#include "analysis/buffers.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+namespace memtally::analysis {
+
+std::vector<BufferRow> buffer_rows(const Stacks& stacks, std::span<const capture::BufferGroup> groups) {
+  std::vector<BufferRow> rows;
+  std::map<std::string, size_t> by_likeness;
+  for (const capture::BufferGroup& group : groups) {
+    const Site site = site_of(stacks, group.stack, 1);
+    const std::string place = site.frames[0]->role == Role::marker ? "" : site.place();
+    // The size is part of it for buffers that have no shape.
+    const std::string likeness = fmt::format(
+        "{1}{0}{2}{0}{3}{0}{4}{0}{5}{0}{6}{0}{7}{0}{8}", '\0', group.name, type_text(group), group.operation,
+        group.pool, group.device, group.is_view, place, group.bytes / std::max<uint64_t>(group.count, 1));
+    const auto [entry, is_new] = by_likeness.try_emplace(likeness, rows.size());
+    if (is_new) {
+      rows.push_back({group, place});
+    } else {
+      rows[entry->second].bytes += group.bytes;
+      rows[entry->second].count += group.count;
+    }
+  }
+  std::ranges::stable_sort(rows, std::greater{}, &BufferRow::bytes);
+  return rows;
+}
+
+std::string type_text(const capture::BufferGroup& group) {
+  return group.shape ? fmt::format("{}[{}]", group.dtype, fmt::join(*group.shape, ",")) : group.dtype;
+}
+
+}  // namespace memtally::analysis

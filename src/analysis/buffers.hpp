@@ -1,0 +1,23 @@
+// The tensors and other buffers that were live at a peak.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analysis/site.hpp"
+
+namespace memtally::analysis {
+
+/// Buffers that a person cannot tell apart: `stack` is that of one of them.
+struct BufferRow : capture::BufferGroup {
+  std::string site;  ///< "train.py:19". Empty if unknown.
+};
+
+/// Largest first. Views are among them, marked: never add those to a total.
+std::vector<BufferRow> buffer_rows(const Stacks& stacks, std::span<const capture::BufferGroup> groups);
+
+/// "f32[4,128]", or as much of it as is known.
+std::string type_text(const capture::BufferGroup& group);
+
+}  // namespace memtally::analysis

@@ -1,0 +1,102 @@
+#include "analysis/job.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/names.hpp"
+#include "capture/claim.hpp"
+
+namespace memtally::analysis {
+namespace {
+
+struct Loaded {
+  Recording recording;
+  std::vector<Process> processes;
+};
+
+void refuse_repeats(std::span<const std::string> paths) {
+  std::set<std::filesystem::path> seen;
+  for (const std::string& path : paths) {
+    std::error_code missing;
+    const auto real = std::filesystem::canonical(path, missing);
+    if (!missing && !seen.insert(real).second) {
+      throw capture::Error(
+          fmt::format("{} is named twice, and would count twice; name each capture once", path));
+    }
+  }
+}
+
+void append(Loaded loaded, Job& job) {
+  const size_t first = job.processes.size();
+  const auto renumbered = [first](capture::ProcessId id) {
+    return static_cast<capture::ProcessId>(first + static_cast<size_t>(id));
+  };
+  for (Process& process : loaded.processes) {
+    process.id = renumbered(process.id);
+    if (process.parent) process.parent = renumbered(*process.parent);
+    job.processes.push_back(std::move(process));
+  }
+  loaded.recording.first_process = first;
+  loaded.recording.process_count = loaded.processes.size();
+  job.recordings.push_back(std::move(loaded.recording));
+}
+
+}  // namespace
+
+const Recording& Job::recording_of(const Process& process) const {
+  const auto index = static_cast<size_t>(process.id);
+  return *std::prev(std::ranges::upper_bound(recordings, index, {}, &Recording::first_process));
+}
+
+std::span<const Process> Job::processes_of(const Recording& recording) const {
+  return std::span(processes).subspan(recording.first_process, recording.process_count);
+}
+
+bool Job::is_sampled() const {
+  return std::ranges::any_of(recordings, [](const Recording& each) { return each.run.sample_bytes != 0; });
+}
+
+Job load_job(std::span<const std::string> paths, const capture::ReadOptions& options) {
+  refuse_repeats(paths);
+  Job job;
+  std::vector<Loaded> all;
+  for (const std::string& path : paths) {
+    // Asked first, or a run that ends in between would seem cut short.
+    const bool being_written = capture::is_being_written(path);
+    capture::Capture capture = capture::read(path, options);
+    if (paths.size() == 1) {
+      job.stacks.adopt(capture);
+    } else {
+      job.stacks.merge(capture);
+    }
+    const bool finished = capture.run.finished;
+    all.push_back({{path, std::move(capture.run), being_written && !finished}, std::move(capture.processes)});
+  }
+  std::ranges::stable_sort(all, {}, [](const Loaded& loaded) { return loaded.recording.run.rank; });
+  for (Loaded& loaded : all) append(std::move(loaded), job);
+  return job;
+}
+
+Selection::Selection(const Job& job) : job(job) {
+  for (const Process& process : job.processes) processes.push_back(&process);
+}
+
+std::string program_name(const Process& process) {
+  const std::string_view name = base_name(process.command.empty() ? process.executable : process.command[0]);
+  return name.empty() ? "?" : std::string(name);
+}
+
+std::string process_label(const Job& job, const Process& process) {
+  const std::string where =
+      job.recordings.size() > 1 ? recording_label(job.recording_of(process)) + ", " : "";
+  return fmt::format("{} ({}pid {})", program_name(process), where, process.pid);
+}
+
+std::string recording_label(const Recording& recording) {
+  return recording.run.rank ? fmt::format("rank {}", *recording.run.rank)
+                            : std::string(base_name(recording.path));
+}
+
+}  // namespace memtally::analysis

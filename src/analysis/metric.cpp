@@ -1,0 +1,89 @@
+#include "analysis/metric.hpp"
+
+#include <algorithm>
+
+#include "analysis/growth.hpp"
+
+namespace memtally::analysis {
+namespace {
+
+void for_each_value(const Process& process, Metric metric, auto add) {
+  const auto heap = [&](uint64_t capture::HeapTotals::*field) {
+    for (const auto& row : process.stacks) add(row.stack, row.totals.*field);
+  };
+  const auto column = [&](const auto& rows, auto field) {
+    for (const auto& row : rows) add(row.stack, row.*field);
+  };
+  const auto devices = [&](uint64_t capture::DeviceStack::*field) {
+    for (const auto& device : process.devices) column(device.stacks, field);
+  };
+  switch (metric) {
+    case Metric::allocations:
+      return heap(&capture::HeapTotals::allocations);
+    case Metric::allocated:
+      return heap(&capture::HeapTotals::allocated_bytes);
+    case Metric::peak:
+      return heap(&capture::HeapTotals::peak_bytes);
+    case Metric::leaked:
+      return heap(&capture::HeapTotals::leaked_bytes);
+    case Metric::temporary:
+      return heap(&capture::HeapTotals::temporary);
+    case Metric::resident:
+      if (process.peak_picture) column(process.peak_picture->stacks, &capture::ResidentStack::resident_bytes);
+      return;
+    case Metric::growth:
+      return column(find_growth(process), &Growth::bytes);
+    case Metric::op_time:
+      return column(process.operation_time, &StackValue::value);
+    case Metric::device_peak:
+      return devices(&capture::DeviceStack::peak_bytes);
+    case Metric::device_time:
+      return devices(&capture::DeviceStack::time_ns);
+    case Metric::transferred:
+      return devices(&capture::DeviceStack::transferred_bytes);
+  }
+}
+
+/// Sorts by stack, and sums the entries of each.
+void combine(std::vector<StackValue>& values) {
+  if (!std::ranges::is_sorted(values, {}, &StackValue::stack))
+    std::ranges::sort(values, {}, &StackValue::stack);
+  size_t kept = 0;
+  for (const StackValue& entry : values) {
+    if (kept > 0 && values[kept - 1].stack == entry.stack) {
+      values[kept - 1].value += entry.value;
+    } else {
+      values[kept++] = entry;
+    }
+  }
+  values.resize(kept);
+}
+
+}  // namespace
+
+bool is_estimate(const Job& job, Metric metric) { return metric <= Metric::growth && job.is_sampled(); }
+
+std::vector<StackValue> stack_values(const Selection& selection, Metric metric) {
+  std::vector<StackValue> values;
+  size_t combined = 1 << 16;
+  for (const Process* process : selection.processes) {
+    for_each_value(*process, metric, [&](StackId stack, uint64_t value) {
+      if (value != 0) values.push_back({stack, value});
+    });
+    // Ranks repeat each other's stacks, so this keeps the list near the size of one.
+    if (values.size() > 2 * combined) {
+      combine(values);
+      combined = std::max(combined, values.size());
+    }
+  }
+  combine(values);
+  return values;
+}
+
+uint64_t total_of(std::span<const StackValue> values) {
+  uint64_t total = 0;
+  for (const StackValue& entry : values) total += entry.value;
+  return total;
+}
+
+}  // namespace memtally::analysis

@@ -1,0 +1,101 @@
+#include "analysis/names.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+namespace memtally::analysis {
+namespace {
+
+constexpr std::string_view kAnonymous = "(anonymous namespace)";
+
+bool is_word_character(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
+
+/// The length of the operator's name that starts at `at`, whose brackets and spaces are not syntax; else 0.
+size_t operator_length(std::string_view text, size_t at) {
+  constexpr std::string_view kWord = "operator";
+  const std::string_view rest = text.substr(at);
+  if (!rest.starts_with(kWord) || (at > 0 && is_word_character(text[at - 1]))) return 0;
+  const std::string_view symbol = rest.substr(kWord.size());
+  if (symbol.starts_with("()")) return kWord.size() + 2;
+  if (symbol.starts_with(' ')) return std::min(rest.find('('), rest.size());
+  const size_t length = std::min(symbol.find_first_not_of("<>=!+-*/%^&|~[],"), symbol.size());
+  // The demangler keeps "operator<" and its template arguments apart with a space.
+  return kWord.size() + length + (symbol.substr(length).starts_with(" <") ? 1 : 0);
+}
+
+/// The length of the bracketed group that starts at `at`, or of the rest if it is never closed.
+size_t group_length(std::string_view text, size_t at) {
+  int round = 0;  // Inside these, < and > may be comparisons.
+  int angle = 0;
+  for (size_t i = at; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '(' || c == '{' || c == '[') ++round;
+    if (c == ')' || c == '}' || c == ']') --round;
+    if (round == 0 && c == '<') ++angle;
+    if (round == 0 && c == '>' && text[i - 1] != '-') --angle;
+    if (round <= 0 && angle <= 0) return i + 1 - at;
+    if (const size_t length = operator_length(text, i); round == 0 && length > 0) i += length - 1;
+  }
+  return text.size() - at;
+}
+
+/// The operator's name, bracketed group or single character at `at`.
+std::string_view token_at(std::string_view text, size_t at) {
+  if (const size_t length = operator_length(text, at); length > 0) return text.substr(at, length);
+  return text.substr(at, contains("(<{[", text.substr(at, 1)) ? group_length(text, at) : 1);
+}
+
+size_t qualifiers_length(std::string_view text) {
+  size_t length = 0;
+  for (const std::string_view qualifier : {" const", " volatile", " &&", " &"}) {
+    if (text.substr(length).starts_with(qualifier)) length += qualifier.size();
+  }
+  return length;
+}
+
+}  // namespace
+
+std::string without_signature(std::string_view function) {
+  // A C function, or a name that is not C++'s.
+  if (function.find_first_of("([") == std::string_view::npos) return std::string(function);
+  std::string name;
+  for (size_t at = 0; at < function.size();) {
+    const std::string_view token = token_at(function, at);
+    at += token.size();
+    if (token.starts_with("[abi:")) continue;
+    if (token == " ") {
+      if (function.substr(at).starts_with("[clone")) break;
+      name.clear();  // That was the return type.
+      continue;
+    }
+    if (token.starts_with('(') && token != kAnonymous && !function.substr(at).starts_with('.')) {
+      at += qualifiers_length(function.substr(at));
+      continue;
+    }
+    name += token;
+  }
+  return name.empty() ? std::string(function) : name;
+}
+
+std::string without_template_noise(std::string_view function) {
+  std::string name;
+  for (size_t at = 0; at < function.size();) {
+    const std::string_view token = token_at(function, at);
+    at += token.size();
+    if (token == kAnonymous && function.substr(at).starts_with("::")) {
+      at += 2;
+    } else if (token.starts_with('<') && !name.empty()) {
+      name += "<…>";
+    } else {
+      name += token.starts_with("{lambda") ? "{lambda}" : token;
+    }
+  }
+  for (const std::string_view inner : {"__cxx11::", "__1::"}) {
+    if (name.starts_with("std::") && name.compare(5, inner.size(), inner) == 0) name.erase(5, inner.size());
+  }
+  return name;
+}
+
+std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+}  // namespace memtally::analysis

@@ -1,0 +1,20 @@
+// The parts of demangled names and paths that people read. Any text is accepted.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace memtally::analysis {
+
+/// "int ns::f<int>(char const*) const" gives "ns::f<int>".
+std::string without_signature(std::string_view function);
+
+/// "(anonymous namespace)::Map<int, std::less<int> >::at" gives "Map<…>::at".
+std::string without_template_noise(std::string_view function);
+
+/// What follows the last slash.
+std::string_view base_name(std::string_view path);
+
+inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
+
+}  // namespace memtally::analysis

@@ -1,0 +1,31 @@
+// The figures of a job as a whole.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "analysis/job.hpp"
+
+namespace memtally::analysis {
+
+/// All processes at once, shared pages counted once. Captures that overlap in time on one host are added,
+/// which takes their peaks to coincide; of several hosts, the largest.
+uint64_t peak_pss_bytes(const Job& job);
+
+/// The process that a report is about: one that ran out of memory, else the one with the highest RSS. Null if
+/// there is none.
+const Process* main_process(std::span<const Process* const> processes);
+
+/// The sum of each field. Their peaks need not have coincided.
+capture::HeapTotals summed_totals(std::span<const Process* const> processes);
+
+/// The process's breakdown of RSS nearest its peak. Without a picture, all of the peak is untracked.
+capture::Picture rss_at_peak(const Process& process);
+
+/// The enumerator's name.
+std::string_view ending_name(capture::Ending ending);
+/// "exit 0", "killed by SIGSEGV", "still running".
+std::string ending_text(const Process& process);
+
+}  // namespace memtally::analysis

@@ -1,0 +1,43 @@
+#include "analysis/owners.hpp"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+
+namespace memtally::analysis {
+
+template <class Hash>
+Hash AbslHashValue(Hash hash, const Site& site) {
+  return Hash::combine(std::move(hash), site.frames, site.via);
+}
+
+std::vector<Owner> owners(const Stacks& stacks, const std::vector<std::span<const StackValue>>& columns,
+                          size_t depth) {
+  std::vector<Owner> found;
+  std::vector<uint64_t> heaviest;
+  absl::flat_hash_map<Site, size_t> by_site;
+  absl::flat_hash_map<StackId, size_t> by_stack;
+  for (size_t column = 0; column < columns.size(); ++column) {
+    for (const StackValue& entry : columns[column]) {
+      const auto [known, is_new_stack] = by_stack.try_emplace(entry.stack);
+      if (is_new_stack) {
+        const auto [site, is_new] = by_site.try_emplace(site_of(stacks, entry.stack, depth), found.size());
+        if (is_new) {
+          found.push_back({site->first, entry.stack, std::vector<uint64_t>(columns.size())});
+          heaviest.push_back(0);
+        }
+        known->second = site->second;
+      }
+      Owner& owner = found[known->second];
+      owner.values[column] += entry.value;
+      if (column == 0 && entry.value > heaviest[known->second]) {
+        heaviest[known->second] = entry.value;
+        owner.stack = entry.stack;
+      }
+    }
+  }
+  std::ranges::stable_sort(found, std::greater{}, &Owner::values);
+  return found;
+}
+
+}  // namespace memtally::analysis

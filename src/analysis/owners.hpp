@@ -1,0 +1,22 @@
+// Who owns a metric: stacks with the same visible frames, merged.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "analysis/site.hpp"
+
+namespace memtally::analysis {
+
+struct Owner {
+  Site site;
+  StackId stack{};               ///< Its heaviest stack.
+  std::vector<uint64_t> values;  ///< One for each column.
+};
+
+/// Sums columns of per-stack values by site. Largest first, by the first column and then the others; ties are
+/// in a fixed order.
+std::vector<Owner> owners(const Stacks& stacks, const std::vector<std::span<const StackValue>>& columns,
+                          size_t depth = kUsualDepth);
+
+}  // namespace memtally::analysis

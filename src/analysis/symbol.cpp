@@ -1,0 +1,127 @@
+#include "analysis/symbol.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "analysis/names.hpp"
+
+namespace memtally::analysis {
+namespace {
+
+using capture::FrameKind;
+using Texts = std::initializer_list<std::string_view>;
+
+bool is_one_of(std::string_view text, Texts all) { return std::ranges::count(all, text) > 0; }
+bool starts_with_any(std::string_view text, Texts all) {
+  return std::ranges::any_of(all, [&](std::string_view start) { return text.starts_with(start); });
+}
+bool contains_any(std::string_view text, Texts all) {
+  return std::ranges::any_of(all, [&](std::string_view part) { return contains(text, part); });
+}
+
+bool is_installed_for_python(std::string_view path) {
+  return contains_any(path, {"/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"});
+}
+
+Role python_role(const Symbol& symbol) {
+  const std::string_view file = symbol.file;
+  if (starts_with_any(file, {"<frozen importlib", "<frozen zipimport"})) return Role::import;
+  if (file.starts_with("<frozen runpy")) return Role::startup;
+  if (!is_installed_for_python(file) && !file.starts_with("<frozen ")) return Role::user;
+  if (contains(file, "/importlib/__init__")) return Role::import;
+  if (file.ends_with("/runpy.py") || symbol.function.starts_with("_bootstrap")) return Role::startup;
+  const bool forwards =
+      contains(file, "/torch/") &&
+      contains_any(symbol.function, {"_call_impl", "decorate_context", "wrapper", "_use_grad"});
+  return forwards ? Role::dispatcher : Role::library;
+}
+
+bool is_users_module(const Symbol& symbol, std::string_view directory) {
+  const std::string_view module = symbol.module;
+  if (module.empty() || is_installed_for_python(module) ||
+      starts_with_any(module, {"/usr/lib", "/lib", "/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/"}) ||
+      starts_with_any(base_name(module), {"libc.so", "libstdc++", "libgcc_s", "libgomp", "libomp"})) {
+    return false;
+  }
+  // A library is the user's if it was built with line numbers, or lies where they work.
+  return !contains(base_name(module), ".so") || !symbol.file.empty() ||
+         (directory.size() > 1 && module.starts_with(directory) && !contains(module, "/lib/"));
+}
+
+Role native_role(const Symbol& symbol, bool named, std::string_view directory) {
+  const std::string_view module = base_name(symbol.module);
+  const std::string_view name = symbol.function;
+  if (starts_with_any(module, {"python3", "libpython3"}) || module == "python") return Role::interpreter;
+  if (module.starts_with("ld-linux")) return Role::startup;
+  if (!named) return contains(module, ".so") ? Role::unnamed : Role::library;
+  if (is_one_of(name, {"_start", "start_thread", "clone", "clone3", "__clone", "__clone3", "__GI___clone3",
+                       "call_init", "execute_native_thread_routine"}) ||
+      name.starts_with("__libc_start")) {
+    return Role::startup;
+  }
+  if (is_one_of(name, {"xmalloc", "xcalloc", "xrealloc", "xmallocz", "xstrdup", "xstrndup", "do_xmalloc"}) ||
+      starts_with_any(name, {"operator new", "__rust_alloc", "__rust_realloc", "__rdl_"})) {
+    return Role::allocator;
+  }
+  if (contains_any(symbol.file, {"/include/c++/", "/rustc/"}) ||
+      starts_with_any(name, {"std::", "__gnu_cxx::"})) {
+    return Role::standard;
+  }
+  if (starts_with_any(
+          name, {"c10::impl::", "c10::Dispatcher", "c10::KernelFunction", "c10::BoxedKernel",
+                 "at::_ops::", "at::wrapper_", "at::redispatch::", "torch::autograd::VariableType::",
+                 "torch::autograd::THPVariable_", "torch::ADInplaceOrView::", "pybind11::", "nanobind::"})) {
+    return Role::dispatcher;
+  }
+  if (is_users_module(symbol, directory)) {
+    return symbol.file.starts_with("/usr/include/") ? Role::library : Role::user;
+  }
+  const bool wraps = contains_any(name, {"alloc", "Alloc", "strdup", "strndup", "memalign"}) ||
+                     starts_with_any(name, {"at::detail::empty", "at::native::empty", "at::empty",
+                                            "c10::make_storage_impl", "c10::StorageImpl", "PyDataMem_"});
+  return wraps ? Role::allocator : Role::library;
+}
+
+}  // namespace
+
+std::string Symbol::place() const {
+  if (file.empty()) return std::string(base_name(module));
+  return line == 0 ? std::string(base_name(file)) : fmt::format("{}:{}", base_name(file), line);
+}
+
+std::string Symbol::stable_name() const {
+  if (kind == FrameKind::python) return fmt::format("{} ({})", function, base_name(file));
+  if (kind == FrameKind::marker) return name;
+  return name.starts_with("0x") ? std::string(capture::kUnknownMarker) : name.substr(0, name.rfind("+0x"));
+}
+
+Symbol make_symbol(const capture::Frame& frame, const capture::Location* location, const std::string& module,
+                   std::string_view directory) {
+  Symbol symbol{.kind = frame.kind, .module = module};
+  if (location != nullptr) {
+    symbol.function = location->function;
+    symbol.file = location->file;
+    symbol.line = location->line;
+  }
+  const bool named = !symbol.function.empty();
+  if (frame.kind == FrameKind::python) {
+    symbol.name = fmt::format("{} ({}:{})", symbol.function, symbol.file, symbol.line);
+    symbol.role = python_role(symbol);
+    return symbol;
+  }
+  if (!named) {
+    symbol.name = fmt::format("{}{}{:#x}", base_name(module), module.empty() ? "" : "+", frame.offset);
+    symbol.function = symbol.name;
+  } else if (frame.kind == FrameKind::native) {
+    symbol.name = without_signature(symbol.function);
+    symbol.function = without_template_noise(symbol.name);
+  } else {
+    symbol.name = symbol.function;
+  }
+  symbol.role = frame.kind == FrameKind::marker ? Role::marker : native_role(symbol, named, directory);
+  return symbol;
+}
+
+}  // namespace memtally::analysis

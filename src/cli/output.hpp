@@ -1,0 +1,16 @@
+// Where a command's result goes.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <ostream>
+#include <string>
+
+namespace memtally::cli {
+
+/// Calls `write` with the file at `path`, or with standard output if there is none or it is "-". A closed
+/// pipe ends the writing quietly. Throws UsageError if the output cannot be written, or would replace a
+/// capture.
+void write_output(const std::optional<std::string>& path, const std::function<void(std::ostream&)>& write);
+
+}  // namespace memtally::cli

@@ -1,0 +1,19 @@
+// Fitting printable text to the columns of a terminal.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace memtally::report {
+
+/// The columns that it takes.
+size_t width_of(std::string_view text);
+
+/// At most `width` columns, with "…" in place of the middle if it was longer.
+std::string shortened(std::string_view text, size_t width);
+
+/// Breaks at spaces. A word that is longer than `width` stays whole.
+std::vector<std::string> wrapped(std::string_view text, size_t width);
+
+}  // namespace memtally::report
