@@ -1,0 +1,1 @@
+target_sources(memtally_probe PRIVATE adapter.cpp)

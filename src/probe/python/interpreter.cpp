@@ -1,0 +1,86 @@
+#include "probe/python/interpreter.hpp"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "probe/adapters.hpp"
+#include "probe/emit.hpp"
+#include "probe/imports/field.hpp"
+#include "unwind/module.hpp"
+#include "wire/notice.hpp"
+
+namespace memtally::probe {
+
+bool has_script_frames = false;
+
+namespace python {
+
+uint32_t code_deaths[1 << kCodeDeathBits];
+
+namespace {
+
+using imports::field;
+using imports::LoadedModule;
+
+Interpreter adopted;
+/// Set if the interpreter is a library, which the program may unload.
+unwind::Module library;
+void (*free_code)(void*);
+
+void count_and_free_code(void* code) {
+  __atomic_fetch_add(&deaths_at(code), 1, __ATOMIC_RELAXED);
+  free_code(code);
+}
+
+/// The size of a code object tells an ordinary build from those that lay objects out differently.
+const Layout* layout_for(const char* version, const void* code_type) {
+  if (std::strncmp(version, "3.", 2) != 0) return nullptr;
+  const long minor = std::strtol(version + 2, nullptr, 10);
+  for (const Layout& layout : kLayouts)
+    if (layout.minor_version == minor &&
+        field<intptr_t>(code_type, layout.object_header + kTypeBasicSize) == layout.code.size)
+      return &layout;
+  return nullptr;
+}
+
+}  // namespace
+
+void consider(const LoadedModule& module) {
+  Interpreter found{};
+  const char* (*version)() = nullptr;
+  if (!module.find("PyGILState_GetThisThreadState", found.thread_state) ||
+      !module.find("Py_GetVersion", version))
+    return;
+  // An executable that embeds Python may hold the live copy of the library's object.
+  const void* code_type = module.executable().find("PyCode_Type");
+  if (!code_type) code_type = module.find("PyCode_Type");
+  if (interpreter() && found.thread_state != adopted.thread_state) return;
+
+  const Layout* layout = code_type ? layout_for(version(), code_type) : nullptr;
+  if (!layout || !(module.find("Py_IsFinalizing", found.is_finalizing) ||
+                   module.find("_Py_IsFinalizing", found.is_finalizing))) {
+    send(
+        wire::Notice{"This build of Python is not one that memtally knows (CPython 3.10 to 3.15), so stacks "
+                     "have no Python lines and NumPy's arrays appear as plain bytes."});
+    return;
+  }
+  found.layout = *layout;
+  auto& dealloc = field<void (*)(void*)>(code_type, layout->object_header + kTypeDealloc);
+  if (dealloc != &count_and_free_code) {
+    free_code = dealloc;
+    dealloc = &count_and_free_code;
+  }
+  adopted = found;
+  library = module.contains(module.executable().extent().map->l_ld) ? unwind::Module{} : module.extent();
+  __atomic_store_n(&has_script_frames, true, __ATOMIC_RELEASE);
+}
+
+const Interpreter* interpreter() {
+  if (!__atomic_load_n(&has_script_frames, __ATOMIC_ACQUIRE)) return nullptr;
+  if (!library.map) return &adopted;
+  const auto now = unwind::find_module(library.begin);
+  return now && now->map == library.map && now->eh_frame_hdr == library.eh_frame_hdr ? &adopted : nullptr;
+}
+
+}  // namespace python
+}  // namespace memtally::probe
