@@ -11,10 +11,6 @@ enum class DeviceApi : uint8_t { opencl, cuda };
 /// In place of a device's handle, for work that is done before any device is chosen.
 constexpr uint64_t kNoDevice = ~uint64_t{0};
 
-/// Names the APIs that `memtally run` was told to leave alone, for the adapters that an inherited variable
-/// would start all the same.
-constexpr const char* kDevicesOffVariable = "MEMTALLY_DEVICES_OFF";
-
 /// Sent with a stack. One DeviceEvent of a runtime's DeviceStatistics.
 struct RuntimeDeviceEvent {
   static constexpr Kind kKind = kind_in(Family::device, 0);
@@ -54,7 +50,7 @@ struct DeviceApiState {
   };
   DeviceApi api{};
   State state{};
-  std::string_view detail;  ///< Why, for the last two. For `started`, the version of what records it.
+  std::string_view detail;  ///< Why, for the last two.
   void fields(auto& visit) { visit(api, state, detail); }
 };
 
@@ -188,7 +184,8 @@ struct DeviceCompleted {
 struct DeviceCalled {
   static constexpr Kind kKind = kind_in(Family::device, 11);
   uint32_t correlation = 0;
-  void fields(auto& visit) { visit(correlation); }
+  bool withdrawn = false;  ///< It turned out to give the device nothing to do.
+  void fields(auto& visit) { visit(correlation, withdrawn); }
 };
 
 /// Work that the driver reports afterwards, in any order.

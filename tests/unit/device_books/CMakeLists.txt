@@ -1,0 +1,1 @@
+memtally_unit_test(device_books memtally_collect memtally_symbols)
