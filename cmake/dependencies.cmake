@@ -1,0 +1,28 @@
+# Names every missing build dependency at once, with the command that installs them.
+
+set(memtally_missing_packages "")
+
+# memtally_expect(PACKAGE FILE [DIRECTORY...]): FILE is a header, or lies in one of the directories.
+function(memtally_expect package file)
+  find_file(found ${file} PATHS ${ARGN} NO_CACHE)
+  if(NOT found)
+    set(memtally_missing_packages ${memtally_missing_packages} ${package} PARENT_SCOPE)
+  endif()
+endfunction()
+
+memtally_expect(libabsl-dev absl/container/flat_hash_map.h)
+memtally_expect(libfmt-dev fmt/core.h)
+memtally_expect(libdw-dev elfutils/libdw.h)
+memtally_expect(zlib1g-dev zlib.h)
+if(MEMTALLY_BUILD_TOOL)
+  memtally_expect(libsqlite3-dev sqlite3.h)
+  memtally_expect(libcli11-dev CLI/CLI.hpp)
+  memtally_expect(nlohmann-json3-dev nlohmann/json.hpp)
+endif()
+
+if(memtally_missing_packages)
+  list(JOIN memtally_missing_packages " " packages)
+  message(FATAL_ERROR "memtally needs packages that are not installed. On Debian or Ubuntu, run:\n"
+                      "  sudo apt-get install ${packages}\n"
+                      "If they are installed in an unusual place, add it to CMAKE_PREFIX_PATH.")
+endif()

@@ -1,0 +1,21 @@
+# The Python package. In a build tree, PYTHONPATH=build/python imports it.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/memtally)
+
+add_library(memtally_python MODULE native.cpp ${PROJECT_SOURCE_DIR}/src/library/recorder.cpp
+                                   ${PROJECT_SOURCE_DIR}/src/core/clock.cpp)
+set_target_properties(memtally_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} CXX_VISIBILITY_PRESET hidden)
+target_include_directories(memtally_python PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+target_compile_options(memtally_python PRIVATE -fno-exceptions -fno-threadsafe-statics)
+target_link_libraries(memtally_python PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(memtally_python PRIVATE LINKER:--as-needed)
+
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/memtally memtally/*.py memtally/py.typed)
+foreach(module IN LISTS modules)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/memtally/${module} ${package}/${module} SYMBOLIC)
+endforeach()
+file(CONFIGURE OUTPUT ${package}/version.txt CONTENT "${PROJECT_VERSION}\n")
+
+if(SKBUILD)
+  include(wheel.cmake)
+endif()
