@@ -1,2 +1,2 @@
-memtally_part(library memtally_core memtally_wire ${CMAKE_DL_LIBS})
+memtally_part(library memtally_core memtally_wire memtally_unwind memtally_symbols ${CMAKE_DL_LIBS})
 add_library(memtally::memtally ALIAS memtally_library)

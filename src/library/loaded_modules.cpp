@@ -1,0 +1,147 @@
+#include "library/loaded_modules.hpp"
+
+#include <absl/container/flat_hash_map.h>
+#include <fmt/format.h>
+#include <link.h>
+
+#include <atomic>
+#include <cstring>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "symbols/module_symbols.hpp"
+#include "unwind/module.hpp"
+
+namespace memtally::library {
+
+class ModuleFile {
+ public:
+  ModuleFile(std::string path, std::string build_id)
+      : path_(std::move(path)), build_id_(std::move(build_id)) {}
+
+  void append_frames(uint64_t offset, std::vector<Frame>& frames) {
+    const std::lock_guard lock(mutex_);
+    auto known = frames_.find(offset);
+    if (known == frames_.end()) known = frames_.emplace(offset, resolve(offset)).first;
+    frames.insert(frames.end(), known->second.begin(), known->second.end());
+  }
+
+ private:
+  std::vector<Frame> resolve(uint64_t offset) {
+    if (!symbols_) symbols_.emplace(path_, build_id_);
+    std::vector<Frame> frames;
+    for (const auto& [function, file, line] : symbols_->resolve(offset))
+      frames.push_back(line ? Frame{function, file, line} : Frame{function, path_, 0, offset});
+    if (frames.empty()) frames.push_back({.file = path_, .offset = offset});
+    return frames;
+  }
+
+  const std::string path_;
+  const std::string build_id_;
+  std::mutex mutex_;
+  std::optional<symbols::ModuleSymbols> symbols_;
+  absl::flat_hash_map<uint64_t, std::vector<Frame>> frames_;
+};
+
+namespace {
+
+/// Absolute, because the program may change its directory before anything is named.
+std::string path_of(const link_map& map) {
+  const char* const name = *map.l_name ? map.l_name : "/proc/self/exe";
+  std::error_code error;
+  const std::filesystem::path path = std::filesystem::canonical(name, error);
+  return error ? name : path.string();
+}
+
+/// In hexadecimal. From memory, because the file may have been rebuilt since it was loaded.
+std::string loaded_build_id(const unwind::Module& module) {
+  const auto& elf = *reinterpret_cast<const ElfW(Ehdr)*>(module.begin);
+  if (std::memcmp(elf.e_ident, ELFMAG, SELFMAG) != 0) return {};
+  for (const auto& segment :
+       std::span(reinterpret_cast<const ElfW(Phdr)*>(module.begin + elf.e_phoff), elf.e_phnum)) {
+    if (segment.p_type != PT_NOTE) continue;
+    const auto* const notes = reinterpret_cast<const uint8_t*>(module.map->l_addr + segment.p_vaddr);
+    const auto padded = [unit = segment.p_align == 8 ? 8 : 4](size_t at) {
+      return (at + unit - 1) / unit * unit;
+    };
+    for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= segment.p_memsz;) {
+      const auto& note = *reinterpret_cast<const ElfW(Nhdr)*>(notes + at);
+      const size_t body = padded(at + sizeof note + note.n_namesz);
+      if (body + note.n_descsz > segment.p_memsz) break;
+      if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 &&
+          std::memcmp(&note + 1, ELF_NOTE_GNU, 4) == 0)
+        return fmt::format("{:02x}", fmt::join(std::span(notes + body, note.n_descsz), ""));
+      at = padded(body + note.n_descsz);
+    }
+  }
+  return {};
+}
+
+struct LoadedModules {
+  ModuleFile* file_of(const unwind::Module& module) {
+    const std::lock_guard lock(mutex);
+    ModuleFile*& file = by_address[module.begin];
+    if (!file) {
+      const std::pair key(path_of(*module.map), loaded_build_id(module));
+      file = &files.try_emplace(key, key.first, key.second).first->second;
+    }
+    return file;
+  }
+
+  std::mutex mutex;
+  std::map<std::pair<std::string, std::string>, ModuleFile> files;  ///< By path and build id.
+  absl::flat_hash_map<uintptr_t, ModuleFile*> by_address;
+};
+
+/// Never destroyed: a stack may be captured or named from any destructor.
+LoadedModules& loaded_modules() {
+  static auto* const modules = new LoadedModules;
+  return *modules;
+}
+
+constinit std::atomic<uint64_t> unloads_noticed;
+
+}  // namespace
+
+void notice_unloads() {
+  uint64_t unloads = 0;
+  const auto read_count = [](dl_phdr_info* first, size_t, void* out) {
+    *static_cast<uint64_t*>(out) = first->dlpi_subs;
+    return 1;
+  };
+  dl_iterate_phdr(read_count, &unloads);
+  if (unloads == unloads_noticed.load(std::memory_order_acquire)) return;
+
+  LoadedModules& modules = loaded_modules();
+  const std::lock_guard lock(modules.mutex);
+  modules.by_address.clear();
+  unwind::forget_modules();
+  // Last, so that no other thread walks before the caches are clear.
+  unloads_noticed.store(unloads, std::memory_order_release);
+}
+
+std::vector<CallSite> call_sites_of(std::span<const unwind::Frame> frames) {
+  std::vector<CallSite> sites;
+  sites.reserve(frames.size());
+  std::optional<unwind::Module> module;
+  ModuleFile* file = nullptr;
+  for (const unwind::Frame& frame : frames) {
+    const uintptr_t call = frame.ip - 1;
+    if (!module || !module->contains(call)) {
+      module = unwind::find_module(call);
+      file = module ? loaded_modules().file_of(*module) : nullptr;
+    }
+    sites.push_back({file, module ? call - module->map->l_addr : call});
+  }
+  return sites;
+}
+
+void append_frames(const CallSite& site, std::vector<Frame>& frames) {
+  if (site.module) return site.module->append_frames(site.offset, frames);
+  frames.push_back({.offset = site.offset});
+}
+
+}  // namespace memtally::library
