@@ -99,8 +99,9 @@ void BufferBooks::create_buffer(const Event& event) {
   }
   const auto pool = message.pool ? pools_.find(Key(message.source, message.pool)) : pools_.end();
   PoolTotals* const totals = pool == pools_.end() ? nullptr : pool->second.totals;
-  const std::string device =
-      totals && message.device.empty() ? totals->most.device : label_from(message.device);
+  std::string device = label_from(message.device);
+  if (device.empty() && totals) device = totals->most.device;
+  if (device.empty() && message.view_of) device = ledger_.device_of({message.source, message.view_of});
   if (ledger_.alive_count() >= limits_.live_buffers || !admits(device)) {
     ++refused_;
     return;

@@ -59,6 +59,12 @@ class BufferLedger {
   }
   Buffer* find(const Key& key) { return const_cast<Buffer*>(std::as_const(*this).find(key)); }
 
+  /// Empty for the host, and if `key` is not alive.
+  std::string_view device_of(const Key& key) const {
+    const auto entry = alive_.find(key);
+    return entry == alive_.end() ? std::string_view() : entry->second.memory->first;
+  }
+
   /// Shows the buffer to `last_look`, then ends it. Returns false, and does neither, unless `key` is alive.
   bool destroy(const Key& key, auto&& last_look) {
     const auto entry = alive_.find(key);

@@ -69,8 +69,9 @@ struct BufferCreated {
   std::string_view device;     ///< Empty for the host.
   std::string_view operation;  ///< Empty for the thread's open operation.
   bool is_view = false;        ///< Laid over bytes that other buffers use too: listed, but never summed.
+  uint64_t view_of = 0;        ///< The buffer under a view, if known. Like a pool, it lends its device.
   void fields(auto& visit) {
-    visit(source, id, bytes, pool, name, dtype, has_shape, shape, device, operation, is_view);
+    visit(source, id, bytes, pool, name, dtype, has_shape, shape, device, operation, is_view, view_of);
   }
 };
 
