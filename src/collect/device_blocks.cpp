@@ -30,11 +30,18 @@ void DeviceBlocks::release(const Key& key, uint64_t called_ns) {
 void DeviceBlocks::end_context(uint64_t context) {
   if (context == 0) return;
   for (auto name = names_.begin(); name != names_.end();) {
-    const auto current = name++;
-    if (current->second.block->context != context) continue;
-    let_go(current->second.block);
-    names_.erase(current);
+    const bool ends = name->second.block->context == context;
+    if (ends) let_go(name->second.block);
+    name = ends ? names_.erase(name) : std::next(name);
   }
+}
+
+bool DeviceBlocks::holds(wire::DeviceApi api, uint64_t address) const {
+  const auto after = names_.upper_bound(Key{api, wire::BlockName::address, address});
+  if (after == names_.begin()) return false;
+  const auto& [key, name] = *std::prev(after);
+  const uint64_t start = std::get<uint64_t>(key);
+  return key == Key{api, wire::BlockName::address, start} && address - start < name.block->bytes;
 }
 
 void DeviceBlocks::map(uint64_t handle, uint64_t address, uint64_t bytes) {

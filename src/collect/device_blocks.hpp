@@ -3,7 +3,6 @@
 #pragma once
 
 #include <absl/container/btree_map.h>
-#include <absl/container/flat_hash_map.h>
 
 #include <functional>
 #include <memory>
@@ -39,6 +38,9 @@ class DeviceBlocks {
   void release(const Key& key, uint64_t called_ns);
   void end_context(uint64_t context);
 
+  /// Whether `address` lies in a block that is named by its address.
+  bool holds(wire::DeviceApi api, uint64_t address) const;
+
   void map(uint64_t handle, uint64_t address, uint64_t bytes);
   void unmap(uint64_t address, uint64_t bytes);
   void retain(uint64_t handle, uint64_t address);
@@ -58,7 +60,7 @@ class DeviceBlocks {
   void let_go(Hold& hold);
 
   std::function<void(const DeviceBlock&)> on_end_;
-  absl::flat_hash_map<Key, Name> names_;
+  absl::btree_map<Key, Name> names_;
   absl::btree_map<uint64_t, Mapping> mappings_;
 };
 

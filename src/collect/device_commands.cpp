@@ -37,6 +37,11 @@ void DeviceBooks::on_enqueued(const wire::DeviceEnqueued& enqueued, const Device
   const auto index = driver_device(enqueued.api, enqueued.device);
   if (!index) return;
   Command command{*index, enqueued.queue, enqueued.work, enqueued.bytes, enqueued.kernel, client};
+  if (enqueued.source != 0) {
+    const bool from_device = blocks_.holds(enqueued.api, enqueued.source);
+    if (from_device != blocks_.holds(enqueued.api, enqueued.destination))
+      command.work = from_device ? wire::DeviceWork::download : wire::DeviceWork::upload;
+  }
   count(command);
   if (enqueued.id == 0) return;
   ++devices_[*index].untimed;

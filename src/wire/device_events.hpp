@@ -167,7 +167,12 @@ struct DeviceEnqueued {
   uint64_t begin_ns = 0;  ///< Of the call that enqueued it.
   uint64_t end_ns = 0;
   std::string_view kernel;
-  void fields(auto& visit) { visit(api, device, queue, id, work, bytes, begin_ns, end_ns, kernel); }
+  /// For a copy between plain pointers, whose direction depends on which of them are in device blocks.
+  uint64_t source = 0;
+  uint64_t destination = 0;
+  void fields(auto& visit) {
+    visit(api, device, queue, id, work, bytes, begin_ns, end_ns, kernel, source, destination);
+  }
 };
 
 /// On the device's own clock. All are zero if the command failed or has no times.

@@ -1,0 +1,8 @@
+find_path(MEMTALLY_OPENCL_INCLUDE_DIR CL/cl_layer.h DOC "OpenCL's headers, from late 2020 or newer")
+if(MEMTALLY_OPENCL_INCLUDE_DIR)
+  target_sources(memtally_probe PRIVATE commands.cpp layer.cpp memory.cpp queues.cpp)
+  target_include_directories(memtally_probe SYSTEM PRIVATE ${MEMTALLY_OPENCL_INCLUDE_DIR})
+else()
+  message(STATUS "Leaving out OpenCL recording: CL/cl_layer.h was not found (opencl-c-headers)")
+  target_sources(memtally_probe PRIVATE left_out.cpp)
+endif()
