@@ -46,7 +46,8 @@ std::vector<Location> ModuleSymbols::resolve(uint64_t elf_address) {
 
   std::vector<Location> chain = debug->resolve(elf_address);
   // The symbol table knows a function's public alias, and the full signature of a static one.
-  if (const std::string* name = table->function_at(elf_address)) {
+  if (const std::string* name =
+          table->function_at(elf_address, chain.empty() ? "" : chain.front().function)) {
     if (chain.empty()) chain.emplace_back();
     chain.front().function = *name;
   }

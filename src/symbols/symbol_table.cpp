@@ -36,14 +36,20 @@ bool SymbolTable::read(const ElfFile& file, std::string_view section_name) {
   return true;
 }
 
-const std::string* SymbolTable::function_at(uint64_t address) {
+const std::string& SymbolTable::name_of(const Symbol& symbol) {
+  const auto [known, is_new] = names_.try_emplace(symbol.name);
+  if (is_new) known->second = function_name(symbol.name);
+  return known->second;
+}
+
+const std::string* SymbolTable::function_at(uint64_t address, std::string_view preferred) {
   // Lowest first. In a full table, "name@VERSION" is obsolete and "name@@VERSION" is current.
-  const auto rank = [](const Symbol& symbol) {
+  const auto rank = [&](const Symbol& symbol) {
     const std::string_view name = symbol.name;
     const size_t at = name.find('@');
     const bool is_obsolete = symbol.is_obsolete || (at != name.npos && at == name.rfind('@'));
-    return std::tuple(is_obsolete, name.find_first_not_of('_'), symbol.is_local, name.substr(0, at).size(),
-                      name);
+    return std::tuple(is_obsolete, name.find_first_not_of('_'), symbol.is_local,
+                      !preferred.empty() && name_of(symbol) != preferred, name.substr(0, at).size(), name);
   };
   const RangeIndex<Symbol>::Range* best = nullptr;
   symbols_.search(address, [&](const RangeIndex<Symbol>::Range& range) {
@@ -51,10 +57,7 @@ const std::string* SymbolTable::function_at(uint64_t address) {
     if (!best || rank(range.value) < rank(best->value)) best = &range;
     return false;
   });
-  if (!best) return nullptr;
-  const auto [known, is_new] = names_.try_emplace(best->value.name);
-  if (is_new) known->second = function_name(best->value.name);
-  return &known->second;
+  return best ? &name_of(best->value) : nullptr;
 }
 
 }  // namespace memtally::symbols

@@ -14,8 +14,9 @@ class SymbolTable {
   /// Uses the full table of either file, or else the module's dynamic one.
   SymbolTable(const ElfFile& module, const ElfFile& debug_file);
 
-  /// The name of the function that contains the address, or null. Among aliases, the most public.
-  const std::string* function_at(uint64_t address);
+  /// The name of the function that contains the address, or null. Among aliases it is the most public one;
+  /// among identical functions that were merged, the one that the debug information calls `preferred`.
+  const std::string* function_at(uint64_t address, std::string_view preferred);
 
  private:
   struct Symbol {
@@ -23,6 +24,7 @@ class SymbolTable {
     bool is_local;
     bool is_obsolete;  ///< An old version, kept only for programs that were linked long ago.
   };
+  const std::string& name_of(const Symbol& symbol);
   bool read(const ElfFile& file, std::string_view section_name);
 
   RangeIndex<Symbol> symbols_;
