@@ -1,0 +1,1 @@
+memtally_unit_test(counter_books memtally_collect)
