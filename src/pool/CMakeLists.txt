@@ -1,0 +1,12 @@
+memtally_part(pool memtally_library)
+add_library(memtally::pool ALIAS memtally_pool)
+
+find_package(OpenCL 1.2 QUIET)
+if(OpenCL_FOUND)
+  file(GLOB opencl_sources CONFIGURE_DEPENDS opencl/*.cpp)
+  target_sources(memtally_pool PRIVATE ${opencl_sources})
+  target_link_libraries(memtally_pool PUBLIC OpenCL::OpenCL)
+  target_compile_definitions(memtally_pool PUBLIC MEMTALLY_HAS_OPENCL PRIVATE CL_TARGET_OPENCL_VERSION=120)
+else()
+  message(STATUS "memtally: no OpenCL headers and loader (ocl-icd-opencl-dev), so the pool has no OpenClDevice")
+endif()

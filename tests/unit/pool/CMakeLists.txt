@@ -1,0 +1,1 @@
+memtally_unit_test(pool memtally_pool)
