@@ -83,6 +83,10 @@ Selection::Selection(const Job& job) : job(job) {
   for (const Process& process : job.processes) processes.push_back(&process);
 }
 
+Selection::Selection(const Job& job, const Recording& recording) : job(job) {
+  for (const Process& process : job.processes_of(recording)) processes.push_back(&process);
+}
+
 std::string program_name(const Process& process) {
   const std::string_view name = base_name(process.command.empty() ? process.executable : process.command[0]);
   return name.empty() ? "?" : std::string(name);

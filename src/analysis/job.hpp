@@ -44,6 +44,9 @@ struct Selection {
   Selection(const Job& job, std::vector<const Process*> processes)
       : job(job), processes(std::move(processes)) {}
 
+  /// The processes of one capture.
+  Selection(const Job& job, const Recording& recording);
+
   bool is_whole() const { return processes.size() == job.processes.size(); }
 
   const Job& job;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/growth.hpp"
+#include "analysis/units.hpp"
 
 namespace memtally::analysis {
 namespace {
@@ -78,6 +79,11 @@ std::vector<StackValue> stack_values(const Selection& selection, Metric metric) 
   }
   combine(values);
   return values;
+}
+
+std::string value_text(Unit unit, double value) {
+  if (unit == Unit::count) return number_text(value);
+  return unit == Unit::bytes ? bytes_text(value) : duration_text(value);
 }
 
 uint64_t total_of(std::span<const StackValue> values) {

@@ -55,6 +55,9 @@ bool is_estimate(const Job& job, Metric metric);
 /// The stacks whose value is not zero, each once and in the order of their ids, summed over the processes.
 std::vector<StackValue> stack_values(const Selection& selection, Metric metric);
 
+/// "1,234", "1.50 KiB" or "850 ns".
+std::string value_text(Unit unit, double value);
+
 uint64_t total_of(std::span<const StackValue> values);
 
 }  // namespace memtally::analysis

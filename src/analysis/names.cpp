@@ -64,7 +64,6 @@ std::string without_signature(std::string_view function) {
     at += token.size();
     if (token.starts_with("[abi:")) continue;
     if (token == " ") {
-      if (function.substr(at).starts_with("[clone")) break;
       name.clear();  // That was the return type.
       continue;
     }
@@ -94,6 +93,12 @@ std::string without_template_noise(std::string_view function) {
     if (name.starts_with("std::") && name.compare(5, inner.size(), inner) == 0) name.erase(5, inner.size());
   }
   return name;
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }

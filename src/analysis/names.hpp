@@ -12,6 +12,9 @@ std::string without_signature(std::string_view function);
 /// "(anonymous namespace)::Map<int, std::less<int> >::at" gives "Map<…>::at".
 std::string without_template_noise(std::string_view function);
 
+/// Without blanks at either end.
+std::string_view trimmed(std::string_view text);
+
 /// What follows the last slash.
 std::string_view base_name(std::string_view path);
 

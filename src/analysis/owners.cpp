@@ -40,4 +40,8 @@ std::vector<Owner> owners(const Stacks& stacks, const std::vector<std::span<cons
   return found;
 }
 
+std::vector<Owner> owners(const Selection& selection, Metric metric, size_t depth) {
+  return owners(selection.job.stacks, {stack_values(selection, metric)}, depth);
+}
+
 }  // namespace memtally::analysis

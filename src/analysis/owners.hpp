@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "analysis/metric.hpp"
 #include "analysis/site.hpp"
 
 namespace memtally::analysis {
@@ -18,5 +19,8 @@ struct Owner {
 /// in a fixed order.
 std::vector<Owner> owners(const Stacks& stacks, const std::vector<std::span<const StackValue>>& columns,
                           size_t depth = kUsualDepth);
+
+/// The owners of one metric.
+std::vector<Owner> owners(const Selection& selection, Metric metric, size_t depth = kUsualDepth);
 
 }  // namespace memtally::analysis

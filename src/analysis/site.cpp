@@ -75,9 +75,25 @@ Site innermost(const Stacks& stacks, StackId stack, size_t depth, auto wanted) {
 
 std::string Site::place() const { return frames[0]->line != 0 ? frames[0]->place() : frames[0]->function; }
 
+std::string Site::head() const { return frames[0]->text(); }
+
+std::string Site::callers() const {
+  std::string text;
+  for (size_t i = 1; i < frames.size(); ++i) {
+    const Symbol& frame = *frames[i];
+    if (i > 1) text += " ← ";
+    if (frame.line == 0) {
+      text += frame.function;
+    } else {
+      text +=
+          frame.file == frames[i - 1]->file ? fmt::format("{}:{}", frame.function, frame.line) : frame.text();
+    }
+  }
+  return text;
+}
+
 std::string Site::text() const {
-  const Symbol& frame = *frames[0];
-  return frame.line != 0 ? fmt::format("{} ({})", frame.function, frame.place()) : frame.function;
+  return frames.size() > 1 ? fmt::format("{} ← {}", head(), callers()) : head();
 }
 
 Site site_of(const Stacks& stacks, StackId stack, size_t depth) {

@@ -19,13 +19,17 @@ struct Site {
   bool operator==(const Site&) const = default;
   /// "train.py:19"; without a line, the function's name.
   std::string place() const;
-  /// "step (train.py:19)", for a sentence.
+  /// "forward (train.py:19)".
+  std::string head() const;
+  /// "step:24 ← main (run.py:7)": a file is named only where it changes. Empty if there are none.
+  std::string callers() const;
+  /// Both, for a sentence.
   std::string text() const;
 };
 
 /// As a depth: the whole stack, plumbing included.
 constexpr size_t kAllFrames = std::numeric_limits<size_t>::max();
-constexpr size_t kUsualDepth = 2;
+constexpr size_t kUsualDepth = 3;
 
 /// `depth` is the most frames to show.
 Site site_of(const Stacks& stacks, StackId stack, size_t depth = kUsualDepth);

@@ -91,6 +91,12 @@ std::string Symbol::place() const {
   return line == 0 ? std::string(base_name(file)) : fmt::format("{}:{}", base_name(file), line);
 }
 
+std::string Symbol::text() const {
+  const std::string where = place();
+  return where.empty() || function.starts_with(where + "+0x") ? function
+                                                              : fmt::format("{} ({})", function, where);
+}
+
 std::string Symbol::stable_name() const {
   if (kind == FrameKind::python) return fmt::format("{} ({})", function, base_name(file));
   if (kind == FrameKind::marker) return name;
@@ -116,6 +122,7 @@ Symbol make_symbol(const capture::Frame& frame, const capture::Location* locatio
     symbol.function = symbol.name;
   } else if (frame.kind == FrameKind::native) {
     symbol.name = without_signature(symbol.function);
+    if (symbol.name != symbol.function) symbol.signature = symbol.function;
     symbol.function = without_template_noise(symbol.name);
   } else {
     symbol.name = symbol.function;

@@ -32,10 +32,13 @@ struct Symbol {
   std::string function;  ///< For a narrow column: "ns::f<…>", "step".
   std::string file;
   uint32_t line = 0;
-  std::string module;  ///< Its path.
+  std::string module;     ///< Its path.
+  std::string signature;  ///< The demangled name in full, where that is more than `name`.
 
   /// "train.py:19", else the module's file name, else empty.
   std::string place() const;
+  /// "step (train.py:19)", "deflate (libz.so.1)", "libz.so.1+0x1f0".
+  std::string text() const;
   /// The name without what differs between builds: line numbers, offsets and directories.
   std::string stable_name() const;
 };

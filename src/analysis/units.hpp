@@ -7,6 +7,8 @@
 
 namespace memtally::analysis {
 
+constexpr uint64_t kMiB = 1 << 20;
+
 /// About three digits: "512 B", "1.50 KiB", "197 MiB".
 std::string bytes_text(double bytes);
 /// "850 ns", "1.20 ms", "63.0 s".

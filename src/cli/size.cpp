@@ -5,6 +5,8 @@
 #include <cmath>
 #include <string>
 
+#include "analysis/names.hpp"
+
 namespace memtally::cli {
 namespace {
 
@@ -13,18 +15,12 @@ struct Quantity {
   std::string unit;  ///< In lower case.
 };
 
-std::string_view without_blanks(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
-
 std::optional<Quantity> parse_quantity(std::string_view text) {
-  text = without_blanks(text);
+  text = analysis::trimmed(text);
   Quantity quantity;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), quantity.number);
   if (error != std::errc() || !std::isfinite(quantity.number) || std::signbit(quantity.number)) return {};
-  for (const char c : without_blanks(text.substr(static_cast<size_t>(end - text.data())))) {
+  for (const char c : analysis::trimmed(text.substr(static_cast<size_t>(end - text.data())))) {
     quantity.unit += static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   }
   return quantity;

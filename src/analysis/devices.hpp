@@ -1,0 +1,43 @@
+// What a device's counters and lists say.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "capture/model.hpp"
+
+namespace memtally::analysis {
+
+/// Nothing if its source cannot observe it.
+std::optional<uint64_t> device_counter(const capture::Device& device, std::string_view name);
+
+/// The highest peak of any of its devices.
+uint64_t device_peak_bytes(const capture::Process& process);
+
+/// The stacks whose `field` is not zero.
+std::vector<capture::StackValue> device_values(const capture::Device& device,
+                                               uint64_t capture::DeviceStack::*field);
+
+struct Traffic {
+  std::string_view direction;  ///< "to the device", "from the device", "evicted", "on the device".
+  uint64_t count = 0;
+  uint64_t bytes = 0;
+  uint64_t time_ns = 0;
+  bool crosses_bus = true;
+
+  /// Nothing if it was not timed.
+  std::optional<double> bytes_per_second() const;
+};
+
+/// The directions in which anything was copied.
+std::vector<Traffic> traffic_of(const capture::Device& device);
+
+/// Costliest first.
+std::vector<capture::Kernel> kernels_by_time(const capture::Device& device);
+std::vector<capture::DeviceOperation> device_operations_by_time(const capture::Device& device);
+
+uint64_t kernel_time_ns(const capture::Device& device);
+uint64_t device_start_up_ns(const capture::Device& device);
+
+}  // namespace memtally::analysis

@@ -1,0 +1,43 @@
+// The few figures by which processes are compared: with a budget, with a baseline or with other ranks.
+#pragma once
+
+#include <array>
+
+#include "analysis/leaks.hpp"
+#include "analysis/metric.hpp"
+
+namespace memtally::analysis {
+
+enum class Figure : uint8_t { rss, peak, growth, leaked, device_peak };
+
+struct FigureInfo {
+  Figure figure;
+  std::string_view label;  ///< For people.
+  std::string_view key;    ///< For JSON.
+  Metric metric;           ///< The one whose stacks explain it.
+};
+
+/// Indexed by Figure.
+constexpr std::array<FigureInfo, 5> kFigures = {{
+    {Figure::rss, "peak RSS", "peak_rss_bytes", Metric::resident},
+    {Figure::peak, "peak requested", "peak_bytes", Metric::peak},
+    {Figure::growth, "growth", "growth_bytes", Metric::growth},
+    {Figure::leaked, "leaked", "unsuppressed_leaked_bytes", Metric::leaked},
+    {Figure::device_peak, "device peak", "device_peak_bytes", Metric::device_peak},
+}};
+
+constexpr const FigureInfo& info(Figure figure) { return kFigures[static_cast<size_t>(figure)]; }
+
+struct Highest {
+  uint64_t bytes = 0;
+  const Process* process = nullptr;  ///< Null only for an empty selection.
+};
+
+/// The highest value of any one process. Leaks count without those that are suppressed.
+Highest highest(const Selection& selection, Figure figure, const Suppressions& suppressions);
+
+/// The stacks that make up a process's figure.
+std::vector<StackValue> figure_stacks(const Job& job, const Process& process, Figure figure,
+                                      const Suppressions& suppressions);
+
+}  // namespace memtally::analysis

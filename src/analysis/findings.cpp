@@ -1,0 +1,274 @@
+#include "analysis/findings.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/devices.hpp"
+#include "analysis/diff.hpp"
+#include "analysis/growers.hpp"
+#include "analysis/names.hpp"
+#include "analysis/overview.hpp"
+#include "analysis/owners.hpp"
+#include "analysis/rss.hpp"
+#include "analysis/units.hpp"
+
+namespace memtally::analysis {
+namespace {
+
+using capture::RssPart;
+using Found = std::optional<Finding>;
+
+// Less than these is not worth a person's time.
+constexpr uint64_t kNotablePartBytes = 32 * kMiB;
+constexpr uint64_t kNotableGrowthBytes = kMiB;
+constexpr uint64_t kNotableTemporaries = 100'000;
+constexpr uint64_t kNotableTransferNs = 10'000'000;
+constexpr uint64_t kNotableCopies = 1000;
+constexpr uint64_t kTinyCopyBytes = 16 << 10;
+
+std::string_view about(const Job& job) { return job.is_sampled() ? "about " : ""; }
+
+std::string limit_text(const Job& job, const Process& process) {
+  const auto limit = job.recording_of(process).run.memory_limit_bytes;
+  return limit ? fmt::format(" Its cgroup allows {}.", bytes_text(*limit)) : "";
+}
+
+/// The bytes of a part of RSS if they are notable and at least one in `parts` of the whole, else zero.
+uint64_t notable_part(const Process& process, RssPart part, uint64_t parts) {
+  if (!process.peak_picture || !process.not_recorded.empty()) return 0;
+  const capture::Picture& picture = process.peak_picture->picture;
+  return picture[part] >= std::max(kNotablePartBytes, picture.total() / parts) ? picture[part] : 0;
+}
+
+Found out_of_memory(const Job& job, const Process& process) {
+  if (!process.oom_killed) return {};
+  std::string evidence = fmt::format("Killed for lack of memory after {}, with at least {} resident.{}",
+                                     duration_text(process.end_ns), bytes_text(process.peak_rss_bytes),
+                                     limit_text(job, process));
+  const auto live = owners(Selection(job, process), Metric::leaked);
+  if (!live.empty()) {
+    evidence += fmt::format(" Of {}{} then live, {} was from {}.", about(job),
+                            bytes_text(process.totals.leaked_bytes), bytes_text(live[0].values[0]),
+                            live[0].site.text());
+  }
+  return Finding{"out-of-memory", evidence,
+                 "Make the largest owners hold less at once, or allow the job more memory.",
+                 process.peak_rss_bytes, true};
+}
+
+/// `where` is empty for the host.
+Found largest_failure(std::string_view id, const Job& job, std::span<const capture::FailedRequest> failures,
+                      const std::string& where) {
+  const auto largest = std::ranges::max_element(failures, {}, &capture::FailedRequest::bytes);
+  if (largest == failures.end()) return {};
+  uint64_t count = 0;
+  for (const auto& failure : failures) count += failure.count;
+  std::string evidence =
+      fmt::format("A request for {}{} failed in {}, with {}{} live.", bytes_text(largest->bytes), where,
+                  site_of(job.stacks, largest->stack).text(), where.empty() ? about(job) : "",
+                  bytes_text(largest->live_bytes));
+  if (count > 1) evidence += fmt::format(" In all, {} failed.", count_text(count, "request"));
+  return Finding{
+      id, evidence,
+      largest->bytes > largest->live_bytes
+          ? "The request itself is the larger part: check how its size is computed, or work in pieces."
+          : "What was live left no room for it: make the largest owners hold less at once.",
+      largest->bytes, true};
+}
+
+Found failed_request(const Job& job, const Process& process) {
+  Found found = largest_failure("failed-request", job, process.failures, "");
+  if (found) found->evidence += limit_text(job, process);
+  return found;
+}
+
+Found growth(const Job& job, const Process& process) {
+  const Growth total = total_growth(process);
+  if (total.bytes < kNotableGrowthBytes) return {};
+  const Grower first = growers(Selection(job, process)).front();
+  const bool torch = std::ranges::any_of(process.operations, [](const capture::Operation& operation) {
+    return operation.name.starts_with("aten::");
+  });
+  return Finding{
+      "growth",
+      fmt::format("Memory keeps growing, by {}{} ({} so far); {} of that is from {}.", about(job),
+                  rate_text(total), bytes_text(total.bytes),
+                  first.bytes == total.bytes ? "all" : share_text(first.bytes, total.bytes),
+                  first.site.text()),
+      torch ? "Something keeps what that code returns. A tensor with gradients holds its whole graph: keep "
+              ".item() or .detach() of it instead."
+            : "Something keeps what that code allocates: free it after use, or bound the list or cache that "
+              "holds it.",
+      total.bytes};
+}
+
+Found kept_by_allocator(const Job& job, const Process& process) {
+  const uint64_t bytes = notable_part(process, RssPart::heap_free, 7);
+  if (bytes == 0) return {};
+  std::string remedy = "Reuse blocks of the same size, so that fewer lie free.";
+  if (process.allocator == "glibc") {
+    remedy =
+        "Call malloc_trim(0) after freeing much, or trade some speed for it with "
+        "MALLOC_MMAP_THRESHOLD_=65536.";
+  } else if (process.allocator == "jemalloc") {
+    remedy = "Trade some speed for it with MALLOC_CONF=dirty_decay_ms:0.";
+  }
+  return Finding{
+      "kept-by-allocator",
+      fmt::format("{}{} is {}: {} of peak RSS.", job.is_sampled() ? "About " : "", bytes_text(bytes),
+                  rss_label(RssPart::heap_free, process), share_text(bytes, rss_at_peak(process).total())),
+      remedy, bytes};
+}
+
+Found mapped_files(const Job& /*job*/, const Process& process) {
+  const uint64_t bytes = notable_part(process, RssPart::mapped_files, 3);
+  if (bytes == 0) return {};
+  return Finding{
+      "mapped-files",
+      fmt::format("{} of peak RSS ({}) is mapped files, which processes share and the kernel can drop.",
+                  share_text(bytes, rss_at_peak(process).total()), bytes_text(bytes)),
+      "If RSS itself is what counts, call madvise(MADV_DONTNEED) on the parts that have been read.", bytes};
+}
+
+Found untracked(const Job& /*job*/, const Process& process) {
+  const uint64_t bytes = notable_part(process, RssPart::untracked, 10);
+  if (bytes == 0) return {};
+  return Finding{
+      "untracked", fmt::format("{} is resident, and memtally saw nobody ask for it.", bytes_text(bytes)),
+      "Look for code that makes system calls itself; through the C library's mmap it would have an owner.",
+      bytes};
+}
+
+Found temporaries(const Job& job, const Process& process) {
+  const uint64_t least = std::max(kNotableTemporaries, process.totals.allocations / 4);
+  if (process.totals.temporary < least) return {};
+  const auto all = owners(Selection(job, process), Metric::temporary);
+  if (all.empty() || all[0].values[0] < least) return {};
+  const uint64_t count = all[0].values[0];
+  return Finding{
+      "temporaries",
+      fmt::format("{} makes {}{} blocks that it frees at once: {} of all allocations.", all[0].site.head(),
+                  about(job), count_text(count), share_text(count, process.totals.allocations)),
+      "Allocate once outside the loop and reuse the block.", count};
+}
+
+Found failed_device_request(const Job& job, const capture::Device& device) {
+  return largest_failure("failed-device-request", job, device.failures, " on " + device.name);
+}
+
+Found transfers_dominate(const Job& job, const capture::Device& device) {
+  Traffic sum;
+  for (const Traffic& traffic : traffic_of(device)) {
+    if (!traffic.crosses_bus) continue;
+    sum.time_ns += traffic.time_ns;
+    sum.bytes += traffic.bytes;
+  }
+  const uint64_t computing = kernel_time_ns(device);
+  if (computing == 0 || sum.time_ns < std::max(computing, kNotableTransferNs)) return {};
+  const auto movers = owners(job.stacks, {device_values(device, &capture::DeviceStack::transferred_bytes)});
+  return Finding{"transfers-dominate",
+                 fmt::format("{} spends {} copying {} and only {} computing{}.", device.name,
+                             duration_text(sum.time_ns), bytes_text(sum.bytes), duration_text(computing),
+                             movers.empty() ? "" : "; most is copied by " + movers[0].site.text()),
+                 "Keep data on the device between kernels, and copy back only the results.", sum.time_ns};
+}
+
+Found tiny_copies(const Job& job, const capture::Device& device) {
+  std::vector<StackValue> counts;
+  std::vector<StackValue> sizes;
+  for (const capture::DeviceStack& row : device.stacks) {
+    if (row.transfers == 0 || row.transferred_bytes / row.transfers >= kTinyCopyBytes) continue;
+    counts.push_back({row.stack, row.transfers});
+    sizes.push_back({row.stack, row.transferred_bytes});
+  }
+  const uint64_t count = total_of(counts);
+  if (count < kNotableCopies) return {};
+  return Finding{"tiny-copies",
+                 fmt::format("{} copies to or from {} average only {}; most come from {}.", count_text(count),
+                             device.name, bytes_text(total_of(sizes) / count),
+                             owners(job.stacks, {counts})[0].site.text()),
+                 "Each copy has a fixed cost: gather them into one buffer and copy that.", count};
+}
+
+void keep_heavier(Found& kept, Found other) {
+  if (other && (!kept || other->weight > kept->weight)) kept = std::move(other);
+}
+
+template <Found (*rule)(const Job&, const capture::Device&)>
+Found on_any_device(const Job& job, const Process& process) {
+  Found found;
+  for (const capture::Device& device : process.devices) keep_heavier(found, rule(job, device));
+  return found;
+}
+
+constexpr std::array kRules = {out_of_memory,
+                               failed_request,
+                               on_any_device<failed_device_request>,
+                               growth,
+                               kept_by_allocator,
+                               on_any_device<transfers_dominate>,
+                               on_any_device<tiny_copies>,
+                               untracked,
+                               mapped_files,
+                               temporaries};
+
+Finding rank_stands_out(const Job& job, const Ranks& ranks, const Standout& standout,
+                        const Suppressions& suppressions) {
+  const auto index = static_cast<size_t>(standout.figure);
+  const RankRow& row = ranks.rows[standout.row];
+  const Highest& odd = row.figures[index];
+  const Highest& usual = ranks.rows[standout.median_row].figures[index];
+  const auto stacks_of = [&](const Process* process) {
+    return process != nullptr ? figure_stacks(job, *process, standout.figure, suppressions)
+                              : std::vector<StackValue>();
+  };
+  std::string evidence =
+      fmt::format("{} stands out: its {} is {}, against a median of {}.", recording_label(*row.recording),
+                  info(standout.figure).label, bytes_text(odd.bytes), bytes_text(usual.bytes));
+  const auto changes =
+      changed_stacks(job.stacks, stacks_of(usual.process), job.stacks, stacks_of(odd.process));
+  const auto gain =
+      std::ranges::find_if(changes, [](const StackChange& change) { return change.delta() > 0; });
+  if (gain != changes.end()) {
+    evidence +=
+        fmt::format(" It has {}{} more from {}.", about(job), bytes_text(gain->delta()), gain->site.text());
+  }
+  return {"rank-stands-out",
+          evidence,
+          fmt::format("See all that it does differently: memtally diff {} {}",
+                      ranks.rows[standout.median_row].recording->path, row.recording->path),
+          odd.bytes,
+          false,
+          odd.process};
+}
+
+}  // namespace
+
+std::vector<Finding> findings(const Selection& selection, const Ranks& ranks,
+                              const Suppressions& suppressions) {
+  const Job& job = selection.job;
+  std::vector<Finding> all;
+  if (ranks.standout && selection.is_whole())
+    all.push_back(rank_stands_out(job, ranks, *ranks.standout, suppressions));
+  for (const auto rule : kRules) {
+    Found heaviest;
+    for (const Process* process : selection.processes) {
+      Found found = rule(job, *process);
+      if (found) found->process = process;
+      keep_heavier(heaviest, std::move(found));
+    }
+    if (!heaviest) continue;
+    if (selection.processes.size() > 1)
+      heaviest->evidence.insert(0, process_label(job, *heaviest->process) + ": ");
+    all.push_back(std::move(*heaviest));
+  }
+  std::ranges::stable_partition(all, &Finding::urgent);
+  return all;
+}
+
+std::vector<Finding> findings(const Selection& selection) {
+  return findings(selection, selection.is_whole() ? compare_ranks(selection.job, {}) : Ranks(), {});
+}
+
+}  // namespace memtally::analysis

@@ -1,0 +1,27 @@
+// Growth by the code that it comes from. growth.hpp decides which stacks grow.
+#pragma once
+
+#include <vector>
+
+#include "analysis/growth.hpp"
+#include "analysis/job.hpp"
+#include "analysis/site.hpp"
+
+namespace memtally::analysis {
+
+/// The growing stacks of one process that show the same frames. Their bytes and rates are summed.
+struct Grower : Growth {
+  const Process* process = nullptr;
+  Site site;  ///< It has a `via` only if they all share it.
+};
+
+/// Largest first.
+std::vector<Grower> growers(const Selection& selection, size_t depth = kUsualDepth);
+
+/// All of a process's growth together.
+Growth total_growth(const Process& process);
+
+/// "1.20 MiB a step" where steps were marked, else "3.40 MiB/s".
+std::string rate_text(const Growth& growth);
+
+}  // namespace memtally::analysis

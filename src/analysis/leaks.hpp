@@ -1,0 +1,25 @@
+// What was never freed, less what is suppressed. The `leaked` metric itself is never reduced.
+#pragma once
+
+#include <map>
+
+#include "analysis/job.hpp"
+#include "analysis/suppressions.hpp"
+
+namespace memtally::analysis {
+
+/// The name under which the built-in suppressions are totalled.
+constexpr std::string_view kBuiltInSuppression = "[C and C++ runtimes]";
+
+struct Leaks {
+  std::vector<StackValue> bytes;   ///< Of the stacks that are not suppressed.
+  std::vector<StackValue> blocks;  ///< Of the same stacks.
+  uint64_t total_bytes = 0;        ///< With `suppressed_bytes`, it makes the process's `leaked_bytes`.
+  uint64_t total_blocks = 0;
+  uint64_t suppressed_bytes = 0;
+  std::map<std::string, uint64_t> by_suppression;  ///< Bytes, for each pattern that was used.
+};
+
+Leaks find_leaks(const Stacks& stacks, const Process& process, const Suppressions& suppressions);
+
+}  // namespace memtally::analysis

@@ -1,0 +1,37 @@
+#include "analysis/ranks.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/units.hpp"
+
+namespace memtally::analysis {
+
+Ranks compare_ranks(const Job& job, const Suppressions& suppressions) {
+  Ranks ranks;
+  if (job.recordings.size() < 2) return ranks;
+  for (const Recording& recording : job.recordings) {
+    RankRow& row = ranks.rows.emplace_back(RankRow{&recording});
+    for (size_t figure = 0; figure < kFigures.size(); ++figure) {
+      row.figures[figure] = highest(Selection(job, recording), kFigures[figure].figure, suppressions);
+    }
+  }
+
+  uint64_t widest = 4 * kMiB - 1;
+  std::vector<size_t> order(ranks.rows.size());
+  for (size_t figure = 0; figure < kFigures.size(); ++figure) {
+    const auto bytes = [&](size_t row) { return ranks.rows[row].figures[figure].bytes; };
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, bytes);
+    const size_t middle = order[(order.size() - 1) / 2];
+    const Spread spread = ranks.spreads[figure] = {bytes(order.front()), bytes(middle), bytes(order.back())};
+    const uint64_t excess = spread.most - spread.median;
+    if (excess > widest && excess >= spread.median / 5) {
+      widest = excess;
+      ranks.standout = {order.back(), middle, kFigures[figure].figure};
+    }
+  }
+  return ranks;
+}
+
+}  // namespace memtally::analysis

@@ -1,0 +1,23 @@
+// A process's resident memory at its peak, part by part.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/job.hpp"
+
+namespace memtally::analysis {
+
+struct RssRow {
+  capture::RssPart part{};
+  uint64_t bytes = 0;
+  std::string label;                         ///< "freed, but kept by glibc".
+  std::vector<capture::ResidentFile> files;  ///< Largest first.
+};
+
+/// The parts that are not zero, largest first.
+std::vector<RssRow> rss_rows(const Process& process);
+
+std::string rss_label(capture::RssPart part, const Process& process);
+
+}  // namespace memtally::analysis
