@@ -38,9 +38,12 @@ core::FrameId StackTable::add(capture::Frame frame) {
   return id;
 }
 
-void StackTable::take_new(capture::Update& update) {
+void StackTable::take_new_frames(capture::Update& update) {
   update.modules = std::exchange(new_modules_, {});
   update.frames = std::exchange(new_frames_, {});
+}
+
+void StackTable::take_new_nodes(capture::Update& update) {
   update.first_node = static_cast<core::StackId>(nodes_taken_);
   update.nodes.assign(tree_.nodes().begin() + static_cast<ptrdiff_t>(nodes_taken_), tree_.nodes().end());
   nodes_taken_ = tree_.nodes().size();

@@ -25,8 +25,13 @@ class StackTable {
     return child(stack, marker_frame(name));
   }
 
-  /// Moves the modules, frames and nodes that are new since the last call into `update`.
-  void take_new(capture::Update& update);
+  /// Each moves what is new since its last call into `update`: modules and frames, or nodes.
+  void take_new_frames(capture::Update& update);
+  void take_new_nodes(capture::Update& update);
+  void take_new(capture::Update& update) {
+    take_new_frames(update);
+    take_new_nodes(update);
+  }
 
  private:
   core::FrameId add(capture::Frame frame);

@@ -33,6 +33,7 @@ struct Local {
   /// A block of fewer bytes is not recorded, and only counts this down. Always 0 in exact recording.
   size_t skip_bytes = 0;
   size_t more_skip_bytes = 0;  ///< The rest of the way to the next sample.
+  size_t skip_bytes_at_sample = 0;
   uint64_t random = 0;
 
   uint32_t image_number = UINT32_MAX;  ///< `state` is good while this is the image's.

@@ -14,8 +14,8 @@ namespace memtally::wire {
 
 enum class SlotKind : uint8_t {
   allocate = 1,  ///< address, bytes, stack. Written after the real call.
-  release,       ///< address. Written before the real call.
-  resize_begin,  ///< address. Written before the real call; resize_end or resize_failed follows on that
+  release,       ///< address, whether blocks went unsampled since the last. Written before the call.
+  resize_begin,  ///< Likewise. resize_end or resize_failed follows on that
                  ///< thread.
   resize_end,    ///< address, bytes, stack.
   resize_failed,

@@ -36,6 +36,7 @@ using wire::SlotKind;
   local.releases_in_a_row = 0;
   if (connection.sample_bytes != 0 || bytes >= kLargeReleaseBytes) [[unlikely]] {
     watched_blocks.add(block, {.size_bits = static_cast<uint8_t>(std::bit_width(bytes))});
+    local.skip_bytes_at_sample = local.skip_bytes;
   }
   write(thread, kind, block, bytes, capture_stack(thread, caller, bytes >= local.backing_bytes));
 }
@@ -53,6 +54,9 @@ using wire::SlotKind;
   }
   return true;
 }
+
+/// The collector cannot tell a temporary unless it learns of the blocks that were passed over.
+bool has_skipped() { return local.skip_bytes != local.skip_bytes_at_sample; }
 
 /// True if the collector knows the block, or may.
 [[gnu::always_inline]] inline bool prepare_release(void* block, size_t kept_bytes) {
@@ -80,7 +84,7 @@ void record_allocation(void* block, size_t bytes, const unwind::Registers& calle
 void record_release(void* block) {
   if (!block) return;
   const ThreadState* thread = this_thread();
-  if (thread && prepare_release(block, 0)) write(*thread, SlotKind::release, block);
+  if (thread && prepare_release(block, 0)) write(*thread, SlotKind::release, block, has_skipped());
 }
 
 [[gnu::noinline]] void* resize_recorded(void* block, size_t bytes) {
@@ -93,7 +97,7 @@ void record_release(void* block) {
     return moved;
   }
 
-  write(*thread, SlotKind::resize_begin, block);
+  write(*thread, SlotKind::resize_begin, block, has_skipped());
   void* moved = realloc(block, bytes);
   if (!moved && bytes != 0) {
     if (connection.sample_bytes != 0) watched_blocks.add(block, {});

@@ -1,0 +1,42 @@
+// Live bytes per stack over the whole run, in a fixed number of windows that widen as it goes on.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "collect/stack_ledger.hpp"
+
+namespace memtally::collect {
+
+class GrowthHistory {
+ public:
+  enum class Measure {
+    least,   ///< The least that was live in the window. A ledger can feed only one such history.
+    at_end,  ///< What was live at its end.
+  };
+
+  /// Positions are times or step numbers.
+  GrowthHistory(Measure measure, uint64_t start, uint64_t width)
+      : measure_(measure), width_(width), next_end_(start + width) {}
+
+  void advance(uint64_t position, StackLedger& ledger);
+
+  /// With only the stacks that rose several times.
+  capture::History history(const StackLedger& ledger) const;
+
+ private:
+  static constexpr size_t kWindows = 64;
+  using Values = std::array<uint64_t, kWindows>;
+
+  void merge_pairs();
+
+  Measure measure_;
+  uint64_t width_;
+  uint64_t next_end_;
+  size_t count_ = 0;
+  Values ends_{};
+  Values totals_{};
+  std::vector<Values> series_;  ///< One for each of the ledger's notable rows.
+};
+
+}  // namespace memtally::collect

@@ -1,0 +1,125 @@
+#include "collect/heap_books.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "wire/sampling.hpp"
+
+namespace memtally::collect {
+namespace {
+
+void keep_largest(std::vector<capture::LargeBlock>& heap, const capture::LargeBlock& block, size_t most) {
+  const auto is_larger = [](const auto& a, const auto& b) { return a.bytes > b.bytes; };
+  if (heap.size() == most) {
+    if (block.bytes <= heap.front().bytes) return;
+    std::pop_heap(heap.begin(), heap.end(), is_larger);
+    heap.pop_back();
+  }
+  heap.push_back(block);
+  std::push_heap(heap.begin(), heap.end(), is_larger);
+}
+
+constexpr uint64_t ns_of_ms(uint32_t ms) { return uint64_t{ms} * 1'000'000; }
+
+}  // namespace
+
+void HeapBooks::begin_resize(Thread& thread, uint64_t address, bool has_skipped) {
+  fail_resize(thread);
+  thread.resizing = take(thread, address, thread.is_resizing_latest);
+  thread.is_resizing_latest &= !has_skipped;
+}
+
+void HeapBooks::end_resize(Thread& thread, uint64_t address, uint64_t bytes, Row row) {
+  const Block old = std::exchange(thread.resizing, {});
+  if (!old.address) {
+    if (address) allocate(thread, address, bytes, row);
+    return;
+  }
+  if (old.bytes >= kTracedBytes) trace(old);
+  if (!address) return ledger_.debit(old.row, amount_of(old.bytes), thread.is_resizing_latest);
+  const uint64_t calls = hold(thread, {address, bytes, row, now_ms_});
+  ledger_.replace(old.row, amount_of(old.bytes), thread.is_resizing_latest, row, amount_of(bytes), calls);
+}
+
+void HeapBooks::fail_resize(Thread& thread) {
+  if (thread.resizing.address && thread.is_resizing_latest && !thread.latest.address)
+    std::swap(thread.latest, thread.resizing);
+  store(thread.resizing);
+}
+
+void HeapBooks::count_other_allocation(Thread& thread, uint64_t bytes) {
+  store(thread.latest);
+  ++thread.allocations;
+  thread.allocated_bytes += bytes;
+}
+
+void HeapBooks::restart(Thread& thread) {
+  store(thread.latest);
+  store(thread.resizing);
+}
+
+Block HeapBooks::take_from_other_thread(uint64_t address, bool& is_latest) {
+  for (Thread& other : threads_) {
+    if (other.latest.address != address) continue;
+    // While sampling, nothing says what that thread has allocated since.
+    is_latest = !is_sampled();
+    return std::exchange(other.latest, {});
+  }
+  return {};
+}
+
+void HeapBooks::drop_unseen(const Block& block) {
+  ledger_.debit(block.row, amount_of(block.bytes), false);
+  ++unseen_releases_;
+}
+
+void HeapBooks::note_arena(Thread& thread) {
+  thread.last_arena = thread.latest.address / kArenaBytes;
+  arenas_.insert(thread.last_arena);
+}
+
+void HeapBooks::trace(const Block& block) {
+  ++traced_count_;
+  keep_largest(traced_,
+               {ledger_.stack_of(block.row), block.bytes, ns_of_ms(block.allocated_ms), ns_of_ms(now_ms_)},
+               kMostTraced);
+}
+
+Amount HeapBooks::sampled_amount(uint64_t bytes) const {
+  if (wire::is_always_recorded(bytes, sample_bytes_)) return {bytes, 1};
+  const double weight = wire::sample_weight(bytes, sample_bytes_);
+  return {static_cast<uint64_t>(std::llround(weight * static_cast<double>(bytes))),
+          static_cast<uint64_t>(std::llround(weight))};
+}
+
+uint64_t HeapBooks::sampled_calls(uint64_t bytes) {
+  // Carrying the fraction on keeps the sum unbiased, where rounding each weight would not.
+  call_fraction_ += wire::sample_weight(bytes, sample_bytes_);
+  const double whole = std::floor(call_fraction_);
+  call_fraction_ -= whole;
+  return static_cast<uint64_t>(whole);
+}
+
+void HeapBooks::fill(capture::Process& process) const {
+  std::vector<capture::LargeBlock>& blocks = process.trace.large_blocks = traced_;
+  uint64_t count = traced_count_;
+  for_each_loose_block([&](const Block& block) {
+    if (block.bytes < kTracedBytes) return;
+    ++count;
+    keep_largest(blocks, {ledger_.stack_of(block.row), block.bytes, ns_of_ms(block.allocated_ms)},
+                 kMostTraced);
+  });
+  std::ranges::stable_sort(blocks, {}, &capture::LargeBlock::allocated_ns);
+  process.trace.dropped_large_blocks = count - blocks.size();
+
+  if (unseen_releases_ == 0) return;
+  process.lost_events += unseen_releases_;
+  process.warnings.push_back(
+      fmt::format("{} blocks were freed by a way that memtally does not see, such as an allocator's own "
+                  "functions. Each counted as "
+                  "live until its address was used again, so the peak and the leaks may be too high.",
+                  unseen_releases_));
+}
+
+}  // namespace memtally::collect

@@ -1,0 +1,72 @@
+// What /proc says of another process. Any of it can fail at any time, as the process may be gone.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace memtally::collect {
+
+uint64_t page_bytes();
+inline uint64_t page_floor(uint64_t address) { return address & -page_bytes(); }
+inline uint64_t page_ceiling(uint64_t address) { return page_floor(address + page_bytes() - 1); }
+
+/// Nothing if it cannot be read, and then errno says why.
+std::optional<std::string> read_file(const std::string& path);
+
+/// The number after `label`, where that begins a line of `text`.
+std::optional<uint64_t> number_after(std::string_view text, std::string_view label);
+
+struct MemoryStatus {
+  uint64_t rss_bytes = 0;
+  uint64_t peak_rss_bytes = 0;
+  uint64_t vm_bytes = 0;
+  uint64_t swap_bytes = 0;
+  uint64_t hugetlb_bytes = 0;
+};
+
+/// A line of maps.
+struct Mapping {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  uint64_t offset = 0;
+  bool is_accessible = false;
+  bool is_executable = false;
+  bool is_shared = false;
+  std::string name;        ///< A path, a label in brackets, or empty.
+  uint64_t rss_bytes = 0;  ///< Only from smaps.
+
+  bool is_file() const { return name.starts_with('/'); }
+};
+
+class ProcFiles {
+ public:
+  explicit ProcFiles(pid_t pid);
+
+  /// Nothing while the process has no memory: see `is_gone`.
+  std::optional<MemoryStatus> status();
+  /// Whether the last `status` found that it had ended.
+  bool is_gone() const { return is_gone_; }
+  /// As waitpid would give it, for a process that has ended and has not been reaped.
+  std::optional<int> wait_status() const;
+
+  /// With sizes, the kernel walks every page table.
+  std::vector<Mapping> mappings(bool with_sizes = false) const;
+  std::optional<uint64_t> pss_bytes() const;
+  std::vector<std::string> command() const;
+
+  std::string path(std::string_view name) const { return directory_ + std::string(name); }
+
+ private:
+  bool move_to_live_thread();
+
+  pid_t pid_;
+  std::string directory_;
+  bool is_gone_ = false;
+};
+
+}  // namespace memtally::collect

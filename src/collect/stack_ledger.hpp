@@ -1,0 +1,115 @@
+// One process's totals per stack, exact at the peak and at the end.
+//
+// The peak needs no copy of the table. Each row is stamped with the number of the peak at which it last
+// changed, and saves its live bytes the first time that it changes after a new one.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "capture/memory_model.hpp"
+
+namespace memtally::collect {
+
+/// A stack's place in one process's ledger.
+enum class Row : uint32_t {};
+constexpr size_t index_of(Row row) { return static_cast<size_t>(row); }
+
+/// What a block adds to the live totals. A sampled one stands for more than itself.
+struct Amount {
+  uint64_t bytes = 0;
+  uint64_t blocks = 0;
+};
+
+class StackLedger {
+ public:
+  Row row_of(core::StackId stack);
+  size_t size() const { return rows_.size(); }
+  core::StackId stack_of(Row row) const { return reported_[index_of(row)].stack; }
+
+  /// `calls` allocations have made `amount` live.
+  void credit(Row row, Amount amount, uint64_t calls) {
+    Totals& totals = change(row);
+    totals.allocations += calls;
+    totals.allocated_bytes += amount.bytes;
+    totals.live_bytes += amount.bytes;
+    totals.live_blocks += amount.blocks;
+    if (totals.live_bytes >= totals.notable_from) [[unlikely]]
+      make_notable(row);
+    live_bytes_ += amount.bytes;
+    if (live_bytes_ > recent_high_) {
+      recent_high_ = live_bytes_;
+      if (live_bytes_ > peak_bytes_) {
+        peak_bytes_ = live_bytes_;
+        ++peak_number_;
+      }
+    }
+  }
+
+  void debit(Row row, Amount amount, bool is_temporary) {
+    Totals& totals = change(row);
+    totals.live_bytes -= amount.bytes;
+    totals.live_blocks -= amount.blocks;
+    totals.temporary += is_temporary ? amount.blocks : 0;
+    totals.low_bytes = std::min(totals.low_bytes, totals.live_bytes);
+    live_bytes_ -= amount.bytes;
+    recent_low_ = std::min(recent_low_, live_bytes_);
+  }
+
+  /// Frees a block and allocates its successor as one step, so that the moment between them leaves no trace
+  /// in the lows.
+  void replace(Row old_row, Amount old_amount, bool is_temporary, Row row, Amount amount, uint64_t calls);
+
+  /// A mapping has been split in two.
+  void add_block(Row row) { ++rows_[index_of(row)].live_blocks; }
+
+  uint64_t live_bytes() const { return live_bytes_; }
+  uint64_t live_bytes(Row row) const { return rows_[index_of(row)].live_bytes; }
+  uint64_t peak_bytes() const { return peak_bytes_; }
+
+  /// The rows that have ever held a few pages, in the order in which they first did.
+  const std::vector<Row>& notable_rows() const { return notable_; }
+
+  /// The most or least that was live since the last such call.
+  uint64_t take_high() { return std::exchange(recent_high_, live_bytes_); }
+  uint64_t take_low() { return std::exchange(recent_low_, live_bytes_); }
+  uint64_t take_low(Row row) { return std::exchange(rows_[index_of(row)].low_bytes, live_bytes(row)); }
+
+  /// Returns the process's totals, and appends the rows that have changed since the last call.
+  capture::HeapTotals take_changes(std::vector<capture::StackTotals>& changed);
+
+ private:
+  struct Totals {
+    uint64_t allocations = 0;
+    uint64_t allocated_bytes = 0;
+    uint64_t live_bytes = 0;
+    uint64_t live_blocks = 0;
+    uint64_t temporary = 0;
+    uint64_t low_bytes = 0;
+    uint64_t peak_stamp = 0;
+    uint64_t bytes_at_peak = 0;  ///< Valid while `peak_stamp` is current; else `live_bytes` is the figure.
+    uint64_t notable_from = 4096;
+  };
+
+  Totals& change(Row row) {
+    Totals& totals = rows_[index_of(row)];
+    totals.bytes_at_peak = totals.peak_stamp == peak_number_ ? totals.bytes_at_peak : totals.live_bytes;
+    totals.peak_stamp = peak_number_;
+    return totals;
+  }
+  void make_notable(Row row);
+
+  std::vector<Totals> rows_;
+  std::vector<capture::StackTotals> reported_;
+  absl::flat_hash_map<core::StackId, Row> rows_by_stack_;
+  std::vector<Row> notable_;
+  uint64_t live_bytes_ = 0;
+  uint64_t recent_high_ = 0;
+  uint64_t recent_low_ = 0;
+  uint64_t peak_bytes_ = 0;
+  uint64_t peak_number_ = 0;
+};
+
+}  // namespace memtally::collect
