@@ -1,0 +1,31 @@
+// The memory controller of a process's control group, version 1 or 2.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+namespace memtally::collect {
+
+class MemoryCgroup {
+ public:
+  /// `membership` is the text of the process's /proc/PID/cgroup. `root` is where the hierarchies are mounted.
+  explicit MemoryCgroup(std::string_view membership, std::filesystem::path root = "/sys/fs/cgroup");
+
+  /// The tightest of its own and its ancestors'.
+  std::optional<uint64_t> limit_bytes() const;
+
+  /// True once for each process that the kernel has killed in it, for lack of memory, since this was made.
+  bool claim_oom_kill();
+
+ private:
+  uint64_t oom_kills() const;
+
+  bool is_v1_ = false;
+  std::filesystem::path root_;
+  std::filesystem::path directory_;
+  uint64_t claimed_kills_ = 0;
+};
+
+}  // namespace memtally::collect

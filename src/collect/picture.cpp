@@ -1,0 +1,114 @@
+#include "collect/picture.hpp"
+
+#include <algorithm>
+
+namespace memtally::collect {
+namespace {
+
+using capture::RssPart;
+
+class Painter {
+ public:
+  Painter(const Residency& residency, const KnownMemory& known)
+      : residency_(residency),
+        known_(known),
+        owners_(find_owners(residency.mappings(), known)),
+        stacks_(known.ledger.size()) {
+    result_.coarse = residency.method() == Residency::Method::coarse;
+    // Each stack starts out fully resident. Only the blocks that are not need a visit.
+    for (size_t i = 0; i < stacks_.size(); ++i) {
+      const auto row = static_cast<Row>(i);
+      stacks_[i] = {known.ledger.stack_of(row), known.ledger.live_bytes(row), known.ledger.live_bytes(row)};
+    }
+  }
+
+  capture::PeakPicture draw() {
+    add_ranges();
+    known_.heap.for_each_chunk([&](const Chunk& chunk) { add_chunk(chunk); });
+    known_.heap.for_each_loose_block([&](const Block& block) { add_block(block); });
+    known_.mappings.for_each([&](const MappingBooks::Range& range) { add_mapping(range); });
+
+    // Estimates from samples can exceed what was measured.
+    capture::Picture& picture = result_.picture;
+    for (size_t part = 0; part < picture.parts.size(); ++part) {
+      const uint64_t live = std::min(live_in_.parts[part], picture.parts[part]);
+      picture.parts[part] -= live;
+      picture[RssPart::heap_live] += live;
+    }
+    std::erase_if(stacks_, [](const capture::ResidentStack& stack) { return stack.requested_bytes == 0; });
+    result_.stacks = std::move(stacks_);
+    return std::move(result_);
+  }
+
+ private:
+  void add_ranges() {
+    absl::btree_map<std::pair<std::string_view, RssPart>, capture::ResidentFile> files;
+    for (const OwnedRange& range : owners_) {
+      const uint64_t resident = residency_.resident_bytes(range.begin, range.end);
+      result_.picture[range.part] += resident;
+      if (!range.file || range.part == RssPart::profiler) continue;
+      capture::ResidentFile& file = files[{*range.file, range.part}];
+      file.mapped_bytes += range.end - range.begin;
+      file.resident_bytes += resident;
+    }
+    for (const auto& [key, file] : files) {
+      result_.files.push_back({std::string(key.first), key.second, file.mapped_bytes, file.resident_bytes});
+    }
+  }
+
+  const OwnedRange* owner_at(uint64_t address) const {
+    const auto range = std::ranges::upper_bound(owners_, address, {}, &OwnedRange::end);
+    return range != owners_.end() && range->begin <= address ? &*range : nullptr;
+  }
+
+  void add_chunk(const Chunk& chunk) {
+    if (chunk.live_bytes() == 0) return;
+    const uint64_t end = chunk.base() + Chunk::kBytes + Chunk::kSmallBelow;
+    const OwnedRange* owner = owner_at(chunk.base());
+    if (owner && end <= owner->end && !known_.heap.is_sampled() &&
+        residency_.resident_bytes(chunk.base(), end) == end - chunk.base()) {
+      live_in_[owner->part] += chunk.live_bytes();
+    } else {
+      chunk.for_each([&](const Block& block) { add_block(block); });
+    }
+  }
+
+  void add_block(const Block& block) {
+    const OwnedRange* owner = owner_at(block.address);
+    const uint64_t counted = known_.heap.amount_of(block.bytes).bytes;
+    uint64_t resident = owner ? residency_.resident_bytes(block.address, block.address + block.bytes) : 0;
+    if (counted != block.bytes) {
+      resident = static_cast<uint64_t>(static_cast<double>(resident) / static_cast<double>(block.bytes) *
+                                       static_cast<double>(counted));
+    }
+    if (owner) live_in_[owner->part] += resident;
+    stacks_[index_of(block.row)].resident_bytes -= counted - resident;
+  }
+
+  void add_mapping(const MappingBooks::Range& range) {
+    if (range.kind > wire::MappingKind::file) return;
+    const uint64_t resident = residency_.resident_bytes(range.begin, range.end);
+    capture::ResidentStack& stack = stacks_[index_of(range.row)];
+    if (range.is_counted()) {
+      stack.resident_bytes -= range.bytes() - resident;
+    } else {
+      stack.requested_bytes += range.is_accessible ? range.bytes() : resident;
+      stack.resident_bytes += resident;
+    }
+  }
+
+  const Residency& residency_;
+  const KnownMemory& known_;
+  std::vector<OwnedRange> owners_;
+  std::vector<capture::ResidentStack> stacks_;  ///< By row.
+  capture::Picture live_in_;  ///< The live blocks' resident bytes, by the part that they lie in.
+  capture::PeakPicture result_;
+};
+
+}  // namespace
+
+capture::PeakPicture draw_picture(const Residency& residency, const KnownMemory& known) {
+  return Painter(residency, known).draw();
+}
+
+}  // namespace memtally::collect

@@ -1,0 +1,43 @@
+// An allowance of time for work that is dear: a sum to begin with, topped up by a share of the time that
+// passes.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+
+namespace memtally::collect {
+
+constexpr uint64_t kMillisecond = 1'000'000;
+
+inline uint64_t monotonic_now() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+class TimeBudget {
+ public:
+  TimeBudget(uint64_t initial_ns, double share)
+      : initial_ns_(static_cast<double>(initial_ns)), share_(share) {}
+
+  /// What is left, as a multiple of the initial sum. Negative when overdrawn.
+  double level() const {
+    const double earned = share_ * static_cast<double>(monotonic_now() - start_ns_);
+    return 1 + (earned - static_cast<double>(spent_ns_)) / initial_ns_;
+  }
+  uint64_t spent_ns() const { return spent_ns_; }
+
+  void spend(uint64_t ns) { spent_ns_ += ns; }
+  void spend_on(auto work) {
+    const uint64_t start = monotonic_now();
+    work();
+    spend(monotonic_now() - start);
+  }
+
+ private:
+  double initial_ns_;
+  double share_;
+  uint64_t start_ns_ = monotonic_now();
+  uint64_t spent_ns_ = 0;
+};
+
+}  // namespace memtally::collect
