@@ -1,1 +1,1 @@
-memtally_part(collect memtally_core memtally_wire)
+memtally_part(collect memtally_core memtally_wire memtally_symbols memtally_capture)

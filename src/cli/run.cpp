@@ -1,0 +1,106 @@
+// memtally run
+#include "collect/run.hpp"
+
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <iostream>
+
+#include "cli/command.hpp"
+#include "collect/program.hpp"
+#include "report/printable.hpp"
+#include "report/summary.hpp"
+
+namespace memtally::cli {
+namespace {
+
+constexpr int kOwnFailure = 125;
+
+void print_failure(std::string_view message) {
+  std::cerr << "memtally: " + report::printable(message) + "\n";
+}
+
+/// Dies by the signal that killed the program, so that a shell or a launcher sees the same.
+int end_like(int wait_status) {
+  if (!WIFSIGNALED(wait_status)) return WEXITSTATUS(wait_status);
+  const int signal = WTERMSIG(wait_status);
+  // A core dump of memtally would overwrite the program's.
+  prctl(PR_SET_DUMPABLE, 0);
+  std::signal(signal, SIG_DFL);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
+  std::raise(signal);
+  return 128 + signal;
+}
+
+collect::RunOptions run_options(const Arguments& arguments) {
+  collect::RunOptions options{.command = arguments.operands, .version = MEMTALLY_VERSION};
+  options.output = arguments.text("--output").value_or(options.output);
+  options.force = arguments.has("--force");
+  options.linger_seconds = arguments.seconds("--linger").value_or(options.linger_seconds);
+  options.sample_bytes = arguments.size("--sample").value_or(0);
+  if (arguments.has("--sample") && (options.sample_bytes == 0 || options.sample_bytes > uint64_t{1} << 40)) {
+    throw UsageError(
+        "--sample: give a size from 1 byte to 1TiB, such as 512KiB, or leave it out to record every block");
+  }
+  options.armnn = arguments.has("--armnn");
+  options.devices = {!arguments.has("--no-opencl"), !arguments.has("--no-cuda"), !arguments.has("--no-nvtx")};
+  return options;
+}
+
+int record_program(const Arguments& arguments) {
+  collect::RunOptions options = run_options(arguments);
+  bool has_shown_progress = false;
+  if (isatty(STDERR_FILENO)) {
+    options.progress = [&](size_t unnamed) {
+      std::cerr << fmt::format("\rmemtally: finishing, {} code addresses left to name\033[K", unnamed);
+      has_shown_progress = true;
+    };
+  }
+  try {
+    const collect::RunResult result = collect::run(options);
+    if (has_shown_progress) std::cerr << "\r\033[K";
+    const bool is_whole = result.write_failure.empty();
+    if (!arguments.has("--quiet"))
+      std::cerr << report::summary(result.run, result.processes, is_whole ? result.path : "");
+    if (!is_whole) print_failure(result.write_failure);
+    return !is_whole && result.wait_status == 0 ? kOwnFailure : end_like(result.wait_status);
+  } catch (const collect::LaunchError& error) {
+    print_failure(error.what());
+    return error.status;
+  }
+}
+
+const Registered kRun({
+    .name = "run",
+    .summary = "Record a program and its descendants",
+    .operands = {{"PROGRAM", "The program to run, and its arguments", Operand::Count::program}},
+    .options =
+        {
+            {"--output", "FILE",
+             "The capture; %p is the pid, %h the host, %r the rank (default memtally.%p.db)", 'o'},
+            {"--force", "", "Replace the capture if it exists"},
+            {"--sample", "BYTES", "Record one small heap block per BYTES allocated, and estimate the rest"},
+            {"--linger", "SECONDS",
+             "How long to wait for descendants once the program has ended (default 2)"},
+            {"--quiet", "", "Print no summary", 'q'},
+            {"--armnn", "", "Receive counters from Arm NN runtimes that have external profiling on"},
+            {"--no-opencl", "", "Do not record OpenCL"},
+            {"--no-cuda", "", "Do not record CUDA, which leaves CUPTI to another profiler"},
+            {"--no-nvtx", "", "Do not record NVTX ranges"},
+        },
+    .examples =
+        {
+            {"Record a training run", "memtally run -o train.db -- python train.py"},
+            {"Keep the overhead low on a long job", "memtally run --sample 512KiB -- ./server --port 8080"},
+            {"One capture per rank", "mpirun -n 4 memtally run -o 'rank%r.db' -- ./solver"},
+        },
+    .failure_status = kOwnFailure,
+    .run = record_program,
+});
+
+}  // namespace
+}  // namespace memtally::cli

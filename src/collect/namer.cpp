@@ -1,0 +1,92 @@
+#include "collect/namer.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace memtally::collect {
+
+Namer::Namer() {
+  constexpr int kWorkers = 2;
+  for (int i = 0; i < kWorkers; ++i) workers_.emplace_back(&Namer::work, this);
+}
+
+Namer::~Namer() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_stopping_ = true;
+  }
+  changed_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void Namer::add(const capture::Update& update) {
+  if (update.modules.empty() && update.frames.empty()) return;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, module] : update.modules) modules_[id].file = module;
+  for (const auto& entry : update.frames) {
+    if (entry.second.module == capture::ModuleId::none) continue;
+    modules_[entry.second.module].waiting.push_back(entry);
+    ++unnamed_;
+  }
+  changed_.notify_all();
+}
+
+void Namer::take_named(capture::Update& update) {
+  const std::lock_guard lock(mutex_);
+  std::ranges::move(std::exchange(named_, {}), std::back_inserter(update.frames));
+  update.run.warnings.insert(update.run.warnings.end(), warnings_.begin(), warnings_.end());
+}
+
+size_t Namer::wait(std::chrono::milliseconds longest) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, longest, [&] { return unnamed_ == 0; });
+  return unnamed_;
+}
+
+Namer::Module* Namer::find_work() {
+  for (auto& [id, module] : modules_) {
+    if (!module.is_taken && !module.waiting.empty()) return &module;
+  }
+  return nullptr;
+}
+
+void Namer::work() {
+  // On Linux this lowers one thread: names can wait, while the program and the ring cannot.
+  [[maybe_unused]] const int niceness = nice(5);
+  constexpr size_t kBatch = 1000;
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    Module* module = nullptr;
+    changed_.wait(lock, [&] { return is_stopping_ || (module = find_work()); });
+    if (is_stopping_) return;
+    const auto first =
+        module->waiting.end() - static_cast<ptrdiff_t>(std::min(kBatch, module->waiting.size()));
+    Frames batch(first, module->waiting.end());
+    module->waiting.erase(first, module->waiting.end());
+    module->is_taken = true;
+    lock.unlock();
+
+    const bool is_new = !module->symbols;
+    if (is_new) module->symbols.emplace(module->file.path, module->file.build_id);
+    for (auto& [id, frame] : batch) {
+      for (symbols::Location& location : module->symbols->resolve(frame.offset)) {
+        frame.locations.push_back({std::move(location.function), std::move(location.file), location.line});
+      }
+    }
+
+    lock.lock();
+    // The vdso has no file.
+    if (is_new && !module->symbols->problem().empty() && module->file.path.starts_with('/')) {
+      warnings_.push_back(
+          fmt::format("Frames in {} have no names: {}.", module->file.path, module->symbols->problem()));
+    }
+    module->is_taken = false;
+    unnamed_ -= batch.size();
+    std::ranges::move(batch, std::back_inserter(named_));
+    changed_.notify_all();
+  }
+}
+
+}  // namespace memtally::collect

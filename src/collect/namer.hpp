@@ -1,0 +1,53 @@
+// Finds the names of native frames, each once, while the run goes on. Its threads work on one module each.
+#pragma once
+
+#include <absl/container/node_hash_map.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "capture/model.hpp"
+#include "symbols/module_symbols.hpp"
+
+namespace memtally::collect {
+
+class Namer {
+ public:
+  Namer();
+  ~Namer();
+
+  /// Takes on the native frames of `update`.
+  void add(const capture::Update& update);
+
+  /// Adds the frames that have been named since the last call to `update`, and a warning for each module that
+  /// could not be read.
+  void take_named(capture::Update& update);
+
+  /// Waits that long at most, and returns how many frames are still to be named.
+  size_t wait(std::chrono::milliseconds longest);
+
+ private:
+  using Frames = std::vector<std::pair<capture::FrameId, capture::Frame>>;
+  struct Module {
+    capture::Module file;
+    std::optional<symbols::ModuleSymbols> symbols;  ///< Its worker's, while `is_taken`.
+    Frames waiting;
+    bool is_taken = false;
+  };
+
+  void work();
+  Module* find_work();
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  absl::node_hash_map<capture::ModuleId, Module> modules_;
+  Frames named_;
+  std::vector<std::string> warnings_;
+  size_t unnamed_ = 0;
+  bool is_stopping_ = false;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace memtally::collect

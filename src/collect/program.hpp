@@ -1,0 +1,43 @@
+// Finds and starts the program that is to be recorded.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "collect/descriptor.hpp"
+#include "collect/signal_relay.hpp"
+
+namespace memtally::collect {
+
+/// The program cannot be run. `status` is a shell's: 126, or 127 if it was not found.
+struct LaunchError : std::runtime_error {
+  LaunchError(const std::string& message, int status) : std::runtime_error(message), status(status) {}
+  int status;
+};
+
+/// Searches PATH as a shell does. Throws LaunchError.
+std::string find_program(const std::string& name);
+
+using Variables = std::vector<std::pair<std::string, std::string>>;
+
+/// A child that waits before its exec, so that its pid can be in the capture's name, and so that it never
+/// runs if the capture cannot be made.
+class HeldProgram {
+ public:
+  /// Make it before any other thread.
+  HeldProgram(const std::string& path, const std::vector<std::string>& command, const Variables& variables,
+              const SignalRelay& signals);
+  ~HeldProgram();
+
+  pid_t pid() const { return pid_; }
+  /// Returns once the program is running. Throws LaunchError.
+  void release();
+
+ private:
+  std::string name_;
+  pid_t pid_ = -1;
+  Descriptor socket_;
+};
+
+}  // namespace memtally::collect

@@ -1,0 +1,52 @@
+#include "collect/publisher.hpp"
+
+#include <algorithm>
+
+namespace memtally::collect {
+
+void Publisher::take_new_stacks() {
+  capture::Update fresh;
+  stacks_.take_new_frames(fresh);
+  namer_.add(fresh);
+  std::ranges::move(fresh.modules, std::back_inserter(pending_.modules));
+  std::ranges::move(fresh.frames, std::back_inserter(pending_.frames));
+}
+
+bool Publisher::is_busy() const {
+  return writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
+}
+
+void Publisher::write(const capture::Update& update) {
+  if (!failure_.empty()) return;
+  try {
+    writer_.commit(update);
+  } catch (const capture::Error& error) {
+    failure_ = error.what();
+  }
+}
+
+void Publisher::commit(const capture::Run& run, std::vector<capture::Process> processes) {
+  take_new_stacks();
+  capture::Update update = std::exchange(pending_, {});
+  stacks_.take_new_nodes(update);
+  update.run = run;
+  update.processes = std::move(processes);
+  namer_.take_named(update);
+  if (writing_.valid()) writing_.get();
+  writing_ = std::async(std::launch::async, [this, update = std::move(update)] { write(update); });
+}
+
+void Publisher::finish(capture::Run& run, const Progress& progress) {
+  while (const size_t unnamed = namer_.wait(std::chrono::milliseconds(250))) progress(unnamed);
+  capture::Update update;
+  stacks_.take_new_nodes(update);
+  update.run = run;
+  update.run.finished = true;
+  namer_.take_named(update);
+  if (writing_.valid()) writing_.get();
+  write(update);
+  writer_.close();
+  run = update.run;
+}
+
+}  // namespace memtally::collect

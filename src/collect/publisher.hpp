@@ -1,0 +1,45 @@
+// Gets the books into the capture. Naming and writing happen on other threads, so that draining never waits
+// for them.
+#pragma once
+
+#include <functional>
+#include <future>
+
+#include "capture/writer.hpp"
+#include "collect/namer.hpp"
+#include "collect/stack_table.hpp"
+
+namespace memtally::collect {
+
+/// Called now and then during a slow finish, with the number of code addresses that are still to be named.
+using Progress = std::function<void(size_t)>;
+
+class Publisher {
+ public:
+  /// Throws capture::Error.
+  Publisher(const std::filesystem::path& path, bool force, StackTable& stacks)
+      : writer_(path, force), stacks_(stacks) {}
+
+  /// Starts naming the new frames: early, while their files are still there.
+  void take_new_stacks();
+
+  bool is_busy() const;
+  void commit(const capture::Run& run, std::vector<capture::Process> processes);
+  /// Waits for the last names, marks the capture as finished and closes it. Adds to the run's warnings.
+  void finish(capture::Run& run, const Progress& progress);
+
+  /// Why writing stopped; empty if it never did. Valid after `finish`.
+  const std::string& failure() const { return failure_; }
+
+ private:
+  void write(const capture::Update& update);
+
+  capture::Writer writer_;
+  StackTable& stacks_;
+  Namer namer_;
+  capture::Update pending_;
+  std::string failure_;
+  std::future<void> writing_;
+};
+
+}  // namespace memtally::collect
