@@ -53,7 +53,7 @@ std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_
   std::vector<Figure> checked;
   // `base` is the baseline's process, if there is one.
   const auto judge = [&](Verdict verdict, Figure figure, const Process* base) {
-    verdict.estimated = figure != Figure::rss && is_estimate(job, info(figure).metric);
+    verdict.estimated = is_estimate(job, info(figure));
     if (verdict.broken() && verdict.found.process != nullptr) {
       const Job& old_job = base != nullptr ? *budgets.baseline : job;
       verdict.responsible = changed_stacks(
@@ -61,6 +61,8 @@ std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_
           base != nullptr ? figure_stacks(old_job, *base, figure, suppressions) : std::vector<StackValue>(),
           job.stacks, figure_stacks(job, *verdict.found.process, figure, suppressions), depth);
       std::erase_if(verdict.responsible, [](const StackChange& change) { return change.delta() < 0; });
+      for (StackChange& change : verdict.responsible)
+        change.estimated = is_estimate(job, info(figure).metric);
     }
     verdicts.push_back(std::move(verdict));
     checked.push_back(figure);

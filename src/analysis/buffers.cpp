@@ -29,6 +29,18 @@ std::vector<BufferRow> buffer_rows(const Stacks& stacks, std::span<const capture
   return rows;
 }
 
+std::vector<BufferTotal> buffer_totals(std::span<const BufferRow> rows) {
+  std::vector<BufferTotal> totals;
+  for (const BufferRow& row : rows) {
+    if (row.is_view) continue;
+    auto total = std::ranges::lower_bound(totals, row.device, {}, &BufferTotal::device);
+    if (total == totals.end() || total->device != row.device) total = totals.insert(total, {row.device});
+    total->bytes += row.bytes;
+    total->count += row.count;
+  }
+  return totals;
+}
+
 std::string type_text(const capture::BufferGroup& group) {
   return group.shape ? fmt::format("{}[{}]", group.dtype, fmt::join(*group.shape, ",")) : group.dtype;
 }

@@ -17,6 +17,15 @@ struct BufferRow : capture::BufferGroup {
 /// Largest first. Views are among them, marked: never add those to a total.
 std::vector<BufferRow> buffer_rows(const Stacks& stacks, std::span<const capture::BufferGroup> groups);
 
+struct BufferTotal {
+  std::string device;  ///< Empty for the host.
+  uint64_t bytes = 0;
+  uint64_t count = 0;
+};
+
+/// For the host, then each device, without views.
+std::vector<BufferTotal> buffer_totals(std::span<const BufferRow> rows);
+
 /// "f32[4,128]", or as much of it as is known.
 std::string type_text(const capture::BufferGroup& group);
 

@@ -100,6 +100,7 @@ std::vector<Change> changed_totals(const Job& old_job, const Job& new_job) {
   for (const MetricInfo& metric : kMetrics) {
     add(metric.name, metric.unit,
         [&](const Job& job) { return total_of(stack_values(Selection(job), metric.metric)); });
+    totals.back().estimated = is_estimate(old_job, metric.metric) || is_estimate(new_job, metric.metric);
   }
   return totals;
 }
@@ -168,11 +169,17 @@ Diff diff(const Job& old_job, const Job& new_job, Metric metric, size_t depth) {
   result.totals = changed_totals(old_job, new_job);
   result.stacks = changed_stacks(old_job.stacks, stack_values(Selection(old_job), metric), new_job.stacks,
                                  stack_values(Selection(new_job), metric), depth);
-  for (StackChange& change : result.stacks) change.unit = info(metric).unit;
+  for (StackChange& change : result.stacks) {
+    change.unit = info(metric).unit;
+    change.estimated = is_estimate(old_job, metric) || is_estimate(new_job, metric);
+  }
   result.categories = changed_by_name(old_job, new_job, list_categories);
   result.buffers = changed_by_name(old_job, new_job, list_buffers);
   result.operations = changed_by_name(old_job, new_job, list_operations);
   result.counters = changed_by_name(old_job, new_job, list_counters);
+  for (Change& change : result.categories)
+    change.estimated = result.estimated && change.name.starts_with("heap_");
+  for (Change& change : result.operations) change.estimated = result.estimated && change.unit == Unit::bytes;
   return result;
 }
 

@@ -14,6 +14,7 @@ struct Change {
   Unit unit = Unit::bytes;
   double old_value = 0;
   double new_value = 0;
+  bool estimated = false;  ///< Because of --sample, on either side.
 
   double delta() const { return new_value - old_value; }
 };

@@ -28,6 +28,10 @@ constexpr std::array<FigureInfo, 5> kFigures = {{
 
 constexpr const FigureInfo& info(Figure figure) { return kFigures[static_cast<size_t>(figure)]; }
 
+inline bool is_estimate(const Job& job, const FigureInfo& figure) {
+  return figure.figure != Figure::rss && is_estimate(job, figure.metric);
+}
+
 struct Highest {
   uint64_t bytes = 0;
   const Process* process = nullptr;  ///< Null only for an empty selection.

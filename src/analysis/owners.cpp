@@ -44,4 +44,19 @@ std::vector<Owner> owners(const Selection& selection, Metric metric, size_t dept
   return owners(selection.job.stacks, {stack_values(selection, metric)}, depth);
 }
 
+std::vector<Owner> peak_owners(const Job& job, const Process& process, size_t depth) {
+  const Selection selection(job, process);
+  auto found = owners(
+      job.stacks, {stack_values(selection, Metric::peak), stack_values(selection, Metric::resident)}, depth);
+  std::ranges::stable_sort(found, std::greater{},
+                           [](const Owner& owner) { return std::ranges::max(owner.values); });
+  return found;
+}
+
+std::vector<uint64_t> summed_values(std::span<const Owner> owners) {
+  std::vector<uint64_t> sums(owners.front().values.size());
+  for (const Owner& owner : owners) std::ranges::transform(sums, owner.values, sums.begin(), std::plus{});
+  return sums;
+}
+
 }  // namespace memtally::analysis

@@ -23,4 +23,11 @@ std::vector<Owner> owners(const Stacks& stacks, const std::vector<std::span<cons
 /// The owners of one metric.
 std::vector<Owner> owners(const Selection& selection, Metric metric, size_t depth = kUsualDepth);
 
+/// Who has the memory. The values are the `peak` and the `resident` metric, and the larger of the two orders
+/// them.
+std::vector<Owner> peak_owners(const Job& job, const Process& process, size_t depth = kUsualDepth);
+
+/// The sum of each column. There must be an owner.
+std::vector<uint64_t> summed_values(std::span<const Owner> owners);
+
 }  // namespace memtally::analysis

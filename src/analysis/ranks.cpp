@@ -34,4 +34,15 @@ Ranks compare_ranks(const Job& job, const Suppressions& suppressions) {
   return ranks;
 }
 
+std::vector<size_t> leading_ranks(const Ranks& ranks, size_t count) {
+  const auto figure = static_cast<size_t>(ranks.standout ? ranks.standout->figure : Figure::rss);
+  std::vector<size_t> rows(ranks.rows.size());
+  std::iota(rows.rbegin(), rows.rend(), 0);
+  std::ranges::stable_sort(rows, std::greater{},
+                           [&](size_t row) { return ranks.rows[row].figures[figure].bytes; });
+  rows.resize(std::min(rows.size(), count));
+  std::ranges::sort(rows);
+  return rows;
+}
+
 }  // namespace memtally::analysis

@@ -35,4 +35,7 @@ struct Ranks {
 /// Empty for a job of one capture.
 Ranks compare_ranks(const Job& job, const Suppressions& suppressions);
 
+/// The `count` rows that are highest in the figure that stands out, or else in RSS; in the order of the rows.
+std::vector<size_t> leading_ranks(const Ranks& ranks, size_t count);
+
 }  // namespace memtally::analysis

@@ -11,7 +11,7 @@
 
 namespace memtally::capture {
 
-using SqlValue = std::variant<std::monostate, int64_t, double, std::string>;
+using SqlValue = std::variant<std::nullptr_t, int64_t, double, std::string>;
 
 /// Calls `on_columns` once, then `on_row` for each row. Throws Error unless `sql` is one statement that
 /// reads.

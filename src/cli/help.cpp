@@ -44,7 +44,7 @@ std::string general_help() {
 }
 
 std::string command_help(const Command& command) {
-  constexpr size_t kColumn = 28;
+  constexpr size_t kColumn = 30;
   std::string text = fmt::format("{}.\n\nUsage: memtally {}{}", command.summary, command.name,
                                  command.options.empty() ? "" : " [OPTIONS]");
   for (const Operand& operand : command.operands) text += " " + operand_text(operand);

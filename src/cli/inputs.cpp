@@ -2,7 +2,31 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
+#include <fstream>
+
+#include "cli/output.hpp"
+
 namespace memtally::cli {
+namespace {
+
+std::string read_suppression_file(const std::string& path) {
+  constexpr size_t kMostBytes = 1 << 20;
+  std::ifstream file(path, std::ios::binary);
+  std::string text(kMostBytes + 1, '\0');
+  file.read(text.data(), static_cast<std::streamsize>(text.size()));
+  if (!file.is_open() || file.bad()) {
+    throw UsageError(fmt::format("cannot read {}: {}; --suppressions takes a file of leak:PATTERN lines",
+                                 path, std::strerror(errno)));
+  }
+  if (!file.eof())
+    throw UsageError(
+        fmt::format("{} is over 1 MiB; --suppressions takes a file of leak:PATTERN lines", path));
+  text.resize(static_cast<size_t>(file.gcount()));
+  return text;
+}
+
+}  // namespace
 
 Operand captures_operand() {
   return {"FILE", "A capture. Several are the ranks of one job", Operand::Count::many};
@@ -34,6 +58,48 @@ std::optional<analysis::Metric> selected_metric(const Arguments& arguments) {
     if (arguments.text("--metric") == metric.name) return metric.metric;
   }
   return {};
+}
+
+Option suppressions_option() {
+  return {.name = "--suppressions",
+          .value = "FILE",
+          .help = "Leaks to leave out, as LeakSanitizer's leak:PATTERN lines. May be repeated",
+          .repeats = true};
+}
+
+Option no_default_suppressions_option() {
+  return {"--no-default-suppressions", "", "Count what the C and C++ runtimes keep for themselves as leaks"};
+}
+
+analysis::Suppressions selected_suppressions(const Arguments& arguments) {
+  analysis::Suppressions suppressions{.built_in = !arguments.has("--no-default-suppressions")};
+  for (const std::string& path : arguments.all("--suppressions")) {
+    const auto patterns = analysis::parse_suppressions(read_suppression_file(path), path);
+    suppressions.patterns.insert(suppressions.patterns.end(), patterns.begin(), patterns.end());
+  }
+  return suppressions;
+}
+
+std::vector<Option> with_text_options(std::vector<Option> options) {
+  options.push_back({"--rows", "N", "Show up to N rows of each table, however small", 'n'});
+  options.push_back({"--frames", "N", "Tell stacks apart by N of your own frames, not 3"});
+  options.push_back(
+      {"--all-frames", "", "Show whole stacks, with library, interpreter and allocator frames"});
+  return options;
+}
+
+report::TextOptions text_options(const Arguments& arguments) {
+  refuse_together(arguments, "--frames", "--all-frames");
+  const size_t depth = arguments.count("--frames").value_or(analysis::kUsualDepth);
+  if (depth == 0) throw UsageError("--frames: a stack needs a frame to show; give 1 or more");
+  return {terminal_style(), arguments.count("--rows"),
+          arguments.has("--all-frames") ? analysis::kAllFrames : depth};
+}
+
+void refuse_together(const Arguments& arguments, const std::string& one, const std::string& other) {
+  if (arguments.has(one) && arguments.has(other)) {
+    throw UsageError(fmt::format("{} and {} do not go together; give one of them", one, other));
+  }
 }
 
 }  // namespace memtally::cli

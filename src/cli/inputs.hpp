@@ -3,6 +3,7 @@
 
 #include "analysis/metric.hpp"
 #include "cli/command.hpp"
+#include "report/text.hpp"
 
 namespace memtally::cli {
 
@@ -16,5 +17,17 @@ analysis::Selection selected_processes(const analysis::Job& job, const Arguments
 /// --metric, and the one that it names.
 Option metric_option(std::string help);
 std::optional<analysis::Metric> selected_metric(const Arguments& arguments);
+
+/// --suppressions and --no-default-suppressions, and what they ask for.
+Option suppressions_option();
+Option no_default_suppressions_option();
+analysis::Suppressions selected_suppressions(const Arguments& arguments);
+
+/// `options`, followed by --rows, --frames and --all-frames; and what those and the terminal ask for.
+std::vector<Option> with_text_options(std::vector<Option> options);
+report::TextOptions text_options(const Arguments& arguments);
+
+/// Throws UsageError if both were given.
+void refuse_together(const Arguments& arguments, const std::string& one, const std::string& other);
 
 }  // namespace memtally::cli

@@ -1,6 +1,8 @@
 #include "cli/output.hpp"
 
 #include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstring>
@@ -9,6 +11,7 @@
 
 #include "capture/reader.hpp"
 #include "cli/command.hpp"
+#include "cli/size.hpp"
 
 namespace memtally::cli {
 
@@ -34,6 +37,22 @@ void write_output(const std::optional<std::string>& path, const std::function<vo
     throw UsageError(fmt::format("cannot write {}: {}; send the output somewhere else",
                                  to_file ? name : "to standard output", std::strerror(errno)));
   }
+}
+
+report::Style terminal_style() {
+  constexpr size_t kNarrowestTerminal = 40;
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);
+    return std::string_view(value != nullptr ? value : "");
+  };
+  report::Style style;
+  winsize size{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0) {
+    style.colour = variable("NO_COLOR").empty() && variable("TERM") != "dumb";
+    if (size.ws_col > 0) style.width = size.ws_col;
+  }
+  style.width = std::max(parse_count(variable("COLUMNS")).value_or(style.width), kNarrowestTerminal);
+  return style;
 }
 
 }  // namespace memtally::cli

@@ -2,18 +2,29 @@
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
 #include "report/json.hpp"
-#include "report/summary.hpp"
+
+#if __has_include("report/html.hpp")
+#include "report/html.hpp"
+#endif
 
 namespace memtally::cli {
 namespace {
 
+constexpr size_t kJsonRows = 10;
+
 int report_captures(const Arguments& arguments) {
+  refuse_together(arguments, "--json", "--html");
+  const report::TextOptions options = text_options(arguments);
+  const analysis::Suppressions suppressions = selected_suppressions(arguments);
   const analysis::Job job = analysis::load_job(arguments.operands);
   const analysis::Selection selection = selected_processes(job, arguments);
-  write_output({}, [&](std::ostream& out) {
-    if (arguments.has("--json")) return report::write_json(out, selection);
-    for (const auto& recording : job.recordings)
-      out << report::summary(recording.run, job.processes_of(recording), "");
+  write_output(arguments.text("--html"), [&](std::ostream& out) {
+#if __has_include("report/html.hpp")
+    if (arguments.has("--html")) return report::write_html(out, selection, suppressions);
+#endif
+    if (arguments.has("--json"))
+      return report::write_json(out, selection, suppressions, options.rows.value_or(kJsonRows));
+    report::write_text(out, selection, suppressions, options);
   });
   return 0;
 }
@@ -23,8 +34,16 @@ const Registered kReport({
     .summary = "Show who owns the memory, what grows and what leaks",
     .position = 10,
     .operands = {captures_operand()},
-    .options = {{"--json", "", "Write JSON, for scripts"}, pid_option()},
-    .examples = {{"The answer on one screen", "memtally report run.db"}},
+    .options = with_text_options({{"--json", "", "Write JSON, for scripts"},
+                                  {"--html", "OUT",
+                                   "Write a page with timelines and flame graphs, which works offline"},
+                                  pid_option(),
+                                  suppressions_option(),
+                                  no_default_suppressions_option()}),
+    .examples = {{"The answer on one screen", "memtally report run.db"},
+                 {"More of it, for one worker", "memtally report run.db --pid 4711 --rows 20 --frames 8"},
+                 {"A page for a browser", "memtally report run.db --html run.html"},
+                 {"All ranks of a job, and the one that stands out", "memtally report rank-*.db"}},
     .run = report_captures,
 });
 

@@ -1,44 +1,54 @@
 #include "report/json.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "analysis/buffers.hpp"
 #include "analysis/coverage.hpp"
+#include "analysis/devices.hpp"
+#include "analysis/findings.hpp"
 #include "analysis/growth.hpp"
+#include "analysis/operations.hpp"
 #include "analysis/overview.hpp"
+#include "analysis/owners.hpp"
+#include "analysis/rss.hpp"
+#include "report/json_support.hpp"
 
 namespace memtally::report {
+namespace json {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using analysis::Job;
 using analysis::Process;
 
-constexpr int kJsonFormat = 1;
-
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-Json array_of(const auto& items, auto convert) {
-  Json array = Json::array();
-  for (const auto& item : items) array.push_back(convert(item));
-  return array;
-}
-
-Json stack_json(const Job& job, analysis::StackId stack) {
-  return array_of(job.stacks.frames(stack), [](const analysis::Symbol* symbol) { return symbol->name; });
-}
-
-Json rss_json(const Process& process) {
-  const capture::Picture picture = analysis::rss_at_peak(process);
+Json rss_json(const capture::Picture& picture) {
   Json rss = {{"total", picture.total()}};
   for (size_t part = 0; part < picture.parts.size(); ++part) {
     rss[std::string(capture::kRssPartNames[part])] = picture.parts[part];
   }
   return rss;
+}
+
+Json files_json(const Process& process) {
+  Json files = Json::array();
+  for (const analysis::RssRow& row : analysis::rss_rows(process)) {
+    for (const capture::ResidentFile& file : row.files) {
+      files.push_back({{"path", file.path},
+                       {"part", capture::kRssPartNames[static_cast<size_t>(file.part)]},
+                       {"resident_bytes", file.resident_bytes}});
+    }
+  }
+  return files;
+}
+
+/// `keys` name the owners' two values.
+Json owners_json(std::vector<analysis::Owner> owners, size_t rows, const std::array<const char*, 2>& keys) {
+  owners.resize(std::min(owners.size(), rows));
+  return array_of(owners, [&](const analysis::Owner& owner) {
+    const auto& frames = owner.site.frames;
+    return Json{{keys[0], owner.values[0]},
+                {keys[1], owner.values[1]},
+                {"site", owner.site.place()},
+                {"via", or_null(owner.site.via)},
+                {"frames", frame_names({frames.rbegin(), frames.rend()})}};
+  });
 }
 
 Json buffers_json(const Job& job, const Process& process) {
@@ -51,59 +61,153 @@ Json buffers_json(const Job& job, const Process& process) {
   });
 }
 
-Json device_json(const capture::Device& device) {
-  Json counters = Json::object();
-  for (const auto& [name, value] : device.counters) counters[name] = value;
-  return {{"name", device.name}, {"api", device.api}, {"counters", counters}};
+Json pool_json(const capture::Pool& pool) {
+  return {{"name", pool.name},
+          {"device", or_null(pool.device)},
+          {"reserved_bytes", pool.reserved_bytes},
+          {"peak_used_bytes", pool.peak_used_bytes}};
 }
 
-Json process_json(const Job& job, const Process& process) {
-  return {
-      {"pid", process.pid},
-      {"parent_pid", process.parent_pid},
-      {"command", process.command},
-      {"exit_status", or_null(process.exit_status)},
-      {"ending", analysis::ending_name(process.ending)},
-      {"oom_killed", process.oom_killed},
-      {"not_recorded", or_null(process.not_recorded)},
-      {"allocations", process.totals.allocations},
-      {"allocated_bytes", process.totals.allocated_bytes},
-      {"peak_bytes", process.totals.peak_bytes},
-      {"leaked_bytes", process.totals.leaked_bytes},
-      {"peak_rss_bytes", process.peak_rss_bytes},
-      {"rss", rss_json(process)},
-      {"buffers", buffers_json(job, process)},
-      {"growth", array_of(analysis::find_growth(process),
-                          [&](const analysis::Growth& growth) {
-                            return Json{{"bytes", growth.bytes},
-                                        {"bytes_per_second", growth.bytes_per_second},
-                                        {"bytes_per_step", or_null(growth.bytes_per_step)},
-                                        {"stack", stack_json(job, growth.stack)}};
-                          })},
-      {"devices", array_of(process.devices, device_json)},
-      {"counters",
-       array_of(
-           process.counters,
-           [](const capture::Counter& counter) {
-             return Json{{"category", counter.category}, {"name", counter.name}, {"value", counter.value}};
-           })},
-  };
+Json growth_json(const Job& job, const Process& process) {
+  return array_of(analysis::find_growth(process), [&](const analysis::Growth& growth) {
+    return Json{{"bytes", growth.bytes},
+                {"bytes_per_second", growth.bytes_per_second},
+                {"bytes_per_step", or_null(growth.bytes_per_step)},
+                {"stack", frame_names(job.stacks.frames(growth.stack))}};
+  });
+}
+
+Json failures_json(const Job& job, const std::vector<capture::FailedRequest>& failures) {
+  return array_of(failures, [&](const capture::FailedRequest& failure) {
+    return Json{{"bytes", failure.bytes},
+                {"count", failure.count},
+                {"live_bytes", failure.live_bytes},
+                {"stack", frame_names(job.stacks.frames(failure.stack))}};
+  });
+}
+
+Json operation_json(const analysis::OperationRow& row) {
+  return {{"name", row.name},
+          {"is_phase", row.is_phase},
+          {"calls", row.calls},
+          {"time_ns", row.time_ns},
+          {"self_time_ns", row.self_time_ns},
+          {"allocations", row.allocations},
+          {"allocated_bytes", row.allocated_bytes}};
+}
+
+Json kernel_json(const capture::Kernel& kernel) {
+  return {{"name", kernel.name}, {"launches", kernel.launches}, {"time_ns", kernel.time_ns}};
+}
+
+Json device_operation_json(const capture::DeviceOperation& operation) {
+  return {{"name", operation.name},
+          {"launches", operation.launches},
+          {"kernel_time_ns", operation.kernel_time_ns},
+          {"transfers", operation.transfers},
+          {"transferred_bytes", operation.transferred_bytes},
+          {"transfer_time_ns", operation.transfer_time_ns},
+          {"allocated_bytes", operation.allocated_bytes}};
+}
+
+Json devices_json(const Job& job, const Process& process) {
+  return array_of(process.devices, [&](const capture::Device& device) {
+    Json counters = Json::object();
+    for (const auto& [name, value] : device.counters) counters[name] = value;
+    return Json{{"name", device.name},
+                {"api", device.api},
+                {"counters", counters},
+                {"kernels", array_of(analysis::kernels_by_time(device), kernel_json)},
+                {"operations", array_of(analysis::device_operations_by_time(device), device_operation_json)},
+                {"failures", failures_json(job, device.failures)}};
+  });
+}
+
+Json gap_json(const capture::DeviceGap& gap) { return {{"api", gap.api}, {"reason", gap.reason}}; }
+
+Json counter_json(const capture::Counter& counter) {
+  Json entry = {{"category", counter.category}, {"name", counter.name}, {"value", number(counter.value)}};
+  if (counter.core) entry["core"] = *counter.core;
+  return entry;
+}
+
+Json process_json(const Job& job, const Process& process, const analysis::Suppressions& suppressions,
+                  size_t rows) {
+  const capture::Picture picture = analysis::rss_at_peak(process);
+  const analysis::Leaks leaks = find_leaks(job.stacks, process, suppressions);
+  Json entry;
+  entry["pid"] = process.pid;
+  entry["parent_pid"] = process.parent_pid;
+  entry["capture"] = &job.recording_of(process) - job.recordings.data();
+  entry["command"] = process.command;
+  entry["exit_status"] = or_null(process.exit_status);
+  entry["ending"] = analysis::ending_name(process.ending);
+  entry["oom_killed"] = process.oom_killed;
+  entry["not_recorded"] = or_null(process.not_recorded);
+  entry["allocator"] = or_null(process.allocator);
+  entry["steps"] = process.step_count;
+  entry["allocations"] = process.totals.allocations;
+  entry["allocated_bytes"] = process.totals.allocated_bytes;
+  entry["temporary_blocks"] = process.totals.temporary;
+  entry["peak_bytes"] = process.totals.peak_bytes;
+  entry["leaked_bytes"] = process.totals.leaked_bytes;
+  entry["suppressed_bytes"] = leaks.suppressed_bytes;
+  entry["peak_rss_bytes"] = process.peak_rss_bytes;
+  entry["rss"] = rss_json(picture);
+  entry["swap_bytes"] = picture.swap_bytes;
+  entry["files"] = files_json(process);
+  entry["owners"] = owners_json(peak_owners(job, process), rows, {"peak_bytes", "resident_bytes"});
+  entry["leaks"] = owners_json(owners(job.stacks, {leaks.bytes, leaks.blocks}), rows, {"bytes", "blocks"});
+  entry["failures"] = failures_json(job, process.failures);
+  entry["buffers"] = buffers_json(job, process);
+  entry["pools"] = array_of(process.buffers.pools, pool_json);
+  entry["growth"] = growth_json(job, process);
+  entry["operations"] = array_of(operation_rows(analysis::Selection(job, process)), operation_json);
+  entry["devices"] = devices_json(job, process);
+  entry["devices_not_recorded"] = array_of(process.device_gaps, gap_json);
+  entry["counters"] = array_of(process.counters, counter_json);
+  return entry;
+}
+
+Json captures_json(const Job& job, const analysis::Ranks& ranks) {
+  return array_of(job.recordings, [&](const analysis::Recording& recording) {
+    const capture::Run& run = recording.run;
+    return Json{{"path", recording.path},
+                {"host", run.host},
+                {"rank", or_null(run.rank)},
+                {"duration_ns", run.duration_ns},
+                {"sample_bytes", run.sample_bytes},
+                {"memory_limit_bytes", or_null(run.memory_limit_bytes)},
+                {"stands_out", ranks.standout && ranks.rows[ranks.standout->row].recording == &recording}};
+  });
+}
+
+Json finding_json(const analysis::Finding& finding) {
+  return {{"id", finding.id},
+          {"pid", finding.process != nullptr ? Json(finding.process->pid) : Json()},
+          {"evidence", finding.evidence},
+          {"remedy", finding.remedy}};
 }
 
 }  // namespace
+}  // namespace json
 
-void write_json(std::ostream& out, const analysis::Selection& selection) {
-  const Job& job = selection.job;
-  const Json report = {
-      {"format", kJsonFormat},
-      {"complete", is_complete(job)},
-      {"estimated", job.is_sampled()},
-      {"warnings", warnings(job)},
-      {"peak_pss_bytes", peak_pss_bytes(job)},
-      {"processes",
-       array_of(selection.processes, [&](const Process* each) { return process_json(job, *each); })},
-  };
-  out << report.dump(2, ' ', true, Json::error_handler_t::replace) << '\n';
+void write_json(std::ostream& out, const analysis::Selection& selection,
+                const analysis::Suppressions& suppressions, size_t rows) {
+  const analysis::Job& job = selection.job;
+  const analysis::Ranks ranks = compare_ranks(job, suppressions);
+  json::Json report;
+  report["format"] = json::kFormat;
+  report["complete"] = is_complete(job);
+  report["estimated"] = job.is_sampled();
+  report["warnings"] = warnings(job);
+  report["findings"] = json::array_of(findings(selection, ranks, suppressions), json::finding_json);
+  report["peak_pss_bytes"] = peak_pss_bytes(job);
+  report["captures"] = json::captures_json(job, ranks);
+  report["processes"] = json::array_of(selection.processes, [&](const analysis::Process* process) {
+    return json::process_json(job, *process, suppressions, rows);
+  });
+  out << json::dumped(report, 2) << '\n';
 }
 
 }  // namespace memtally::report

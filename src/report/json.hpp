@@ -1,13 +1,22 @@
 // The answers for scripts. docs/reports.md lists the keys; each stays for good, with its meaning.
+// The output is ASCII. Bytes that are not UTF-8 become U+FFFD.
 #pragma once
 
 #include <ostream>
 
-#include "analysis/job.hpp"
+#include "analysis/diff.hpp"
+#include "analysis/suppressions.hpp"
+#include "capture/query.hpp"
 
 namespace memtally::report {
 
-/// The output is ASCII. Bytes that are not UTF-8 become U+FFFD.
-void write_json(std::ostream& out, const analysis::Selection& selection);
+/// `rows` limits the lists of owners, which would otherwise be as long as the capture.
+void write_json(std::ostream& out, const analysis::Selection& selection,
+                const analysis::Suppressions& suppressions, size_t rows);
+
+void write_diff_json(std::ostream& out, const analysis::Diff& diff);
+
+/// One row of a query as an object, on one line.
+std::string row_json(std::span<const std::string> columns, std::span<const capture::SqlValue> values);
 
 }  // namespace memtally::report

@@ -5,7 +5,19 @@
 namespace memtally::report {
 namespace {
 
-bool continues_character(char c) { return (static_cast<unsigned char>(c) & 0xc0U) == 0x80; }
+bool continues_character(std::string_view text, size_t at) {
+  return at < text.size() && (static_cast<unsigned char>(text[at]) & 0xc0U) == 0x80;
+}
+
+/// The longest start, or end, of `text` that fits.
+std::string_view fitting(std::string_view text, size_t width, bool from_end) {
+  constexpr size_t kMostBytesPerColumn = 4;
+  for (size_t size = std::min(text.size(), width * kMostBytesPerColumn);; --size) {
+    const size_t cut = from_end ? text.size() - size : size;
+    const std::string_view part = from_end ? text.substr(cut) : text.substr(0, cut);
+    if (size == 0 || (!continues_character(text, cut) && width_of(part) <= width)) return part;
+  }
+}
 
 }  // namespace
 
@@ -17,12 +29,13 @@ size_t width_of(std::string_view text) {
 
 std::string shortened(std::string_view text, size_t width) {
   if (width_of(text) <= width) return std::string(text);
-  const size_t kept = width > 0 ? width - 1 : 0;
-  size_t head = kept / 2;
-  size_t tail = text.size() - (kept - head);
-  while (head > 0 && continues_character(text[head])) --head;
-  while (tail < text.size() && continues_character(text[tail])) ++tail;
-  return fmt::format("{}…{}", text.substr(0, head), text.substr(tail));
+  const size_t kept = std::max<size_t>(width, 1) - 1;
+  return fmt::format("{}…{}", fitting(text, kept / 2, false), fitting(text, kept - kept / 2, true));
+}
+
+std::string cut_off(std::string_view text, size_t width) {
+  if (width_of(text) <= width) return std::string(text);
+  return fmt::format("{}…", fitting(text, std::max<size_t>(width, 1) - 1, false));
 }
 
 std::vector<std::string> wrapped(std::string_view text, size_t width) {

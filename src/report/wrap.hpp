@@ -13,6 +13,9 @@ size_t width_of(std::string_view text);
 /// At most `width` columns, with "…" in place of the middle if it was longer.
 std::string shortened(std::string_view text, size_t width);
 
+/// The same, in place of the end.
+std::string cut_off(std::string_view text, size_t width);
+
 /// Breaks at spaces. A word that is longer than `width` stays whole.
 std::vector<std::string> wrapped(std::string_view text, size_t width);
 

@@ -1,0 +1,77 @@
+// memtally check: budgets for CI.
+#include <algorithm>
+
+#include "cli/inputs.hpp"
+#include "cli/output.hpp"
+
+namespace memtally::cli {
+namespace {
+
+struct Limit {
+  const char* option;
+  analysis::Figure figure;
+  const char* help;
+};
+
+constexpr std::array<Limit, 5> kLimits = {{
+    {"--max-peak", analysis::Figure::peak, "The most that a process may have requested at once"},
+    {"--max-rss", analysis::Figure::rss, "The most that a process may have had resident"},
+    {"--max-leaked", analysis::Figure::leaked,
+     "The most that a process may leave unfreed, suppressions aside"},
+    {"--max-growth", analysis::Figure::growth, "The most that a process's growing stacks may gain"},
+    {"--max-device-peak", analysis::Figure::device_peak, "The most that a process may hold on one device"},
+}};
+
+std::vector<Option> check_options() {
+  std::vector<Option> options;
+  options.reserve(kLimits.size());
+  for (const Limit& limit : kLimits) options.push_back({limit.option, "SIZE", limit.help});
+  options.insert(
+      options.end(),
+      {{"--max-pss", "SIZE", "The most for all processes at once, counting shared pages once"},
+       {"--baseline", "OLD", "Peak, RSS, leaks, growth and device peak may not exceed this capture's"},
+       {"--tolerance", "PERCENT", "By how much they may exceed the baseline's, by default 5%"},
+       suppressions_option(),
+       no_default_suppressions_option()});
+  return with_text_options(std::move(options));
+}
+
+int check_captures(const Arguments& arguments) {
+  analysis::Budgets budgets{.pss_limit = arguments.size("--max-pss"),
+                            .suppressions = selected_suppressions(arguments)};
+  for (const Limit& limit : kLimits) {
+    if (const auto bytes = arguments.size(limit.option)) budgets.limits[limit.figure] = *bytes;
+  }
+  budgets.tolerance = arguments.share("--tolerance").value_or(budgets.tolerance);
+  const std::vector<std::string> baseline_path = arguments.all("--baseline");
+  if (baseline_path.empty() && arguments.has("--tolerance")) {
+    throw UsageError("--tolerance applies to a baseline; add --baseline OLD");
+  }
+  if (baseline_path.empty() && budgets.limits.empty() && !budgets.pss_limit) {
+    throw UsageError("there is nothing to check; give a budget such as --max-peak 2GiB, or --baseline OLD");
+  }
+  const report::TextOptions options = text_options(arguments);
+
+  const analysis::Job job = analysis::load_job(arguments.operands);
+  const analysis::Job baseline = analysis::load_job(baseline_path);
+  if (!baseline_path.empty()) budgets.baseline = &baseline;
+  const auto verdicts = check_budgets(job, budgets, options.depth);
+  write_output({}, [&](std::ostream& out) { report::write_verdicts(out, job, verdicts, options); });
+  return std::ranges::any_of(verdicts, &analysis::Verdict::broken) ? kBrokenBudget : 0;
+}
+
+const Registered kCheck({
+    .name = "check",
+    .summary = "Exit with status 1, and name the code responsible, if a budget is broken",
+    .position = 40,
+    .operands = {captures_operand()},
+    .options = check_options(),
+    .examples = {{"Fixed budgets", "memtally check run.db --max-rss 2GiB --max-growth 0"},
+                 {"No worse than the main branch", "memtally check run.db --baseline main.db --tolerance 5%"},
+                 {"No leaks but the known ones",
+                  "memtally check run.db --max-leaked 0 --suppressions lsan.supp"}},
+    .run = check_captures,
+});
+
+}  // namespace
+}  // namespace memtally::cli

@@ -1,0 +1,45 @@
+// memtally diff: what changed between two captures.
+#include "cli/inputs.hpp"
+#include "cli/output.hpp"
+#include "report/json.hpp"
+
+#if __has_include("report/html.hpp")
+#include "report/html.hpp"
+#endif
+
+namespace memtally::cli {
+namespace {
+
+int diff_captures(const Arguments& arguments) {
+  refuse_together(arguments, "--json", "--html");
+  const report::TextOptions options = text_options(arguments);
+  const analysis::Metric metric = selected_metric(arguments).value_or(analysis::Metric::peak);
+  const analysis::Job old_job = analysis::load_job(std::span(arguments.operands).first(1));
+  const analysis::Job new_job = analysis::load_job(std::span(arguments.operands).last(1));
+  write_output(arguments.text("--html"), [&](std::ostream& out) {
+#if __has_include("report/html.hpp")
+    if (arguments.has("--html")) return report::write_diff_html(out, old_job, new_job, metric);
+#endif
+    const analysis::Diff changes = diff(old_job, new_job, metric, options.depth);
+    if (arguments.has("--json")) return report::write_diff_json(out, changes);
+    report::write_diff_text(out, changes, options);
+  });
+  return 0;
+}
+
+const Registered kDiff({
+    .name = "diff",
+    .summary = "Show what changed between two captures, even of different builds",
+    .position = 30,
+    .operands = {{"OLD", "The capture to compare with"}, {"NEW", "The capture to judge"}},
+    .options = with_text_options({metric_option("The figure by which stacks are compared, by default peak"),
+                                  {"--json", "", "Write JSON, for scripts"},
+                                  {"--html", "OUT", "Write a page with a differential flame graph"}}),
+    .examples = {{"Who holds more at the peak than before", "memtally diff before.db after.db"},
+                 {"Who allocates more often", "memtally diff before.db after.db --metric allocations"},
+                 {"The same as a flame graph", "memtally diff before.db after.db --html diff.html"}},
+    .run = diff_captures,
+});
+
+}  // namespace
+}  // namespace memtally::cli

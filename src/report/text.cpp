@@ -1,0 +1,111 @@
+#include "report/text.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "analysis/coverage.hpp"
+#include "analysis/findings.hpp"
+#include "analysis/overview.hpp"
+#include "report/text_sections.hpp"
+
+namespace memtally::report {
+namespace text {
+namespace {
+
+void write_title(const Context& context) {
+  const analysis::Job& job = context.job;
+  const Process& main = context.main;
+  const capture::Run& run = job.recording_of(main).run;
+  const bool of_job = context.selection.is_whole();
+  context.sheet.line(command_line(of_job && !run.command.empty() ? run.command : main.command), Tone::strong);
+
+  if (of_job && job.processes.size() > 1) {
+    const std::string captures =
+        job.recordings.size() > 1 ? count_text(job.recordings.size(), "capture") + ", " : "";
+    context.sheet.paragraph(
+        "",
+        fmt::format("{}{} in {}, at most {} together. Details are for {}; --pid shows another.", captures,
+                    count_text(job.processes.size(), "process", "processes"), duration_text(run.duration_ns),
+                    bytes_text(peak_pss_bytes(job)), process_label(job, main)));
+  }
+  std::string figures = fmt::format("peak RSS {}", bytes_text(main.peak_rss_bytes));
+  if (main.not_recorded.empty()) {
+    figures += fmt::format(" · peak requested {} · {}", context.estimate(bytes_text(main.totals.peak_bytes)),
+                           context.estimate(count_text(main.totals.allocations, "allocation")));
+  }
+  if (main.step_count > 0) figures += " · " + count_text(main.step_count, "step");
+  context.sheet.paragraph("", fmt::format("{} · {} after {}", figures, analysis::ending_text(main),
+                                          duration_text(main.end_ns - std::min(main.start_ns, main.end_ns))));
+  if (job.is_sampled()) {
+    context.sheet.paragraph("", "Recorded with --sample: figures marked ~ are estimates.");
+  }
+}
+
+void write_warnings(const Context& context) {
+  const std::vector<std::string> all = warnings(context.job);
+  const size_t shown = std::min(all.size(), std::max(context.rows(kManyRows), kManyRows));
+  for (size_t i = 0; i < shown; ++i) context.sheet.paragraph("Warning: ", all[i], Tone::caution);
+  if (shown < all.size()) {
+    context.sheet.paragraph("Warning: ", fmt::format("{} more; --rows shows them", all.size() - shown),
+                            Tone::caution);
+  }
+}
+
+void write_findings(Sheet& sheet, const std::vector<analysis::Finding>& findings, bool urgent) {
+  bool opened = false;
+  for (const analysis::Finding& finding : findings) {
+    if (finding.urgent != urgent) continue;
+    if (!std::exchange(opened, true)) {
+      sheet.heading(urgent ? "Out of memory" : "Findings", "", urgent ? Tone::alarm : Tone::strong);
+    }
+    sheet.paragraph("  • ", finding.evidence, urgent ? Tone::alarm : Tone::caution);
+    sheet.paragraph("    → ", finding.remedy, Tone::good);
+  }
+}
+
+}  // namespace
+}  // namespace text
+
+void write_text(std::ostream& out, const analysis::Selection& selection,
+                const analysis::Suppressions& suppressions, const TextOptions& options) {
+  const analysis::Job& job = selection.job;
+  Sheet sheet(out, options.style);
+  const analysis::Ranks ranks = selection.is_whole() ? compare_ranks(job, suppressions) : analysis::Ranks();
+  const auto all_findings = findings(selection, ranks, suppressions);
+
+  // The process that ran out of memory, or the rank that stands out, matters more than the largest.
+  const analysis::Process* main = analysis::main_process(selection.processes);
+  if (!all_findings.empty() && (all_findings[0].urgent || ranks.standout) &&
+      all_findings[0].process != nullptr) {
+    main = all_findings[0].process;
+  }
+  if (main == nullptr) {
+    sheet.line("No process was recorded.");
+    for (const std::string& warning : warnings(job)) sheet.paragraph("Warning: ", warning, Tone::caution);
+    return;
+  }
+
+  const text::Context context{sheet, selection, job, *main, suppressions, options};
+  text::write_title(context);
+  text::write_warnings(context);
+  text::write_findings(sheet, all_findings, true);
+  text::write_ranks(context, ranks);
+  text::write_rss(context);
+  text::write_findings(sheet, all_findings, false);
+  text::write_owners(context);
+  text::write_buffers(context);
+  text::write_growth(context);
+  text::write_leaks(context);
+  text::write_churn(context);
+  text::write_operations(context);
+  text::write_devices(context);
+  text::write_counters(context);
+  text::write_processes(context);
+  if (!options.rows && options.depth == analysis::kUsualDepth) {
+    sheet.gap();
+    sheet.line("More: --rows N, --frames N, --all-frames, --html FILE", Tone::faint);
+  }
+}
+
+}  // namespace memtally::report

@@ -1,0 +1,134 @@
+// The text of `diff` and `check`.
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "analysis/coverage.hpp"
+#include "report/text_sections.hpp"
+
+namespace memtally::report {
+namespace text {
+namespace {
+
+using analysis::Change;
+using analysis::Unit;
+
+constexpr size_t kChangeRows = 8;
+
+std::vector<Column> change_columns() { return {{"old"}, {"new"}, {"change", Fit::number, Tone::strong}, {}}; }
+
+std::vector<std::string> change_cells(const Change& change) {
+  const std::string mark = change.estimated ? "~" : "";
+  const double delta = change.delta();
+  const char* sign = delta > 0 ? "+" : "-";
+  std::string share;
+  if (delta != 0) {
+    share = change.old_value == 0   ? "new"
+            : change.new_value == 0 ? "gone"
+                                    : sign + share_text(std::abs(delta), std::abs(change.old_value));
+  }
+  return {mark + value_text(change.unit, change.old_value), mark + value_text(change.unit, change.new_value),
+          delta == 0 ? "same" : mark + sign + value_text(change.unit, std::abs(delta)), share};
+}
+
+size_t notable_count(const TextOptions& options, size_t usual, const auto& changes) {
+  const auto size = [](const Change& change) { return std::abs(change.delta()); };
+  return changes.empty() ? 0 : shown_count(options, usual, changes, size, size(changes[0]));
+}
+
+void write_changes(Sheet& sheet, const std::string& title, const std::vector<Change>& changes, size_t shown) {
+  if (changes.empty()) return;
+  sheet.heading(title);
+  Table table{change_columns()};
+  table.columns.push_back({"", Fit::name, Tone::accent});
+  for (const Change& change : std::span(changes).first(shown)) {
+    table.add(change_cells(change)).cells.push_back(change.name);
+  }
+  if (shown < changes.size())
+    table.add({"", "", "", "", fmt::format("… {} more", count_text(changes.size() - shown))});
+  sheet.table(std::move(table));
+}
+
+/// Changes in different units do not compare, so each unit gets its own few rows.
+void write_by_unit(Sheet& sheet, const TextOptions& options, const std::vector<Change>& changes,
+                   const std::array<std::string, 3>& titles) {
+  for (const Unit unit : {Unit::nanoseconds, Unit::bytes, Unit::count}) {
+    std::vector<Change> some = changes;
+    std::erase_if(some, [&](const Change& change) { return change.unit != unit; });
+    write_changes(sheet, titles[static_cast<size_t>(unit)], some,
+                  std::min(some.size(), options.rows.value_or(kManyRows)));
+  }
+}
+
+void write_stack_changes(Sheet& sheet, const TextOptions& options,
+                         const std::vector<analysis::StackChange>& changes, size_t shown) {
+  SiteTable table(change_columns(), options);
+  for (const auto& change : std::span(changes).first(shown)) table.add(change_cells(change), change.site);
+  table.add_rest({"", "", "", ""}, changes.size() - shown);
+  sheet.table(table.take());
+}
+
+void write_responsible(Sheet& sheet, const analysis::Verdict& verdict, const TextOptions& options) {
+  const auto& changes = verdict.responsible;
+  const size_t shown = notable_count(options, kManyRows, changes);
+  if (verdict.baseline_bytes) return write_stack_changes(sheet, options, changes, shown);
+  SiteTable table({{"bytes"}}, options);
+  for (const auto& change : std::span(changes).first(shown)) {
+    table.add({(change.estimated ? "~" : "") + bytes_text(change.new_value)}, change.site);
+  }
+  table.add_rest({""}, changes.size() - shown);
+  sheet.table(table.take());
+}
+
+}  // namespace
+}  // namespace text
+
+void write_diff_text(std::ostream& out, const analysis::Diff& diff, const TextOptions& options) {
+  using analysis::Change;
+  Sheet sheet(out, options.style);
+  if (diff.estimated) sheet.line("Recorded with --sample: figures marked ~ are estimates.");
+  for (const std::string& warning : diff.warnings) sheet.paragraph("Warning: ", warning, Tone::caution);
+
+  std::vector<Change> totals = diff.totals;
+  std::erase_if(totals, [](const Change& change) { return change.old_value == 0 && change.new_value == 0; });
+  text::write_changes(sheet, "Totals", totals, totals.size());
+
+  sheet.heading(fmt::format("Stacks, by {}", info(diff.metric).name), diff.stacks.empty() ? "no change" : "");
+  text::write_stack_changes(sheet, options, diff.stacks,
+                            text::notable_count(options, text::kChangeRows, diff.stacks));
+  text::write_changes(sheet, "Resident memory at the peak", diff.categories,
+                      text::notable_count(options, text::kManyRows, diff.categories));
+  text::write_changes(sheet, "Tensors at their peak", diff.buffers,
+                      text::notable_count(options, text::kManyRows, diff.buffers));
+  text::write_by_unit(sheet, options, diff.operations,
+                      {"Operations, by calls", "Operations, by bytes allocated", "Operations, by self time"});
+  text::write_by_unit(sheet, options, diff.counters, {"Counters", "Counters of bytes", "Counters of time"});
+}
+
+void write_verdicts(std::ostream& out, const analysis::Job& job, std::span<const analysis::Verdict> verdicts,
+                    const TextOptions& options) {
+  using analysis::bytes_text;
+  Sheet sheet(out, options.style);
+  for (const std::string& warning : warnings(job)) sheet.paragraph("Warning: ", warning, Tone::caution);
+  for (const analysis::Verdict& verdict : verdicts) {
+    std::string found = bytes_text(verdict.found.bytes);
+    std::string limit = bytes_text(verdict.limit_bytes);
+    if (verdict.broken() && found == limit) {
+      found = analysis::count_text(verdict.found.bytes, "byte");
+      limit = analysis::count_text(verdict.limit_bytes, "byte");
+    }
+    std::string line =
+        fmt::format("{} is {}{}, {} the limit of {}", verdict.label, verdict.estimated ? "an estimated " : "",
+                    found, verdict.broken() ? "over" : "within", limit);
+    if (verdict.baseline_bytes)
+      line += fmt::format(" (the baseline has {})", bytes_text(*verdict.baseline_bytes));
+    if (verdict.broken() && job.processes.size() > 1 && verdict.found.process != nullptr) {
+      line += "; most in " + process_label(job, *verdict.found.process);
+    }
+    sheet.paragraph(verdict.broken() ? "FAILED  " : "ok      ", line,
+                    verdict.broken() ? Tone::alarm : Tone::good);
+    text::write_responsible(sheet, verdict, options);
+  }
+}
+
+}  // namespace memtally::report

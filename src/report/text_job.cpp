@@ -1,0 +1,90 @@
+// The text report's sections on jobs of several processes or captures.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/names.hpp"
+#include "analysis/overview.hpp"
+#include "analysis/process_tree.hpp"
+#include "report/text_sections.hpp"
+
+namespace memtally::report::text {
+
+void write_processes(const Context& context) {
+  const analysis::Job& job = context.job;
+  const analysis::Recording& recording = job.recording_of(context.main);
+  analysis::Selection together = context.selection;
+  std::erase_if(together.processes,
+                [&](const Process* each) { return &job.recording_of(*each) != &recording; });
+  if (together.processes.size() < 2) return;
+
+  const std::string title =
+      job.recordings.size() > 1 ? "Processes of " + recording_label(recording) : "Processes";
+  context.sheet.heading(title, context.selection.is_whole()
+                                   ? fmt::format("at most {} together, counting shared pages once",
+                                                 bytes_text(recording.run.peak_pss_bytes))
+                                   : "");
+  Table table{{{"peak RSS"},
+               {"requested"},
+               {"allocations"},
+               {"pid"},
+               {"ending", Fit::whole},
+               {"command", Fit::prose, Tone::accent}}};
+  constexpr size_t kDeepestIndent = 10;
+  for (const auto& [process, depth] : process_tree(together, context.rows(kManyRows))) {
+    const bool recorded = process->not_recorded.empty();
+    std::vector<std::string> command = process->command;
+    if (!command.empty()) command[0] = analysis::program_name(*process);
+    const std::string branch =
+        depth > 0 ? std::string(2 * std::min(depth - 1, kDeepestIndent), ' ') + "└ " : "";
+    table.add({bytes_text(process->peak_rss_bytes),
+               recorded ? context.estimate(bytes_text(process->totals.peak_bytes)) : "not recorded",
+               recorded ? context.estimate(count_text(process->totals.allocations)) : "",
+               std::to_string(process->pid), analysis::ending_text(*process),
+               branch + (process->forked ? "(fork) " : "") + command_line(command)});
+  }
+  const size_t hidden = process_tree(together, together.processes.size()).size() - table.rows.size();
+  if (hidden > 0) table.add({"", "", "", "", "", fmt::format("… {} more", count_text(hidden))});
+  context.sheet.table(std::move(table));
+}
+
+void write_ranks(const Context& context, const analysis::Ranks& ranks) {
+  if (ranks.rows.empty()) return;
+  context.sheet.heading(
+      "Ranks", ranks.standout ? recording_label(*ranks.rows[ranks.standout->row].recording) + " stands out"
+                              : "none stands out");
+  Table table{{{"", Fit::name, Tone::accent}}};
+  for (const analysis::FigureInfo& figure : analysis::kFigures)
+    table.columns.push_back({std::string(figure.label)});
+  table.columns.push_back({"host", Fit::prose, Tone::faint});
+  const auto add = [&](const std::string& name, const std::string& host, auto bytes_of) {
+    std::vector<std::string> cells{name};
+    for (size_t figure = 0; figure < analysis::kFigures.size(); ++figure) {
+      const std::string text = bytes_text(bytes_of(figure));
+      cells.push_back(ranks.spreads[figure].most == 0                        ? ""
+                      : is_estimate(context.job, analysis::kFigures[figure]) ? "~" + text
+                                                                             : text);
+    }
+    cells.push_back(host);
+    table.add(std::move(cells));
+  };
+
+  const std::vector<size_t> shown = leading_ranks(ranks, context.rows(kManyRows + kFewRows));
+  for (const size_t index : shown) {
+    const analysis::RankRow& row = ranks.rows[index];
+    const bool stands_out = ranks.standout && ranks.standout->row == index;
+    add(recording_label(*row.recording) + (stands_out ? " ◀" : ""), row.recording->run.host,
+        [&](size_t figure) { return row.figures[figure].bytes; });
+  }
+  if (shown.size() < ranks.rows.size())
+    table.add({fmt::format("… {} more", ranks.rows.size() - shown.size())});
+  if (ranks.rows.size() > 2) {
+    add("least", "", [&](size_t figure) { return ranks.spreads[figure].least; });
+    add("median", "", [&](size_t figure) { return ranks.spreads[figure].median; });
+    add("most", "", [&](size_t figure) { return ranks.spreads[figure].most; });
+  }
+  context.sheet.table(std::move(table));
+}
+
+}  // namespace memtally::report::text

@@ -1,0 +1,50 @@
+#include "report/text_sections.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "report/summary.hpp"
+
+namespace memtally::report::text {
+
+SiteTable::SiteTable(std::vector<Column> figures, const TextOptions& options)
+    : table_{std::move(figures)}, depth_(options.depth) {
+  table_.columns.push_back({"where", depth_ == analysis::kAllFrames ? Fit::prose : Fit::name, Tone::accent});
+  table_.columns.push_back({"through", Fit::name});
+  table_.columns.push_back({"called from", Fit::prose, Tone::faint});
+}
+
+void SiteTable::add(std::vector<std::string> figures, const analysis::Site& site) {
+  const bool one_line = depth_ <= analysis::kUsualDepth;
+  figures.insert(figures.end(), {site.head(), site.via, one_line ? site.callers() : ""});
+  Table::Row& row = table_.add(std::move(figures));
+  for (size_t i = 1; !one_line && i < site.frames.size(); ++i) row.below.push_back(site.frames[i]->text());
+}
+
+void SiteTable::add_rest(std::vector<std::string> figures, size_t count) {
+  if (count == 0) return;
+  figures.push_back(fmt::format("… {} more", count_text(count)));
+  table_.add(std::move(figures));
+}
+
+std::string Context::title_for(const std::string& title, const Process& process) const {
+  return job.processes.size() > 1 && &process != &main
+             ? fmt::format("{} in {}", title, process_label(job, process))
+             : title;
+}
+
+const Process* Context::process_with(uint64_t (*amount)(const Process&)) const {
+  if (amount(main) > 0) return &main;
+  const Process* most =
+      std::ranges::max(selection.processes, {}, [&](const Process* each) { return amount(*each); });
+  return amount(*most) > 0 ? most : nullptr;
+}
+
+std::string command_line(const std::vector<std::string>& command) {
+  std::string line;
+  for (const std::string& word : command) line += (line.empty() ? "" : " ") + shell_word(word);
+  return line;
+}
+
+}  // namespace memtally::report::text

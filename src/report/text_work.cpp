@@ -1,0 +1,194 @@
+// The text report's sections on what runtimes, frameworks and devices say of their work.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/buffers.hpp"
+#include "analysis/devices.hpp"
+#include "analysis/operations.hpp"
+#include "analysis/owners.hpp"
+#include "report/text_sections.hpp"
+
+namespace memtally::report::text {
+namespace {
+
+std::string bytes_or_blank(uint64_t bytes) { return bytes > 0 ? bytes_text(bytes) : ""; }
+
+void add_rest_row(Table& table, size_t column, size_t count) {
+  if (count == 0) return;
+  std::vector<std::string> cells(column);
+  cells.push_back(fmt::format("… {} more", count_text(count)));
+  table.add(std::move(cells));
+}
+
+void write_pools(const Context& context, const Process& process) {
+  auto pools = process.buffers.pools;
+  std::ranges::stable_sort(pools, std::greater{}, &capture::Pool::reserved_bytes);
+  Table table{{{"reserved"}, {"used"}, {"pool", Fit::name}, {"on", Fit::name}}};
+  const size_t shown = std::min(pools.size(), context.rows(kFewRows));
+  for (const capture::Pool& pool : std::span(pools).first(shown)) {
+    table.add({bytes_text(pool.reserved_bytes), bytes_text(pool.peak_used_bytes), pool.name, pool.device});
+  }
+  add_rest_row(table, 2, pools.size() - shown);
+  context.sheet.table(std::move(table));
+}
+
+/// "peak 1.00 MiB · 12 allocations · …", of what its source could observe.
+std::string device_note(const capture::Device& device) {
+  std::vector<std::string> parts;
+  const auto counter = [&](std::string_view name) { return analysis::device_counter(device, name); };
+  if (const auto peak = counter("peak_bytes")) parts.push_back("peak " + bytes_text(*peak));
+  if (const auto count = counter("alloc_count")) parts.push_back(count_text(*count, "allocation"));
+  const auto if_any = [&](std::string_view name, auto text, std::string_view words) {
+    if (const uint64_t value = counter(name).value_or(0); value > 0) {
+      parts.push_back(fmt::format("{} {}", text(value), words));
+    }
+  };
+  const auto count = [](uint64_t value) { return count_text(value); };
+  if_any("alloc_failed_count", count, "failed");
+  if_any("alloc_reuse_count", count, "reused");
+  if_any("leaked_bytes", bytes_text, "never freed");
+  if (const auto launches = counter("executed_op_count")) {
+    const uint64_t time = analysis::kernel_time_ns(device);
+    parts.push_back(count_text(*launches, "launch", "launches") +
+                    (time > 0 ? " in " + duration_text(time) : ""));
+  }
+  if_any("untimed_count", count, "without a time");
+  if (const uint64_t time = analysis::device_start_up_ns(device); time > 0) {
+    parts.push_back("start-up " + duration_text(time));
+  }
+  return fmt::to_string(fmt::join(parts, " · "));
+}
+
+void write_device(const Context& context, const Process& process, const capture::Device& device) {
+  Sheet& sheet = context.sheet;
+  sheet.heading(context.title_for(fmt::format("Device {} ({})", device.name, device.api), process));
+  sheet.paragraph("  ", device_note(device));
+
+  const auto all = owners(context.job.stacks,
+                          {analysis::device_values(device, &capture::DeviceStack::peak_bytes),
+                           analysis::device_values(device, &capture::DeviceStack::leaked_bytes)},
+                          context.options.depth);
+  SiteTable memory({{"at peak"}, {"never freed"}}, context.options);
+  const size_t shown = std::min(all.size(), context.rows(kFewRows));
+  for (const analysis::Owner& owner : std::span(all).first(shown)) {
+    memory.add({bytes_text(owner.values[0]), bytes_or_blank(owner.values[1])}, owner.site);
+  }
+  memory.add_rest({"", ""}, all.size() - shown);
+  sheet.table(memory.take());
+
+  Table copies{{{"time"}, {"copies"}, {"bytes"}, {"bandwidth"}, {"", Fit::whole}}};
+  for (const analysis::Traffic& traffic : analysis::traffic_of(device)) {
+    const auto speed = traffic.bytes_per_second();
+    copies.add({speed ? duration_text(traffic.time_ns) : "", count_text(traffic.count),
+                bytes_text(traffic.bytes), speed ? bytes_text(*speed) + "/s" : "",
+                std::string(traffic.direction)});
+  }
+  sheet.table(std::move(copies));
+
+  const auto kernels = analysis::kernels_by_time(device);
+  Table hitters{{{"time"}, {"launches"}, {"kernel", Fit::name, Tone::accent}}};
+  for (const capture::Kernel& kernel :
+       std::span(kernels).first(std::min(kernels.size(), context.rows(kFewRows)))) {
+    hitters.add({duration_text(kernel.time_ns), count_text(kernel.launches), kernel.name});
+  }
+  add_rest_row(hitters, 2, kernels.size() - hitters.rows.size());
+  sheet.table(std::move(hitters));
+
+  const auto operations = analysis::device_operations_by_time(device);
+  Table by_operation{
+      {{"computing"}, {"copying"}, {"copied"}, {"allocated"}, {"for operation", Fit::name, Tone::accent}}};
+  for (const auto& each : std::span(operations).first(std::min(operations.size(), context.rows(kFewRows)))) {
+    by_operation.add({duration_text(each.kernel_time_ns), duration_text(each.transfer_time_ns),
+                      bytes_text(each.transferred_bytes), bytes_text(each.allocated_bytes), each.name});
+  }
+  add_rest_row(by_operation, 4, operations.size() - by_operation.rows.size());
+  sheet.table(std::move(by_operation));
+}
+
+}  // namespace
+
+void write_buffers(const Context& context) {
+  const Process* process = context.process_with([](const Process& each) -> uint64_t {
+    return each.buffers.at_peak.size() + each.buffers.pools.size();
+  });
+  if (process == nullptr) return;
+  const auto rows = analysis::buffer_rows(context.job.stacks, process->buffers.at_peak);
+  std::vector<std::string> places;
+  for (const analysis::BufferTotal& total : analysis::buffer_totals(rows)) {
+    places.push_back(fmt::format("{} in {}{}", bytes_text(total.bytes), count_text(total.count, "buffer"),
+                                 total.device.empty() ? "" : " on " + total.device));
+  }
+  context.sheet.heading(context.title_for("Tensors at their peak", *process),
+                        fmt::to_string(fmt::join(places, "; ")));
+
+  Table table{{{"bytes"},
+               {"count"},
+               {"type", Fit::name},
+               {"name", Fit::name},
+               {"operation", Fit::name},
+               {"where", Fit::name, Tone::accent},
+               {"on", Fit::prose, Tone::faint}}};
+  const size_t shown = std::min(rows.size(), context.rows(kManyRows));
+  for (const analysis::BufferRow& row : std::span(rows).first(shown)) {
+    table.add({row.is_view ? fmt::format("({})", bytes_text(row.bytes)) : bytes_text(row.bytes),
+               count_text(row.count), analysis::type_text(row), row.name, row.operation, row.site,
+               row.device});
+  }
+  context.sheet.table(std::move(table));
+  if (std::ranges::any_of(std::span(rows).first(shown), &analysis::BufferRow::is_view)) {
+    context.sheet.line("  Those in brackets share their bytes with others, and are in no total.",
+                       Tone::faint);
+  }
+  write_pools(context, *process);
+}
+
+void write_operations(const Context& context) {
+  const Process* process =
+      context.process_with([](const Process& each) -> uint64_t { return each.operations.size(); });
+  if (process == nullptr) return;
+  const auto all = operation_rows(analysis::Selection(context.job, *process));
+  const auto leading = leading_operations(all, context.rows(kManyRows));
+  context.sheet.heading(context.title_for("Operations", *process),
+                        leading.size() < all.size()
+                            ? fmt::format("{} of {}, those that lead by time, memory or calls",
+                                          leading.size(), count_text(all.size()))
+                            : "");
+  Table table{{{"self time"},
+               {"total"},
+               {"calls"},
+               {"allocated"},
+               {"tensors at peak"},
+               {"", Fit::name, Tone::accent}}};
+  for (const analysis::OperationRow& row : leading) {
+    table.add({duration_text(row.self_time_ns), duration_text(row.time_ns), count_text(row.calls),
+               context.estimate(bytes_text(row.allocated_bytes)), bytes_or_blank(row.peak_buffer_bytes),
+               row.is_phase ? row.name + " (phase)" : row.name});
+  }
+  context.sheet.table(std::move(table));
+}
+
+void write_devices(const Context& context) {
+  const Process* process =
+      context.process_with([](const Process& each) -> uint64_t { return each.devices.size(); });
+  if (process == nullptr) return;
+  for (const capture::Device& device : process->devices) write_device(context, *process, device);
+}
+
+void write_counters(const Context& context) {
+  const Process* process =
+      context.process_with([](const Process& each) -> uint64_t { return each.counters.size(); });
+  if (process == nullptr) return;
+  context.sheet.heading(context.title_for("Counters", *process));
+  Table table{{{}, {"", Fit::name}, {"", Fit::name, Tone::accent}, {"", Fit::prose, Tone::faint}}};
+  const size_t shown = std::min(process->counters.size(), context.rows(2 * kManyRows));
+  for (const capture::Counter& counter : std::span(process->counters).first(shown)) {
+    table.add({analysis::number_text(counter.value), counter.units,
+               counter.core ? fmt::format("{} (core {})", counter.name, *counter.core) : counter.name,
+               counter.category});
+  }
+  add_rest_row(table, 2, process->counters.size() - shown);
+  context.sheet.table(std::move(table));
+}
+
+}  // namespace memtally::report::text
