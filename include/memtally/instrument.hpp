@@ -5,6 +5,7 @@
 // See docs/library.md.
 #pragma once
 
+#include <atomic>
 #include <concepts>
 #include <cstdint>
 #include <string>
@@ -33,8 +34,34 @@ namespace detail {
 template <class... Arguments>
 concept HasTemporaryString = (std::same_as<const Arguments, const std::string> || ...);
 
+// default_profile(), or null until its first use. It spares an idle scope the guard of a static variable.
+extern std::atomic<OperationProfile*> made_default_profile;
+
 struct Scope {
-  library::ProfileState* profile = nullptr;  // Null if nothing listens. The rest is then not set.
+  // Whether there may be anything to open. A null profile is the default one.
+  [[gnu::always_inline]] bool prepare(OperationProfile* to, std::string_view name_text,
+                                      std::string_view category_text, bool phase) {
+    if (to && to->sinks_.load(std::memory_order_relaxed) == 0) [[likely]]
+      return false;
+    name = name_text.data();
+    name_size = name_text.size();
+    category = category_text.data();
+    category_size = category_text.size();
+    is_phase = phase;
+    return true;
+  }
+  [[gnu::always_inline]] void begin(OperationProfile* to, std::string_view name_text,
+                                    std::string_view category_text, bool phase) {
+    if (prepare(to, name_text, category_text, phase)) open(to);
+  }
+  [[gnu::always_inline]] void end() {
+    if (profile) [[unlikely]]
+      close();
+  }
+  void open(OperationProfile* to) noexcept;
+  void close() noexcept;
+
+  library::ProfileState* profile = nullptr;  // Null unless it is open. The rest is then not set.
   const char* name;
   size_t name_size;
   const char* category;
@@ -45,8 +72,6 @@ struct Scope {
   bool is_phase;
 };
 
-void end(Scope& scope) noexcept;
-
 }  // namespace detail
 
 #ifndef MEMTALLY_DISABLE
@@ -56,19 +81,22 @@ void end(Scope& scope) noexcept;
 class OperationScope {
  public:
   /// `category` is your own class of operations, such as "BLAS".
-  [[nodiscard]] explicit OperationScope(std::string_view name, std::string_view category = {});
+  [[nodiscard, gnu::always_inline]] explicit OperationScope(std::string_view name,
+                                                            std::string_view category = {}) {
+    scope_.begin(detail::made_default_profile, name, category, false);
+  }
   /// The same, in a profile of your own.
-  [[nodiscard]] OperationScope(OperationProfile& profile, std::string_view name,
-                               std::string_view category = {});
+  [[nodiscard, gnu::always_inline]] OperationScope(OperationProfile& profile, std::string_view name,
+                                                   std::string_view category = {}) {
+    scope_.begin(&profile, name, category, false);
+  }
   /// A temporary string would be gone before the scope.
   template <class... Arguments>
   requires detail::HasTemporaryString<Arguments...>
   explicit OperationScope(Arguments&&...) = delete;
   OperationScope(const OperationScope&) = delete;
   OperationScope& operator=(const OperationScope&) = delete;
-  ~OperationScope() {
-    if (scope_.profile) detail::end(scope_);
-  }
+  ~OperationScope() { scope_.end(); }
 
  private:
   detail::Scope scope_;
@@ -78,18 +106,20 @@ class OperationScope {
 class PhaseScope {
  public:
   /// The name is not copied.
-  [[nodiscard]] explicit PhaseScope(std::string_view name);
+  [[nodiscard, gnu::always_inline]] explicit PhaseScope(std::string_view name) {
+    scope_.begin(detail::made_default_profile, name, {}, true);
+  }
   /// The same, in a profile of your own.
-  [[nodiscard]] PhaseScope(OperationProfile& profile, std::string_view name);
+  [[nodiscard, gnu::always_inline]] PhaseScope(OperationProfile& profile, std::string_view name) {
+    scope_.begin(&profile, name, {}, true);
+  }
   /// A temporary string would be gone before the scope.
   template <class... Arguments>
   requires detail::HasTemporaryString<Arguments...>
   explicit PhaseScope(Arguments&&...) = delete;
   PhaseScope(const PhaseScope&) = delete;
   PhaseScope& operator=(const PhaseScope&) = delete;
-  ~PhaseScope() {
-    if (scope_.profile) detail::end(scope_);
-  }
+  ~PhaseScope() { scope_.end(); }
 
  private:
   detail::Scope scope_;

@@ -16,6 +16,9 @@
 #include "memtally/stack_tree.hpp"
 
 namespace memtally {
+namespace detail {
+struct Scope;
+}
 namespace library {
 class ProfileState;
 }
@@ -117,6 +120,7 @@ class OperationProfile {
   void reset();
 
  private:
+  friend detail::Scope;
   friend library::ProfileState;
   std::atomic<uint8_t> sinks_;  // Where an operation goes. Zero is all that an idle scope reads.
   std::unique_ptr<library::ProfileState> state_;

@@ -14,7 +14,7 @@ namespace memtally::core {
 
 class Durations {
  public:
-  void add(uint64_t ns) {
+  [[gnu::always_inline]] void add(uint64_t ns) {
     const size_t bucket = bucket_of(ns);
     if (bucket - first_bucket_ >= buckets_.size()) [[unlikely]]
       widen_to(bucket);

@@ -4,13 +4,19 @@
 
 namespace memtally::core {
 
-OperationTally::Transition OperationTally::look_up(std::string_view name, std::string_view category) {
+OperationTally::Row* OperationTally::look_up(std::string_view name, std::string_view category) {
   auto row = rows_by_text_.find(std::pair(name, category));
   if (row == rows_by_text_.end()) {
-    Row& fresh = rows_.emplace_back(Row{std::string(name), std::string(category)});
+    Row& fresh = rows_.emplace_back(Row{std::string(name), std::string(category), rows_.size()});
     row = rows_by_text_.try_emplace({fresh.name, fresh.category}, &fresh).first;
   }
-  return {previous_, row->second, &pairs_[{previous_, row->second}]};
+  return row->second;
+}
+
+uint64_t& OperationTally::new_or_late_pair(const Row& follower) {
+  if (follower.index >= kEarlyRows) return late_pairs_[{previous_, &follower}];
+  previous_->followers.resize(follower.index + 1);
+  return previous_->followers.back();
 }
 
 void OperationTally::add_phase(std::string_view name, uint64_t duration_ns) {
@@ -22,14 +28,21 @@ void OperationTally::add_phase(std::string_view name, uint64_t duration_ns) {
 void OperationTally::clear() {
   forget_previous();
   recent_ = {};
-  pairs_.clear();
+  late_pairs_.clear();
   rows_by_text_.clear();
   rows_.clear();
   phases_.clear();
 }
 
 void OperationSums::add(const OperationTally& tally) {
-  for (const OperationTally::Row& row : tally.rows_) {
+  using Row = OperationTally::Row;
+  const auto add_pair = [&](const Row& previous, const Row& current, uint64_t count) {
+    if (count == 0) return;
+    name_pairs_[{previous.name, current.name}] += count;
+    category_pairs_[{previous.category, current.category}] += count;
+  };
+  for (const Row& row : tally.rows_) {
+    for (size_t i = 0; i < row.followers.size(); ++i) add_pair(row, tally.rows_[i], row.followers[i]);
     all_.add(row.all);
     by_name_[{row.name, ""}].add(row.all);
     by_category_[{"", row.category}].add(row.all);
@@ -39,11 +52,7 @@ void OperationSums::add(const OperationTally& tally) {
     all_phases_.add(durations);
     phases_[{name, ""}].add(durations);
   }
-  for (const auto& [rows, count] : tally.pairs_) {
-    if (!rows.first) continue;
-    name_pairs_[{rows.first->name, rows.second->name}] += count;
-    category_pairs_[{rows.first->category, rows.second->category}] += count;
-  }
+  for (const auto& [rows, count] : tally.late_pairs_) add_pair(*rows.first, *rows.second, count);
 }
 
 OperationFigures OperationSums::figures() const {

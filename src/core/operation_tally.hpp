@@ -2,7 +2,6 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/node_hash_map.h>
 
 #include <array>
 #include <cstdint>
@@ -11,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "core/durations.hpp"
 #include "memtally/operation_profile.hpp"
@@ -23,16 +23,17 @@ class OperationTally {
   OperationTally(const OperationTally&) = delete;
   OperationTally& operator=(const OperationTally&) = delete;
 
-  void add(std::string_view name, std::string_view category, uint64_t duration_ns, bool is_long) {
-    Transition& transition = recent_[slot_for(name)];
-    if (!transition.to || transition.from != previous_ || transition.to->name != name ||
-        transition.to->category != category) [[unlikely]] {
-      transition = look_up(name, category);
-    }
-    previous_ = transition.to;
-    ++*transition.count;
-    previous_->all.add(duration_ns);
-    if (is_long) previous_->long_calls.add(duration_ns);
+  [[gnu::always_inline]] void add(std::string_view name, std::string_view category, uint64_t duration_ns,
+                                  bool is_long) {
+    Row*& row = recent_[slot_for(name, category)];
+    if (!row || row->name != name || row->category != category) [[unlikely]]
+      row = look_up(name, category);
+    if (previous_)
+      ++(row->index < previous_->followers.size() ? previous_->followers[row->index]
+                                                  : new_or_late_pair(*row));
+    previous_ = row;
+    row->all.add(duration_ns);
+    if (is_long) row->long_calls.add(duration_ns);
   }
 
   void add_phase(std::string_view name, uint64_t duration_ns);
@@ -47,31 +48,29 @@ class OperationTally {
   struct Row {
     std::string name;
     std::string category;
+    size_t index = 0;
+    std::vector<uint64_t> followers;  ///< How often each of the first kEarlyRows came next.
     Durations all;
     Durations long_calls;
   };
 
-  /// Programs repeat their sequences, so the last row and the address of the name usually lead to the next
-  /// row and to the pair's count without hashing any text. It is a guess: the text is compared.
-  struct Transition {
-    const Row* from = nullptr;
-    Row* to = nullptr;
-    uint64_t* count = nullptr;
-  };
-  static constexpr int kSlotBits = 9;
+  /// Pairs that end in a later row are counted in a map, or endless names would take quadratic room.
+  static constexpr size_t kEarlyRows = 256;
+  static constexpr int kSlotBits = 11;
 
-  size_t slot_for(std::string_view name) const {
-    const uint64_t mixed =
-        reinterpret_cast<uintptr_t>(name.data()) + 31 * reinterpret_cast<uintptr_t>(previous_);
-    return mixed * 0x9e3779b97f4a7c15 >> (64 - kSlotBits);
+  /// Texts mostly keep their addresses, so those find a row without hashing any text. It is only a guess.
+  static size_t slot_for(std::string_view name, std::string_view category) {
+    const auto number = [](std::string_view text) { return reinterpret_cast<uintptr_t>(text.data()); };
+    return (number(name) + 3 * number(category)) * 0x9e3779b97f4a7c15 >> (64 - kSlotBits);
   }
-  Transition look_up(std::string_view name, std::string_view category);
+  Row* look_up(std::string_view name, std::string_view category);
+  uint64_t& new_or_late_pair(const Row& follower);
 
   Row* previous_ = nullptr;
-  std::array<Transition, 1U << kSlotBits> recent_{};
+  std::array<Row*, 1U << kSlotBits> recent_{};
   std::deque<Row> rows_;
   absl::flat_hash_map<std::pair<std::string_view, std::string_view>, Row*> rows_by_text_;
-  absl::node_hash_map<std::pair<const Row*, const Row*>, uint64_t> pairs_;  ///< A first call comes from null.
+  absl::flat_hash_map<std::pair<const Row*, const Row*>, uint64_t> late_pairs_;
   std::map<std::string, Durations, std::less<>> phases_;
 };
 

@@ -12,7 +12,7 @@
 #include "core/stack_body.hpp"
 
 namespace memtally {
-namespace {
+namespace core {
 
 struct Weighed {
   uint64_t events = 0;
@@ -51,7 +51,13 @@ struct WeighedTree {
     self[index_of(node)] += amount;
   }
 
+  const Stack& latest() {
+    if (last_waiting) last = waiting.at(std::exchange(last_waiting, 0)).first;
+    return last;
+  }
+
   void file_waiting() {
+    latest();
     for (auto entry = waiting.begin(); entry != waiting.end(); waiting.erase(entry++))
       file(entry->second.first, entry->second.second);
   }
@@ -60,6 +66,7 @@ struct WeighedTree {
   std::vector<std::string> trim_patterns;
   Weighed total;
   Stack last;
+  uint64_t last_waiting = 0;  ///< If not 0, stands in for `last`, which would cost two atomic counts to set.
   absl::flat_hash_map<uint64_t, std::pair<Stack, Weighed>> waiting;  ///< By fingerprint.
 
   core::FrameTree tree;
@@ -67,6 +74,13 @@ struct WeighedTree {
   std::vector<Frame> frames;     ///< By FrameId.
   absl::flat_hash_map<Frame, core::FrameId> frame_ids;
 };
+
+}  // namespace core
+
+namespace {
+
+using core::Weighed;
+using core::WeighedTree;
 
 const char* symbol_of(StackTree::Unit unit) {
   return unit == StackTree::Unit::bytes ? "bytes" : unit == StackTree::Unit::nanoseconds ? "ns" : "events";
@@ -109,9 +123,10 @@ void StackTree::record(uint64_t weight, const Stack& stack) {
     amount += {1, weight};
   } else {
     books.file(stack, {1, weight});
+    books.last = stack;
   }
   books.total += {1, weight};
-  books.last = stack;
+  books.last_waiting = fingerprint;
 }
 
 void StackTree::reset() {
@@ -144,7 +159,7 @@ size_t StackTree::unique_branches() const {
 std::optional<Stack> StackTree::last_descriptor() const {
   const std::lock_guard lock(state_->mutex);
   if (state_->books.total.events == 0) return std::nullopt;
-  return Stack(state_->books.trimmed(state_->books.last));
+  return Stack(state_->books.trimmed(state_->books.latest()));
 }
 
 std::vector<StackTree::Node> StackTree::nodes() const {

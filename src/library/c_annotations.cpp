@@ -20,26 +20,30 @@ std::string_view or_unknown(const char* text) { return text ? text : ""; }
 
 LogState& c_log() { return LogState::of(memtally::default_buffer_log()); }
 
+void begin_c_scope(memtally_scope* storage, const char* name, const char* category, bool is_phase,
+                   const void* innermost) {
+  if (!storage) return;
+  auto& scope = *new (storage) memtally::detail::Scope;
+  memtally::OperationProfile* const profile = memtally::detail::made_default_profile;
+  if (scope.prepare(profile, or_unknown(name), or_unknown(category), is_phase))
+    ProfileState::open(scope, profile, innermost);
+}
+
 }  // namespace
 
 int memtally_is_recorded() { return memtally::library::has_probe(); }
 
 [[gnu::noinline]] void memtally_operation_begin(memtally_scope* scope, const char* name,
                                                 const char* category) {
-  if (!scope) return;
-  ProfileState::begin(*new (scope) memtally::detail::Scope, memtally::default_profile(), or_unknown(name),
-                      or_unknown(category), /*is_phase=*/false);
+  begin_c_scope(scope, name, category, /*is_phase=*/false, __builtin_return_address(0));
 }
 
 [[gnu::noinline]] void memtally_phase_begin(memtally_scope* scope, const char* name) {
-  if (!scope) return;
-  ProfileState::begin(*new (scope) memtally::detail::Scope, memtally::default_profile(), or_unknown(name), {},
-                      /*is_phase=*/true);
+  begin_c_scope(scope, name, nullptr, /*is_phase=*/true, __builtin_return_address(0));
 }
 
 void memtally_scope_end(memtally_scope* scope) {
-  auto* open = reinterpret_cast<memtally::detail::Scope*>(scope);
-  if (open && open->profile) memtally::detail::end(*open);
+  if (scope) reinterpret_cast<memtally::detail::Scope*>(scope)->end();
 }
 
 void memtally_step() { memtally::mark_step(); }

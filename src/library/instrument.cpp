@@ -12,39 +12,25 @@ using library::LogState;
 using library::Origin;
 using library::ProfileState;
 
-/// Apart from default_profile, because in a shared library the call of an exported function is not inlined.
-inline OperationProfile& the_default_profile() {
+}  // namespace
+
+OperationProfile& default_profile() {
   static auto* const profile = new OperationProfile;
   return *profile;
 }
-
-}  // namespace
-
-OperationProfile& default_profile() { return the_default_profile(); }
 
 BufferLog& default_buffer_log() {
   static auto* const log = new BufferLog;
   return *log;
 }
 
-void detail::end(Scope& scope) noexcept { scope.profile->end(scope); }
+constinit std::atomic<OperationProfile*> detail::made_default_profile;
 
-[[gnu::noinline]] OperationScope::OperationScope(std::string_view name, std::string_view category) {
-  ProfileState::begin(scope_, the_default_profile(), name, category, /*is_phase=*/false);
+[[gnu::noinline]] void detail::Scope::open(OperationProfile* to) noexcept {
+  ProfileState::open(*this, to, __builtin_return_address(0));
 }
 
-[[gnu::noinline]] OperationScope::OperationScope(OperationProfile& profile, std::string_view name,
-                                                 std::string_view category) {
-  ProfileState::begin(scope_, profile, name, category, /*is_phase=*/false);
-}
-
-[[gnu::noinline]] PhaseScope::PhaseScope(std::string_view name) {
-  ProfileState::begin(scope_, the_default_profile(), name, {}, /*is_phase=*/true);
-}
-
-[[gnu::noinline]] PhaseScope::PhaseScope(OperationProfile& profile, std::string_view name) {
-  ProfileState::begin(scope_, profile, name, {}, /*is_phase=*/true);
-}
+void detail::Scope::close() noexcept { profile->close(*this); }
 
 void mark_step() {
   if (library::has_probe()) library::send(wire::Step{monotonic_ns()});

@@ -12,8 +12,8 @@ namespace {
 
 class CapturedStack final : public core::StackBody {
  public:
-  explicit CapturedStack(const unwind::Walker& walker)
-      : sites_(call_sites_of(walker.frames())), is_truncated_(walker.is_truncated()) {
+  CapturedStack(std::vector<CallSite> sites, bool is_truncated)
+      : sites_(std::move(sites)), is_truncated_(is_truncated) {
     fingerprint_ = 1 + is_truncated_;
     for (const CallSite& site : sites_) {
       fingerprint_ = unwind::extend_hash(fingerprint_, reinterpret_cast<uintptr_t>(site.module));
@@ -37,24 +37,43 @@ class CapturedStack final : public core::StackBody {
 class ThreadStacks {
  public:
   Stack capture(const unwind::Registers& caller) {
-    notice_unloads();
-    walker_.walk(caller);
-    if (const auto known = seen_.find(walker_.hash()); known != seen_.end()) return known->second;
+    // An unload cannot have misled a walk that met permanent modules alone, so those need not ask the loader.
+    const Seen* known = walk(caller);
+    if (known && known->is_permanent) return known->stack;
+    if (const uint64_t unloads = notice_unloads(); std::exchange(unloads_, unloads) != unloads)
+      known = walk(caller);
+    return known ? known->stack : remember();
+  }
 
+ private:
+  struct Seen {
+    Stack stack;
+    bool is_permanent = false;
+  };
+  static constexpr size_t kMaxFramesSeen = 256 << 10;  ///< 4 MiB of call sites.
+
+  const Seen* walk(const unwind::Registers& caller) {
+    walker_.walk(caller);
+    const auto known = seen_.find(walker_.hash());
+    return known == seen_.end() ? nullptr : &known->second;
+  }
+
+  Stack remember() {
     if (frames_seen_ > kMaxFramesSeen) {
       seen_.clear();
       frames_seen_ = 0;
     }
     frames_seen_ += walker_.frames().size() + 1;
-    return seen_.emplace(walker_.hash(), core::StackBody::wrap(std::make_shared<CapturedStack>(walker_)))
-        .first->second;
+    auto [sites, are_permanent] = call_sites_of(walker_.frames());
+    Stack stack =
+        core::StackBody::wrap(std::make_shared<CapturedStack>(std::move(sites), walker_.is_truncated()));
+    seen_[walker_.hash()] = {stack, are_permanent};
+    return stack;
   }
 
- private:
-  static constexpr size_t kMaxFramesSeen = 256 << 10;  ///< 4 MiB of call sites.
-
   unwind::Walker walker_{};
-  absl::flat_hash_map<uint64_t, Stack> seen_;
+  absl::flat_hash_map<uint64_t, Seen> seen_;
+  uint64_t unloads_ = 0;
   size_t frames_seen_ = 0;
 };
 

@@ -2,7 +2,9 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <fmt/format.h>
+#include <gnu/libc-version.h>
 #include <link.h>
+#include <sys/auxv.h>
 
 #include <atomic>
 #include <cstring>
@@ -35,6 +37,8 @@ class ModuleFile {
     std::vector<Frame> frames;
     for (const auto& [function, file, line] : symbols_->resolve(offset))
       frames.push_back(line ? Frame{function, file, line} : Frame{function, path_, 0, offset});
+    // A scope's constructor is inlined into its caller, and is no part of the program.
+    while (frames.size() > 1 && frames.back().file.ends_with("memtally/instrument.hpp")) frames.pop_back();
     if (frames.empty()) frames.push_back({.file = path_, .offset = offset});
     return frames;
   }
@@ -104,16 +108,25 @@ LoadedModules& loaded_modules() {
 
 constinit std::atomic<uint64_t> unloads_noticed;
 
+/// The executable, this library, and the C and C++ libraries, each known by an address inside it.
+bool is_permanent(const unwind::Module& module) {
+  const auto holds = [&](const void* address) {
+    return module.contains(reinterpret_cast<uintptr_t>(address));
+  };
+  return module.contains(getauxval(AT_PHDR)) || holds(&unloads_noticed) || holds(gnu_get_libc_version()) ||
+         holds(&std::generic_category());
+}
+
 }  // namespace
 
-void notice_unloads() {
+uint64_t notice_unloads() {
   uint64_t unloads = 0;
   const auto read_count = [](dl_phdr_info* first, size_t, void* out) {
     *static_cast<uint64_t*>(out) = first->dlpi_subs;
     return 1;
   };
   dl_iterate_phdr(read_count, &unloads);
-  if (unloads == unloads_noticed.load(std::memory_order_acquire)) return;
+  if (unloads == unloads_noticed.load(std::memory_order_acquire)) return unloads;
 
   LoadedModules& modules = loaded_modules();
   const std::lock_guard lock(modules.mutex);
@@ -121,11 +134,12 @@ void notice_unloads() {
   unwind::forget_modules();
   // Last, so that no other thread walks before the caches are clear.
   unloads_noticed.store(unloads, std::memory_order_release);
+  return unloads;
 }
 
-std::vector<CallSite> call_sites_of(std::span<const unwind::Frame> frames) {
-  std::vector<CallSite> sites;
-  sites.reserve(frames.size());
+CallSites call_sites_of(std::span<const unwind::Frame> frames) {
+  CallSites found;
+  found.sites.reserve(frames.size());
   std::optional<unwind::Module> module;
   ModuleFile* file = nullptr;
   for (const unwind::Frame& frame : frames) {
@@ -133,10 +147,11 @@ std::vector<CallSite> call_sites_of(std::span<const unwind::Frame> frames) {
     if (!module || !module->contains(call)) {
       module = unwind::find_module(call);
       file = module ? loaded_modules().file_of(*module) : nullptr;
+      found.are_permanent &= module && is_permanent(*module);
     }
-    sites.push_back({file, module ? call - module->map->l_addr : call});
+    found.sites.push_back({file, module ? call - module->map->l_addr : call});
   }
-  return sites;
+  return found;
 }
 
 void append_frames(const CallSite& site, std::vector<Frame>& frames) {

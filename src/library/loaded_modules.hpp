@@ -18,11 +18,17 @@ struct CallSite {
   uint64_t offset = 0;           ///< Inside the call instruction, as the file numbers it. Else the address.
 };
 
-/// Call before each walk. If a module has been unloaded, drops whatever is cached by address.
-void notice_unloads();
+struct CallSites {
+  std::vector<CallSite> sites;
+  bool are_permanent = true;  ///< None of their modules can be unloaded while this library runs.
+};
 
-/// The modules of `frames` must still be loaded.
-std::vector<CallSite> call_sites_of(std::span<const unwind::Frame> frames);
+/// Returns how many modules have been unloaded, and drops whatever is cached by address if that has changed.
+/// It takes the loader's lock.
+uint64_t notice_unloads();
+
+/// The modules of `frames` must still be loaded, and unloads must have been noticed.
+CallSites call_sites_of(std::span<const unwind::Frame> frames);
 
 /// Reads a module's symbols the first time that one of its sites is named.
 void append_frames(const CallSite& site, std::vector<Frame>& frames);

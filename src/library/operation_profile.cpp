@@ -36,21 +36,29 @@ ProfileState::ProfileState(ProfileOptions options)
       serial_(next_serial()),
       method_tree_(StackTree::Unit::nanoseconds, options_.trim_patterns) {}
 
-void ProfileState::open(detail::Scope& scope, const Origin& origin) noexcept {
-  if (scope.sinks & kToMethodTree && !scope.is_phase)
-    or_count_as_lost([&] { scope.stack = new Stack(origin.stack()); });
+[[gnu::noinline]] void ProfileState::open(detail::Scope& scope, OperationProfile* profile,
+                                          const void* innermost) noexcept {
+  if (!profile) detail::made_default_profile = profile = &default_profile();
+  scope.sinks = profile->sinks_.load(std::memory_order_relaxed);
+  if (scope.sinks == 0) return;
+  ProfileState& state = *(scope.profile = profile->state_.get());
+  scope.stack = nullptr;
+  if (scope.sinks & kToMethodTree && !scope.is_phase) {
+    const Origin origin(unwind::skip_to(unwind::caller(), reinterpret_cast<uintptr_t>(innermost)));
+    state.or_count_as_lost([&] { scope.stack = new Stack(origin.stack()); });
+  }
   if (scope.sinks & kToCapture) {
     send(wire::OperationBegin{.time_ns = monotonic_ns(),
                               .name = {scope.name, scope.name_size},
                               .category = {scope.category, scope.category_size},
                               .is_phase = scope.is_phase,
                               .token = token_of(&scope)},
-         origin.innermost());
+         innermost);
   }
-  if (scope.sinks & kModeBits) scope.begin_ns = options_.clock.now_ns();
+  scope.begin_ns = scope.sinks & kModeBits ? state.options_.clock.now_ns() : 0;
 }
 
-void ProfileState::end(detail::Scope& scope) noexcept {
+void ProfileState::close(detail::Scope& scope) noexcept {
   scope.profile = nullptr;
   const uint64_t end_ns = scope.sinks & kModeBits ? options_.clock.now_ns() : 0;
   if (scope.sinks & kToCapture) send(wire::OperationEnd{monotonic_ns(), token_of(&scope)});
@@ -68,15 +76,20 @@ void ProfileState::end(detail::Scope& scope) noexcept {
   });
 }
 
-void ProfileState::count(std::string_view name, std::string_view category, uint64_t duration_ns,
-                         uint8_t sinks, const Stack* stack) {
+[[gnu::always_inline]] inline void ProfileState::count(std::string_view name, std::string_view category,
+                                                       uint64_t duration_ns, uint8_t sinks,
+                                                       const Stack* stack) {
   if (sinks & kToFigures) {
     Shard& shard = own_shard();
     const std::lock_guard lock(shard.mutex);
     shard.tally.add(name, category, duration_ns, duration_ns > options_.long_call_ns);
   }
   if (stack) method_tree_.record(duration_ns, *stack);
-  if (!has_listeners_.load(std::memory_order_relaxed) || !(sinks & kModeBits)) return;
+  if (has_listeners_.load(std::memory_order_relaxed) && sinks & kModeBits)
+    tell_listeners(name, category, duration_ns);
+}
+
+void ProfileState::tell_listeners(std::string_view name, std::string_view category, uint64_t duration_ns) {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<const Listeners> listeners = listeners_;
   lock.unlock();

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <string_view>
+#include <thread>
 
 #include "core/operation_tally.hpp"
 #include "library/live_stack.hpp"
@@ -22,39 +24,36 @@ class ProfileState {
 
   explicit ProfileState(ProfileOptions options);
 
-  /// Inlined into a public function, whose caller is then the scope's origin. `scope` must be closed.
-  [[gnu::always_inline]] static void begin(detail::Scope& scope, OperationProfile& profile,
-                                           std::string_view name, std::string_view category,
-                                           bool is_phase) noexcept {
-    const uint8_t sinks = profile.sinks_.load(std::memory_order_relaxed);
-    if (sinks == 0) return;
-    scope = {profile.state_.get(),
-             name.data(),
-             name.size(),
-             category.data(),
-             category.size(),
-             0,
-             nullptr,
-             sinks,
-             is_phase};
-    scope.profile->open(scope, Origin(unwind::caller()));
-  }
-  void end(detail::Scope& scope) noexcept;
+  /// For a scope that has been prepared. Its stack starts at the return address `innermost`.
+  static void open(detail::Scope& scope, OperationProfile* profile, const void* innermost) noexcept;
+  void close(detail::Scope& scope) noexcept;
 
  private:
   friend OperationProfile;
   using Listeners = std::map<uint64_t, std::shared_ptr<OperationProfile::Listener>>;
 
-  /// Only queries contend for its lock.
+  /// Only queries contend for a shard, so its lock can do with one atomic instruction where a mutex has two.
+  class ShardLock {
+   public:
+    void lock() {
+      while (is_held_.exchange(true, std::memory_order_acquire))
+        [[unlikely]] std::this_thread::sleep_for(std::chrono::microseconds(20));
+    }
+    void unlock() { is_held_.store(false, std::memory_order_release); }
+
+   private:
+    std::atomic<bool> is_held_ = false;
+  };
+
   struct alignas(64) Shard {
-    std::mutex mutex;
+    ShardLock mutex;
     core::OperationTally tally;
     uint64_t thread_serial = 0;
   };
 
-  void open(detail::Scope& scope, const Origin& origin) noexcept;
   void count(std::string_view name, std::string_view category, uint64_t duration_ns, uint8_t sinks,
              const Stack* stack);
+  void tell_listeners(std::string_view name, std::string_view category, uint64_t duration_ns);
   Shard& own_shard();
   Shard& claim_shard();
 

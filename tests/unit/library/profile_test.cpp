@@ -93,6 +93,17 @@ TEST(Profile, NamesAreToldApartByTheirTextNotTheirAddress) {
   EXPECT_EQ(profile.figures().name_pairs, (Pairs{{"a", "a", 4}, {"a", "b", 2}, {"b", "a", 1}}));
 }
 
+TEST(Profile, PairsStayExactWithManyNames) {
+  OperationProfile profile(Mode::operations);
+  for (int call = 0; call <= 2 * 400; ++call) profile.record(std::to_string(call % 400), "x", 1);
+  const auto figures = profile.figures();
+  EXPECT_EQ(figures.name_pairs.size(), 400);
+  for (const auto& pair : figures.name_pairs)
+    ASSERT_EQ(pair, (memtally::OperationPair{pair.previous,
+                                             std::to_string((std::stoi(pair.previous) + 1) % 400), 2}));
+  EXPECT_EQ(figures.category_pairs, (Pairs{{"x", "x", 800}}));
+}
+
 TEST(Profile, ALongCallIsStrictlyOverTheThreshold) {
   OperationProfile usual(Mode::operations), strict(Mode::operations, {.long_call_ns = 10});
   for (const uint64_t ns : {11, 100'000, 100'001}) {
