@@ -13,13 +13,13 @@ bool is_recording() { return this_thread() != nullptr; }
 
 uint32_t image_number() { return is_recording() ? local.image_number : 0; }
 
-void send_words(wire::Kind kind, wire::Words words, const unwind::Registers* innermost) {
+void send_words(wire::Kind kind, wire::Words words, const unwind::Registers* innermost, bool backs_device) {
   ThreadState* thread = this_thread();
   if (!thread) return;
   if (words.empty() || words.size() > wire::kMaxMessageWords) {
     return send(wire::Notice{"An event was too long to record.", 1});
   }
-  const wire::StackHash stack = innermost ? capture_stack(*thread, *innermost) : wire::kNoStack;
+  const wire::StackHash stack = innermost ? capture_stack(*thread, *innermost, backs_device) : wire::kNoStack;
   const auto produce = [&](auto put) {
     for (const uint64_t word : words) put(word);
   };

@@ -28,7 +28,8 @@ inline uint64_t monotonic_ns() {
 }
 
 void send_words(wire::Kind kind, wire::Words words, bool with_stack);
-void send_words(wire::Kind kind, wire::Words words, const unwind::Registers* innermost);
+void send_words(wire::Kind kind, wire::Words words, const unwind::Registers* innermost,
+                bool backs_device = false);
 
 template <class Event>
 void send(const Event& event) {
@@ -43,8 +44,9 @@ void send_with_stack(const Event& event) {
 
 /// The same with the stack from `innermost` outwards, or none if that is null.
 template <class Event>
-void send_from(const unwind::Registers* innermost, const Event& event) {
-  wire::with_encoded(event, [&](wire::Words words) { send_words(Event::kKind, words, innermost); });
+void send_from(const unwind::Registers* innermost, const Event& event, bool backs_device = false) {
+  wire::with_encoded(event,
+                     [&](wire::Words words) { send_words(Event::kKind, words, innermost, backs_device); });
 }
 
 /// Zeroed pages that count as the profiler's in the RSS breakdown, or null. They are never given back.

@@ -45,7 +45,8 @@ MEMTALLY_HOOK void* mmap(void* address, size_t bytes, int protection, int flags,
     report_failure(bytes, caller);
   } else {
     send_from(is_programs_own(caller) ? &caller : nullptr,
-              wire::Mapped{number_of(mapped), bytes, kind_of(flags, caller), protection != PROT_NONE});
+              wire::Mapped{number_of(mapped), bytes, kind_of(flags, caller), protection != PROT_NONE},
+              bytes >= local.backing_bytes);
   }
   return mapped;
 }
