@@ -75,6 +75,7 @@ class DeviceBooks {
   };
   struct Call {
     DeviceClient client;
+    bool launches = false;
     bool answered = false;
   };
   struct CommandSpan {
@@ -123,6 +124,7 @@ class DeviceBooks {
   void on_completed(const wire::DeviceCompleted& completed);
   void on_called(const wire::DeviceCalled& called, const DeviceClient& client);
   void on_activity(const wire::DeviceActivity& activity);
+  void settle(Call& call);
   void count(Command& command);
   void time(const Command& command, uint64_t begin_ns, uint64_t duration_ns);
   void keep_span(const CommandSpan& span);
@@ -160,7 +162,8 @@ class DeviceBooks {
   absl::flat_hash_map<uint64_t, Enqueued> enqueued_;
   absl::flat_hash_map<uint32_t, Call> calls_;
   std::deque<uint32_t> call_order_;
-  uint64_t unanswered_calls_ = 0;
+  uint64_t unanswered_launches_ = 0;
+  uint64_t unanswered_others_ = 0;
   std::vector<CommandSpan> spans_;  ///< A heap with the shortest on top.
   uint64_t dropped_spans_ = 0;
 };

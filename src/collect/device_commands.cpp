@@ -1,6 +1,7 @@
 // DeviceBooks: kernels, copies and fills. OpenCL's are counted when enqueued and timed when complete. CUDA's
 // come whole in the driver's records, and get their stacks from the calls that caused them.
 #include <algorithm>
+#include <utility>
 
 #include "collect/device_books.hpp"
 #include "collect/stack_table.hpp"
@@ -65,18 +66,19 @@ void DeviceBooks::on_completed(const wire::DeviceCompleted& completed) {
 }
 
 void DeviceBooks::on_called(const wire::DeviceCalled& called, const DeviceClient& client) {
-  const auto forget = [&](uint32_t correlation) {
-    if (const auto node = calls_.extract(correlation)) unanswered_calls_ -= !node.mapped().answered;
-  };
-  forget(called.correlation);
+  if (const auto earlier = calls_.extract(called.correlation)) settle(earlier.mapped());
   if (called.withdrawn) return;
   if (call_order_.size() == kRememberedDeviceCalls) {
-    forget(call_order_.front());
+    calls_.erase(call_order_.front());
     call_order_.pop_front();
   }
-  calls_[called.correlation] = {client};
+  calls_[called.correlation] = {client, called.launches};
   call_order_.push_back(called.correlation);
-  ++unanswered_calls_;
+  ++(called.launches ? unanswered_launches_ : unanswered_others_);
+}
+
+void DeviceBooks::settle(Call& call) {
+  if (!std::exchange(call.answered, true)) --(call.launches ? unanswered_launches_ : unanswered_others_);
 }
 
 void DeviceBooks::on_activity(const wire::DeviceActivity& activity) {
@@ -85,8 +87,7 @@ void DeviceBooks::on_activity(const wire::DeviceActivity& activity) {
   Command command{*index, activity.queue, activity.work, activity.bytes, activity.kernel};
   if (const auto call = calls_.find(activity.correlation); call != calls_.end()) {
     command.client = call->second.client;
-    unanswered_calls_ -= !call->second.answered;
-    call->second.answered = true;
+    settle(call->second);
   } else {
     command.client.stack = stacks_.with_marker(core::StackId::empty, capture::kUnknownMarker);
   }

@@ -137,9 +137,15 @@ void DeviceBooks::add_losses(capture::Process& process) const {
   lose(unbooked_events_,
        "Device events that were malformed or beyond a limit, and are missing from the figures");
   lose(dropped_records_, "Kernels and copies that CUPTI dropped, and that are missing from the figures");
-  if (process.ending != capture::Ending::running && coverage_.cuda_is_unfinished())
-    lose(unanswered_calls_,
-         "CUDA launches and copies that the driver had not yet reported when the process ended");
+  if (process.ending != capture::Ending::running) {
+    if (coverage_.cuda_is_unfinished()) {
+      lose(unanswered_launches_ + unanswered_others_,
+           "CUDA launches and copies that the driver had not yet reported when the process ended");
+    } else {
+      lose(unanswered_launches_ - std::min(unanswered_launches_, dropped_records_),
+           "CUDA launches that CUPTI never reported, as happens when another profiler takes its records");
+    }
+  }
   for (const Device& device : devices_) {
     if (device.untimed == 0 || process.ending == capture::Ending::running) continue;
     process.warnings.push_back(

@@ -3,6 +3,7 @@
 
 #include <cerrno>
 
+#include "probe/cuda/handover.hpp"
 #include "probe/emit.hpp"
 #include "probe/ggml/adapter.hpp"
 #include "probe/imports/loaded_module.hpp"
@@ -22,12 +23,14 @@ void find_frameworks(const LoadedModule& module) {
   python::consider(module);
   torch::consider(module);
   ggml::consider(module);
+  cuda::consider(module);
 }
 
 void hook_frameworks(const LoadedModule& module) {
   numpy::apply(module);
   torch::apply(module);
   ggml::apply(module);
+  cuda::apply(module);
 }
 
 }  // namespace

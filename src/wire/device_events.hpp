@@ -190,7 +190,8 @@ struct DeviceCalled {
   static constexpr Kind kKind = kind_in(Family::device, 11);
   uint32_t correlation = 0;
   bool withdrawn = false;  ///< It turned out to give the device nothing to do.
-  void fields(auto& visit) { visit(correlation, withdrawn); }
+  bool launches = false;   ///< If it gets no answer, one was lost. An empty copy or graph gets none.
+  void fields(auto& visit) { visit(correlation, withdrawn, launches); }
 };
 
 /// Work that the driver reports afterwards, in any order.

@@ -19,12 +19,16 @@ if(MEMTALLY_NVTX_INCLUDE_DIR)
   target_link_libraries(nvtx_ranges PRIVATE nvtx_library Threads::Threads)
 endif()
 
-# The double hands the real parser its records, so it needs the library that goes with CUDA 13's headers.
-find_file(MEMTALLY_REAL_CUPTI libcupti.so.13 PATHS ${MEMTALLY_CUPTI_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib
-          NO_DEFAULT_PATH)
+# The double hands the real parser its records, so it needs the library that goes with the headers.
+if(TARGET memtally_cupti_headers)
+  get_target_property(cuda_major memtally_cupti_headers CUDA_MAJOR)
+  find_file(MEMTALLY_REAL_CUPTI libcupti.so.${cuda_major} PATHS ${MEMTALLY_CUPTI_INCLUDE_DIR}/..
+            PATH_SUFFIXES lib64 lib NO_DEFAULT_PATH)
+endif()
 if(TARGET memtally_cupti_headers AND MEMTALLY_NVTX_INCLUDE_DIR AND MEMTALLY_REAL_CUPTI)
   add_library(cupti_double SHARED cupti_double.cpp)
-  set_target_properties(cupti_double PROPERTIES OUTPUT_NAME cupti SOVERSION 13 LIBRARY_OUTPUT_DIRECTORY double)
+  set_target_properties(cupti_double PROPERTIES OUTPUT_NAME cupti SOVERSION ${cuda_major}
+                        LIBRARY_OUTPUT_DIRECTORY double)
   target_compile_definitions(cupti_double PRIVATE REAL_CUPTI="${MEMTALLY_REAL_CUPTI}")
   target_link_libraries(cupti_double PRIVATE memtally_cupti_headers ${CMAKE_DL_LIBS})
 
@@ -32,8 +36,15 @@ if(TARGET memtally_cupti_headers AND MEMTALLY_NVTX_INCLUDE_DIR AND MEMTALLY_REAL
   set_target_properties(cuda_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY double)
   target_link_libraries(cuda_double PRIVATE memtally_cupti_headers)
 
+  add_library(stream_recorder MODULE gpu/stream_recorder.cpp)
+  target_link_libraries(stream_recorder PRIVATE memtally_cupti_headers cupti_double)
+
+  add_library(rival_profiler MODULE rival_profiler.cpp)
+  target_link_libraries(rival_profiler PRIVATE memtally_cupti_headers cupti_double)
+
   add_executable(cuda_scenarios cuda_scenarios.cpp)
   target_include_directories(cuda_scenarios SYSTEM PRIVATE ${MEMTALLY_NVTX_INCLUDE_DIR})
+  target_include_directories(cuda_scenarios PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(cuda_scenarios PRIVATE memtally_cupti_headers ${CMAKE_DL_LIBS})
-  add_dependencies(cuda_scenarios cupti_double cuda_double)
+  add_dependencies(cuda_scenarios cupti_double cuda_double rival_profiler stream_recorder)
 endif()

@@ -1,5 +1,6 @@
 // cuda_scenarios NAME: replays one scenario. tests/e2e/test_cuda.py has the totals that each must give.
 #include <nvtx3/nvToolsExt.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -7,17 +8,20 @@
 #include <map>
 #include <string_view>
 
+#include "probe/cuda/records.hpp"
 #include "simulated_driver.hpp"
 
 namespace {
 
+using namespace memtally::probe::cuda;
+
 constexpr size_t kMiB = 1 << 20;
 SimulatedDriver gpu;
 
-CUpti_ActivityKernel10 kernel(const char* name) {
+KernelRecord kernel(const char* name) {
   return {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .name = name};
 }
-CUpti_ActivityMemcpy6 copy(CUpti_ActivityMemcpyKind way, uint64_t bytes) {
+CopyRecord copy(CUpti_ActivityMemcpyKind way, uint64_t bytes) {
   return {.kind = CUPTI_ACTIVITY_KIND_MEMCPY, .copyKind = static_cast<uint8_t>(way), .bytes = bytes};
 }
 uint32_t launch() { return gpu.call(DRIVER(cuLaunchKernel)); }
@@ -44,11 +48,10 @@ void memory() {
   gpu.call(DRIVER(cuMemAllocAsync_ptsz, &ordered, 40));
   gpu.call(DRIVER(cuMemAllocFromPoolAsync, &pooled, 5));
   gpu.call(DRIVER(cuMemFreeAsync_ptsz, ordered));
-  gpu.record(
-      CUpti_ActivityMemoryPool3{.kind = CUPTI_ACTIVITY_KIND_MEMORY_POOL,
-                                .memoryPoolOperationType = CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_CREATED,
-                                .address = 0x400,
-                                .size = 32 * kMiB});
+  gpu.record(PoolRecord{.kind = CUPTI_ACTIVITY_KIND_MEMORY_POOL,
+                        .memoryPoolOperationType = CUPTI_ACTIVITY_MEMORY_POOL_OPERATION_TYPE_CREATED,
+                        .address = 0x400,
+                        .size = 32 * kMiB});
   gpu.device = 1;
   allocate(0x600, 77);
 }
@@ -57,7 +60,8 @@ void pinned() {
   void *first = nullptr, *second = nullptr;
   gpu.call(DRIVER(cuMemHostAlloc, &first, 2 * kMiB), CUDA_SUCCESS, [&] { first = std::malloc(2 * kMiB); });
   gpu.call(DRIVER(cuMemFreeHost, first));
-  gpu.call(DRIVER(cuMemAllocHost_v2, &second, kMiB), CUDA_SUCCESS, [&] { second = std::malloc(kMiB); });
+  gpu.call(DRIVER(cuMemAllocHost_v2, &second, kMiB), CUDA_SUCCESS,
+           [&] { second = mmap(nullptr, kMiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); });
   void* const own = std::malloc(3 * kMiB);
   for (int i = 0; i < 2; ++i) {
     gpu.call(DRIVER(cuMemHostRegister_v2, own, 3 * kMiB));
@@ -84,6 +88,7 @@ void release_then_unmap() {
 
 /// As PyTorch's expandable segments do.
 void unmap_then_release() {
+  create(1, CUDA_ERROR_NOT_PERMITTED);
   for (size_t handle = 1; handle <= 2; ++handle) {
     create(handle);
     gpu.call(DRIVER(cuMemMap, 2 * kMiB * handle, 2 * kMiB, 0, handle));
@@ -128,12 +133,15 @@ void work() {
   gpu.work(kernel("stranger"), 9999, 5);
   gpu.work(copy(CUPTI_ACTIVITY_MEMCPY_KIND_DTOH, 500), gpu.call(DRIVER(cuMemcpyDtoH_v2_ptds)), 50);
   gpu.work(copy(CUPTI_ACTIVITY_MEMCPY_KIND_HTOH, 1), gpu.call(DRIVER(cuMemcpy)), 1);
+#if CUDA_VERSION >= 13000
   const uint32_t batch = gpu.call(DRIVER(cuMemcpyBatchAsync_v2));
+#else
+  const uint32_t batch = gpu.call(DRIVER(cuMemcpy3D_v2));
+#endif
   for (int i = 0; i < 2; ++i) gpu.work(copy(CUPTI_ACTIVITY_MEMCPY_KIND_DTOD, 30), batch, 3);
-  gpu.work(CUpti_ActivityMemcpyPtoP4{.kind = CUPTI_ACTIVITY_KIND_MEMCPY2, .bytes = 7},
-           gpu.call(DRIVER(cuMemcpyPeer)), 70);
-  gpu.work(CUpti_ActivityMemset4{.kind = CUPTI_ACTIVITY_KIND_MEMSET, .bytes = 64},
-           gpu.call(DRIVER(cuMemsetD8_v2)), 9);
+  gpu.work(PeerCopyRecord{.kind = CUPTI_ACTIVITY_KIND_MEMCPY2, .bytes = 7}, gpu.call(DRIVER(cuMemcpyPeer)),
+           70);
+  gpu.work(SetRecord{.kind = CUPTI_ACTIVITY_KIND_MEMSET, .bytes = 64}, gpu.call(DRIVER(cuMemsetD8_v2)), 9);
 }
 
 void replay(CUgraphExec executable) {
@@ -157,6 +165,7 @@ void graph() {
 
 void dropped() {
   gpu.work(kernel("kept"), launch(), 10);
+  for (int i = 0; i < 7; ++i) launch();
   gpu.cupti().drop(5);
   gpu.cupti().deliver();
   gpu.cupti().drop(2);
@@ -199,6 +208,38 @@ void exit_without_handlers() {
   _exit(0);
 }
 
+/// As torch.profiler does, with or without `subscribes`.
+void profile_in_between(bool subscribes) {
+  simple();
+  void* const profiler = dlopen(std::getenv("RIVAL_PROFILER"), RTLD_NOW | RTLD_LOCAL);
+  reinterpret_cast<void (*)(bool)>(dlsym(profiler, "start_profiling"))(subscribes);
+  gpu.work(kernel("theirs"), launch(), 10);
+  allocate(0x200, 20);
+  reinterpret_cast<void (*)()>(dlsym(profiler, "stop_profiling"))();
+  gpu.work(kernel("nobodys"), launch(), 10);
+}
+
+/// A profiler that finds CUPTI's functions with dlsym, so that memtally cannot see it coming.
+void records_taken_unseen() {
+  simple();
+  gpu.cupti().deliver();
+  for (int i = 0; i < 3; ++i) launch();
+  gpu.call(DRIVER(cuMemcpyHtoD_v2));  // An empty copy gives no record, and is no loss.
+}
+
+void fatal_error() {
+  simple();
+  gpu.cupti().deliver();
+  gpu.cupti().fail("out of buffers");
+  allocate(0x200, 20);
+}
+
+void tiny_copies() {
+  simple();
+  for (int i = 0; i < 2000; ++i)
+    gpu.work(copy(CUPTI_ACTIVITY_MEMCPY_KIND_DTOH, 4), gpu.call(DRIVER(cuMemcpyDtoH_v2)), 10'000);
+}
+
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
@@ -212,6 +253,11 @@ int main(int /*argc*/, char** argv) {
       {"graph", graph},
       {"dropped", dropped},
       {"reset", reset},
+      {"rival_traces", [] { profile_in_between(false); }},
+      {"rival_subscribes", [] { profile_in_between(true); }},
+      {"records_taken_unseen", records_taken_unseen},
+      {"fatal_error", fatal_error},
+      {"tiny_copies", tiny_copies},
       {"forked", forked},
       {"exit_with_work_pending", exit_with_work_pending},
       {"exit_without_handlers", exit_without_handlers}};

@@ -71,6 +71,14 @@ struct Double final : DriverSide {
     const std::lock_guard lock(mutex);
     finished.clear();
   }
+  void fail(const char* message) override {
+    CUpti_StateData data{};
+    data.notification = {CUPTI_ERROR_OUT_OF_MEMORY, message};
+    const std::lock_guard lock(mutex);
+    callback(CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &data);
+    callbacks.clear();
+    kinds.clear();
+  }
   size_t undelivered() override {
     const std::lock_guard lock(mutex);
     return finished.size();
@@ -114,9 +122,9 @@ DriverSide* cupti_double_driver_side() { return &the_double(); }
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc callback, void* user_data) {
   Double& state = the_double();
-  forbid(state.pid != 0, "cuptiSubscribe was called twice");
   state.pid = getpid();
-  if (std::getenv("DOUBLE_SLOT_TAKEN")) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  if (state.subscriber || std::getenv("DOUBLE_SLOT_TAKEN"))
+    return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   state.subscriber = callback;
   state.user_data = user_data;
   *handle = reinterpret_cast<CUpti_SubscriberHandle>(&state);
@@ -124,6 +132,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
 }
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle /*handle*/) {
+  subscribed().callbacks.clear();
   subscribed().subscriber = nullptr;
   return CUPTI_SUCCESS;
 }
@@ -143,8 +152,20 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  const std::lock_guard lock(subscribed().mutex);
+  subscribed().kinds.erase(kind);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc /*clock*/) {
+  forbid(!subscribed().kinds.empty(), "the clock was changed while records were enabled");
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
                                            CUpti_BuffersCallbackCompleteFunc complete) {
+  forbid(subscribed().undelivered() != 0, "the buffer callbacks were replaced while a buffer was out");
   subscribed().request = request;
   subscribed().complete = complete;
   return CUPTI_SUCCESS;

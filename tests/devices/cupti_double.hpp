@@ -13,6 +13,8 @@ class DriverSide {
   virtual void drop(size_t records) = 0;
   /// As a device reset does with what has not been delivered.
   virtual void discard() = 0;
+  /// CUPTI gives up, and shuts itself down.
+  virtual void fail(const char* message) = 0;
   virtual size_t undelivered() = 0;
 
  protected:

@@ -22,7 +22,7 @@ void allocate(size_t bytes) {
 
 int main() {
   pop_in_library();  // Nothing is open.
-  std::printf("%d\n", nvtxRangePushA("outer"));
+  const int depth = nvtxRangePushA("outer");
   allocate(100);
   nvtxRangePushW(L"größe ✓ 🙂");
   allocate(200);
@@ -51,4 +51,5 @@ int main() {
   allocate(1 << 20);
   nvtxMarkA("a mark");
   nvtxRangeEnd(0);
+  std::printf("%d\n", depth);
 }

@@ -23,7 +23,8 @@ class SimulatedDriver {
       const int first = initialise(), again = initialise();
       if (first != 1 || again != 1) std::abort();
     }
-    void* const cupti = dlopen("libcupti.so.13", RTLD_NOW | RTLD_NOLOAD);
+    void* const cupti =
+        dlopen(CUDA_VERSION >= 13000 ? "libcupti.so.13" : "libcupti.so.12", RTLD_NOW | RTLD_NOLOAD);
     if (void* const entry = cupti ? dlsym(cupti, "cupti_double_driver_side") : nullptr)
       cupti_ = reinterpret_cast<decltype(&cupti_double_driver_side)>(entry)();
   }

@@ -9,9 +9,11 @@ endif()
 
 if(recent_enough)
   add_library(memtally_cupti_headers INTERFACE)
+  string(REGEX MATCH "1[2-9]" major "${recent_enough}")
+  set_target_properties(memtally_cupti_headers PROPERTIES CUDA_MAJOR ${major})
   target_include_directories(memtally_cupti_headers SYSTEM INTERFACE ${MEMTALLY_CUDA_INCLUDE_DIR}
                                                                      ${MEMTALLY_CUPTI_INCLUDE_DIR})
-  target_sources(memtally_probe PRIVATE activity.cpp callbacks.cpp cupti_library.cpp injection.cpp)
+  target_sources(memtally_probe PRIVATE activity.cpp callbacks.cpp cupti_library.cpp handover.cpp injection.cpp)
   target_link_libraries(memtally_probe PRIVATE memtally_cupti_headers)
 else()
   message(STATUS "Leaving out CUDA recording: the headers of CUDA 12 or later and CUPTI were not found (set CUDA_HOME)")

@@ -3,35 +3,20 @@
 
 #include <atomic>
 #include <cstddef>
-#include <initializer_list>
 
 #include "probe/cuda/injection.hpp"
+#include "probe/cuda/records.hpp"
 #include "wire/notice.hpp"
 
 namespace memtally::probe::cuda {
 namespace {
 
-// Records grow at the end from release to release. These are CUDA 12.0's, and we read only what has kept its
-// place.
-using KernelRecord = CUpti_ActivityKernel9;
-using CopyRecord = CUpti_ActivityMemcpy5;
-using PeerCopyRecord = CUpti_ActivityMemcpyPtoP4;
-using SetRecord = CUpti_ActivityMemset4;
-using PoolRecord = CUpti_ActivityMemoryPool2;
-
-template <class Record>
-constexpr bool has_layout(size_t device, size_t correlation) {
-  return offsetof(Record, start) == 16 && offsetof(Record, end) == 24 &&
-         offsetof(Record, deviceId) == device && offsetof(Record, streamId) == device + 8 &&
-         offsetof(Record, correlationId) == correlation;
-}
-static_assert(has_layout<KernelRecord>(40, 92) && offsetof(KernelRecord, name) == 104);
-static_assert(has_layout<CopyRecord>(32, 44) && offsetof(CopyRecord, copyKind) == 4 &&
-              offsetof(CopyRecord, bytes) == 8);
-static_assert(has_layout<PeerCopyRecord>(32, 60) && offsetof(PeerCopyRecord, bytes) == 8);
-static_assert(has_layout<SetRecord>(32, 44) && offsetof(SetRecord, bytes) == 8);
-static_assert(offsetof(PoolRecord, deviceId) == 20 && offsetof(PoolRecord, address) == 32 &&
-              offsetof(PoolRecord, size) == 40);
+// Plain KERNEL would serialise the GPU, and GRAPH_TRACE would hide a graph's nodes.
+constexpr CUpti_ActivityKind kNeededKinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+                                               CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET};
+// Not every device has peers or pools.
+constexpr CUpti_ActivityKind kOptionalKinds[] = {CUPTI_ACTIVITY_KIND_MEMCPY2,
+                                                 CUPTI_ACTIVITY_KIND_MEMORY_POOL};
 
 /// From CUDA 13 every thread that launches gets one, so they are as small as CUPTI advises.
 constexpr size_t kActivityBufferBytes = size_t{1} << 20;
@@ -72,7 +57,7 @@ void report_copy(const CopyRecord& copy) {
     case CUPTI_ACTIVITY_MEMCPY_KIND_ATOH:
       return report_work(copy, wire::DeviceWork::download, copy.bytes);
     case CUPTI_ACTIVITY_MEMCPY_KIND_HTOH:
-      return send(wire::DeviceCalled{copy.correlationId, true});
+      return send(wire::DeviceCalled{.correlation = copy.correlationId, .withdrawn = true});
     default:
       return report_work(copy, wire::DeviceWork::copy, copy.bytes);
   }
@@ -153,14 +138,16 @@ void CUPTIAPI on_buffer_completed(CUcontext context, uint32_t stream, uint8_t* b
 CUptiResult enable_activity() {
   pair_clocks();
   CUptiResult result = cupti.cuptiActivityRegisterCallbacks(on_buffer_requested, on_buffer_completed);
-  // Plain KERNEL would serialise the GPU, and GRAPH_TRACE would hide a graph's nodes.
-  for (const CUpti_ActivityKind kind :
-       {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET})
+  for (const CUpti_ActivityKind kind : kNeededKinds)
     if (result == CUPTI_SUCCESS) result = cupti.cuptiActivityEnable(kind);
-  // Not every device has peers or pools.
-  for (const CUpti_ActivityKind kind : {CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMORY_POOL})
+  for (const CUpti_ActivityKind kind : kOptionalKinds)
     if (result == CUPTI_SUCCESS) cupti.cuptiActivityEnable(kind);
   return result;
+}
+
+void disable_activity() {
+  for (const CUpti_ActivityKind kind : kNeededKinds) cupti.cuptiActivityDisable(kind);
+  for (const CUpti_ActivityKind kind : kOptionalKinds) cupti.cuptiActivityDisable(kind);
 }
 
 void flush_activity(uint32_t flag) {

@@ -15,9 +15,18 @@ using Change = wire::DeviceObjectChanged::Change;
 using wire::BlockName;
 using wire::DeviceMemory;
 
+// CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR and CUpti_StateData, which CUDA 12.1's headers lack.
+constexpr auto kStateDomain = static_cast<CUpti_CallbackDomain>(6);
+constexpr CUpti_CallbackId kFatalError = 1;
+struct StateData {
+  CUptiResult result;
+  const char* message;
+};
+
 /// A call of the driver that has returned.
 struct Call {
   const CUpti_CallbackData& data;
+  CUresult result;
   bool succeeded;
   uint64_t begin_ns;
   uint64_t end_ns;
@@ -62,16 +71,24 @@ wire::DeviceAllocated allocation(const Call& call, const Out* out, uint64_t byte
           .graph = call.succeeded ? call.graph : 0};
 }
 
+/// Other errors say nothing about memory. PyTorch, for one, asks for a kind of handle that most machines
+/// refuse, and then for another.
+void report_allocation(const Call& call, const wire::DeviceAllocated& event) {
+  if (!call.succeeded && call.result != CUDA_ERROR_OUT_OF_MEMORY && call.result != CUDA_ERROR_INVALID_VALUE)
+    return;
+  send_with_stack(event);
+}
+
 template <class Parameters>
 void on_alloc(const Call& call) {
   const auto& asked = call.parameters<Parameters>();
-  send_with_stack(allocation(call, asked.dptr, asked.bytesize));
+  report_allocation(call, allocation(call, asked.dptr, asked.bytesize));
 }
 
 void on_alloc_pitch(const Call& call) {
   const auto& asked = call.parameters<cuMemAllocPitch_v2_params>();
-  send_with_stack(
-      allocation(call, asked.dptr, (call.succeeded ? *asked.pPitch : asked.WidthInBytes) * asked.Height));
+  report_allocation(call, allocation(call, asked.dptr,
+                                     (call.succeeded ? *asked.pPitch : asked.WidthInBytes) * asked.Height));
 }
 
 template <class Parameters>
@@ -79,13 +96,13 @@ void on_alloc_async(const Call& call) {
   const auto& asked = call.parameters<Parameters>();
   wire::DeviceAllocated event = allocation(call, asked.dptr, asked.bytesize);
   event.context = 0;  // A pool belongs to the device.
-  send_with_stack(event);
+  report_allocation(call, event);
 }
 
 template <class Parameters>
 void on_alloc_host(const Call& call) {
   const auto& asked = call.parameters<Parameters>();
-  send_with_stack(allocation(call, asked.pp, asked.bytesize, DeviceMemory::pinned));
+  report_allocation(call, allocation(call, asked.pp, asked.bytesize, DeviceMemory::pinned));
 }
 
 void on_register(const Call& call) {
@@ -105,7 +122,7 @@ void on_create(const Call& call) {
   if (on_device) event.device = seen_device(asked.prop->location.id);
   event.name = BlockName::handle;
   event.context = 0;
-  send_with_stack(event);
+  report_allocation(call, event);
 }
 
 template <class Parameters, auto kBlock, BlockName kName = BlockName::address>
@@ -131,7 +148,8 @@ void on_retain(const Call& call) {
 }
 
 void on_work(const Call& call) {
-  if (!call.succeeded || call.graph != 0) send(wire::DeviceCalled{call.data.correlationId, true});
+  if (!call.succeeded || call.graph != 0)
+    send(wire::DeviceCalled{.correlation = call.data.correlationId, .withdrawn = true});
 }
 
 /// Every variant starts with the same two parameters.
@@ -168,9 +186,10 @@ void on_load(const Call& call) {
 
 enum class AtEntry : uint8_t {
   nothing,
-  take_stack,    ///< Not at exit: a blocking copy's record can be delivered before that.
-  mark_backing,  ///< The driver may map host memory for it.
-  flush,         ///< The context's records are about to be lost.
+  take_stack,         ///< Not at exit: a blocking copy's record can be delivered before that.
+  take_launch_stack,  ///< The same, for a call that is sure to give a record.
+  mark_backing,       ///< The driver may map host memory for it.
+  flush,              ///< The context's records are about to be lost.
 };
 
 struct Watched {
@@ -199,8 +218,8 @@ constexpr Watched kWatched[] = {
     {"cuMemHostRegister_v2", on_register},
     {"cuMemHostUnregister",
      on_free<cuMemHostUnregister_params, &cuMemHostUnregister_params::p, BlockName::lent_address>},
-    {"cuLaunchKernel*", on_work, AtEntry::take_stack},
-    {"cuLaunchCooperativeKernel*", on_work, AtEntry::take_stack},
+    {"cuLaunchKernel*", on_work, AtEntry::take_launch_stack},
+    {"cuLaunchCooperativeKernel*", on_work, AtEntry::take_launch_stack},
     {"cuMemcpy*", on_work, AtEntry::take_stack},
     {"cuMemset*", on_work, AtEntry::take_stack},
     {"cuGraphLaunch", on_graph_launch, AtEntry::take_stack},
@@ -213,6 +232,7 @@ constexpr Watched kWatched[] = {
     {"cuModuleLoad*", on_load},
     {"cuLibraryLoad*", on_load},
     {"cuDevicePrimaryCtxReset*", nullptr, AtEntry::flush},
+    {"cuDevicePrimaryCtxRelease*", nullptr, AtEntry::flush},
     {"cuCtxDestroy*", nullptr, AtEntry::flush},
 };
 
@@ -231,13 +251,12 @@ const Watched* watched_by_name(std::string_view name) {
 void on_entry(const Watched& watched, const CUpti_CallbackData& data) {
   constexpr size_t kLeastBackingBytes = 4096;
   open_call.graph = 0;
-  if (watched.at_entry == AtEntry::take_stack) send_with_stack(wire::DeviceCalled{data.correlationId});
+  const bool launches = watched.at_entry == AtEntry::take_launch_stack;
+  if (launches || watched.at_entry == AtEntry::take_stack)
+    send_with_stack(wire::DeviceCalled{.correlation = data.correlationId, .launches = launches});
   if (watched.at_entry == AtEntry::mark_backing && !open_call.marks_backing)
     open_call.marks_backing = new (open_call.storage) DeviceCall(kLeastBackingBytes);
-  if (watched.at_entry == AtEntry::flush && !is_exiting()) {
-    const OwnWork own_work;
-    flush_activity(0);
-  }
+  if (watched.at_entry == AtEntry::flush) flush_before_reset();
   *data.correlationData = monotonic_ns();
 }
 
@@ -248,8 +267,9 @@ void on_return(const Watched& watched, const CUpti_CallbackData& data) {
   // A call that was under way when we subscribed has no entry time.
   const uint64_t entry_ns = *data.correlationData;
   const uint64_t begin_ns = entry_ns != 0 && entry_ns <= end_ns ? entry_ns : end_ns;
-  const bool succeeded = *static_cast<const CUresult*>(data.functionReturnValue) == CUDA_SUCCESS;
-  if (watched.at_exit) watched.at_exit({data, succeeded, begin_ns, end_ns, open_call.graph});
+  const CUresult result = *static_cast<const CUresult*>(data.functionReturnValue);
+  if (watched.at_exit)
+    watched.at_exit({data, result, result == CUDA_SUCCESS, begin_ns, end_ns, open_call.graph});
 }
 
 void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
@@ -268,6 +288,9 @@ void CUPTIAPI on_callback(void* /*unused*/, CUpti_CallbackDomain domain, CUpti_C
   if (!is_active()) return;
   if (domain == CUPTI_CB_DOMAIN_RESOURCE)
     return on_resource(id, *static_cast<const CUpti_ResourceData*>(data));
+  if (domain == kStateDomain && id == kFatalError)
+    return on_fatal_error(static_cast<const StateData*>(data)->result,
+                          static_cast<const StateData*>(data)->message);
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= watched_by_id.size() || !watched_by_id[id]) return;
   const auto& call = *static_cast<const CUpti_CallbackData*>(data);
   (call.callbackSite == CUPTI_API_ENTER ? on_entry : on_return)(*watched_by_id[id], call);
@@ -283,6 +306,7 @@ CUptiResult enable_callbacks(CUpti_SubscriberHandle subscriber) {
     // CUPTI may know the name of an obsolete function and still refuse its id.
     if (result != CUPTI_SUCCESS && result != CUPTI_ERROR_INVALID_PARAMETER) return result;
   }
+  cupti.cuptiEnableCallback(1, subscriber, kStateDomain, kFatalError);  // An older CUPTI refuses.
   const CUptiResult result = cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
                                                        CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
   if (result != CUPTI_SUCCESS) return result;

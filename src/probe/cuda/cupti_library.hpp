@@ -10,6 +10,7 @@
 namespace memtally::probe::cuda {
 
 #define MEMTALLY_CUPTI_FUNCTIONS(X)    \
+  X(cuptiActivityDisable)              \
   X(cuptiActivityEnable)               \
   X(cuptiActivityFlushAll)             \
   X(cuptiActivityGetNextRecord)        \

@@ -11,23 +11,35 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "probe/cuda/records.hpp"
+#include "wire/notice.hpp"
+
 namespace memtally::probe::cuda {
 namespace {
 
 using State = wire::DeviceApiState::State;
 
-// CUPTI's numbers for CUDA 12.6 and 13.2, between which the fields that we read are known to stay in place.
-constexpr uint32_t kOldestKnownCupti = 24;
-constexpr uint32_t kNewestKnownCupti = 130299;
-
 constinit std::atomic<pid_t> active_pid = 0;
+constinit std::atomic<Holding> holding = Holding::callbacks_and_records;
+constinit CUpti_SubscriberHandle subscriber = nullptr;
 constinit std::atomic<bool> exiting = false;
 constinit std::atomic<uint64_t> seen_devices = 0;
 
-/// Keeps the timer's flush and the last one apart, and guards `named_devices`.
+/// Keeps the timer's flush apart from the last one and from a handover, and guards `named_devices`.
 pthread_mutex_t flush_mutex = PTHREAD_MUTEX_INITIALIZER;
 constinit uint64_t named_devices = 0;
 constinit decltype(&cuDeviceGetName) get_device_name = nullptr;
+
+bool holds_records() { return holding == Holding::callbacks_and_records; }
+
+/// False if a flush is stuck. The program must not wait for it for ever.
+bool lock_flushes() {
+  constexpr time_t kPatienceSeconds = 2;
+  timespec deadline{};
+  clock_gettime(CLOCK_MONOTONIC, &deadline);
+  deadline.tv_sec += kPatienceSeconds;
+  return pthread_mutex_clocklock(&flush_mutex, CLOCK_MONOTONIC, &deadline) == 0;
+}
 
 /// It calls CUDA, which a callback may not.
 void name_new_devices() {
@@ -46,12 +58,12 @@ void* flush_periodically(void* /*unused*/) {
   constexpr timespec kPeriod{0, 100'000'000};
   const OwnWork own_work;
   pthread_setname_np(pthread_self(), "memtally-cupti");
-  while (!exiting) {
+  while (!exiting && is_active()) {
     nanosleep(&kPeriod, nullptr);
     pthread_mutex_lock(&flush_mutex);
     if (!exiting) {
       name_new_devices();
-      flush_activity(0);
+      if (holds_records()) flush_activity(0);
     }
     pthread_mutex_unlock(&flush_mutex);
   }
@@ -70,16 +82,12 @@ void start_flush_thread() {
 
 /// No cuptiFinalize, which races with threads that are still running.
 void flush_at_exit() {
-  constexpr time_t kPatienceSeconds = 2;
   if (!is_active()) return;
   exiting = true;
-  timespec deadline{};
-  clock_gettime(CLOCK_MONOTONIC, &deadline);
-  deadline.tv_sec += kPatienceSeconds;
-  if (pthread_mutex_clocklock(&flush_mutex, CLOCK_MONOTONIC, &deadline) != 0) return;
+  if (!lock_flushes()) return;
   const OwnWork own_work;
   name_new_devices();
-  flush_activity(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  if (holds_records()) flush_activity(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   pthread_mutex_unlock(&flush_mutex);
   send(wire::DeviceApiState{kApi, State::finished});
 }
@@ -101,6 +109,11 @@ const char* likely_cause(CUptiResult result) {
 
 /// Returns false with `problem` filled in.
 bool start_tracing(std::span<char> problem) {
+  // Asking would be unsafe: it may be the program's own CUPTI call that is starting the driver.
+  if (!holds_records()) {
+    std::snprintf(problem.data(), problem.size(), "the program uses CUPTI itself, as torch.profiler does");
+    return false;
+  }
   if (!load_cupti(problem)) return false;
   const auto refused = [&](const char* step, CUptiResult result) {
     if (result == CUPTI_SUCCESS) return false;
@@ -109,7 +122,6 @@ bool start_tracing(std::span<char> problem) {
     return true;
   };
   // First, and the last call if it fails: CUPTI's other state belongs to whoever holds the subscription.
-  CUpti_SubscriberHandle subscriber = nullptr;
   if (refused("cuptiSubscribe", cupti.cuptiSubscribe(&subscriber, on_callback, nullptr))) return false;
   if (refused("enabling callbacks", enable_callbacks(subscriber)) ||
       refused("enabling activity records", enable_activity())) {
@@ -125,7 +137,7 @@ void warn_of_unknown_version() {
   if (version >= kOldestKnownCupti && version <= kNewestKnownCupti) return;
   char text[160];
   std::snprintf(text, sizeof text,
-                "CUPTI version %u is not one that memtally knows (CUDA 12.6 to 13.2). Kernels and copies may "
+                "CUPTI version %u is not one that memtally knows (CUDA 12.1 to 13.5). Kernels and copies may "
                 "be misread.",
                 version);
   send(wire::DeviceApiState{kApi, State::partial, text});
@@ -133,7 +145,49 @@ void warn_of_unknown_version() {
 
 }  // namespace
 
-bool is_active() { return active_pid == getpid(); }
+void hand_over(Holding kept) {
+  if (holding <= kept) return;
+  if (!is_active()) {
+    holding = kept;
+    return;
+  }
+  const OwnWork own_work;
+  const bool locked = lock_flushes();
+  if (locked && holds_records()) {
+    disable_activity();
+    flush_activity(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  }
+  if (holding.exchange(kept) != Holding::nothing && kept == Holding::nothing)
+    cupti.cuptiUnsubscribe(subscriber);
+  if (locked) name_new_devices();
+  if (locked) pthread_mutex_unlock(&flush_mutex);
+  send(wire::Notice{
+      kept == Holding::nothing
+          ? "CUDA was not recorded once the program had subscribed to CUPTI itself, as torch.profiler can. "
+            "Device "
+            "memory that was live then is shown as never freed."
+          : "CUDA kernels and copies were not recorded once the program had started its own CUPTI trace, as "
+            "torch.profiler does. Device memory still was.",
+      1});
+}
+
+void on_fatal_error(CUptiResult error, const char* message) {
+  holding = Holding::nothing;
+  char text[400];
+  std::snprintf(
+      text, sizeof text,
+      "CUDA was not recorded once CUPTI had stopped with error %d (%.200s). Device memory that was live "
+      "then is shown as never freed.",
+      static_cast<int>(error), message ? message : "it gave no reason");
+  send(wire::Notice{text, 1});
+}
+
+void flush_before_reset() {
+  const OwnWork own_work;
+  if (!exiting && holds_records()) flush_activity(0);
+}
+
+bool is_active() { return holding != Holding::nothing && active_pid == getpid(); }
 
 bool is_exiting() { return exiting; }
 

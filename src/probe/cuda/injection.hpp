@@ -14,7 +14,15 @@ namespace memtally::probe::cuda {
 
 constexpr wire::DeviceApi kApi = wire::DeviceApi::cuda;
 
-/// False in a forked child, where a CUPTI call can hang, and if the start failed.
+/// How much of CUPTI is ours. It only ever shrinks.
+enum class Holding : uint8_t { nothing, callbacks, callbacks_and_records };
+
+/// Collects our records, and leaves all but `kept` to the program. It can come before the injection starts.
+void hand_over(Holding kept);
+/// CUPTI has shut itself down. It makes no CUPTI call.
+void on_fatal_error(CUptiResult error, const char* message);
+
+/// False in a forked child, where a CUPTI call can hang, and while we hold nothing.
 bool is_active();
 /// Whether our exit handler has run.
 bool is_exiting();
@@ -26,7 +34,10 @@ void CUPTIAPI on_callback(void* unused, CUpti_CallbackDomain domain, CUpti_Callb
 CUptiResult enable_callbacks(CUpti_SubscriberHandle subscriber);
 
 CUptiResult enable_activity();
+void disable_activity();
 /// Has CUPTI deliver its records. Never call it from a buffer or resource callback.
 void flush_activity(uint32_t flag);
+/// The same, if the records are still ours and the last flush is still to come.
+void flush_before_reset();
 
 }  // namespace memtally::probe::cuda

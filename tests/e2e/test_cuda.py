@@ -1,0 +1,232 @@
+"""CUDA against a simulated driver, and the real ways in which it fails on a machine without one.
+
+The simulation proves decoding and accounting. Only scripts/gpu-checklist can prove how a driver behaves."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from device_harness import PROGRAMS, assert_counters, gap, needs, rows, warned
+from harness import MEMTALLY, MIB, ROOT, folded, folded_total, output, report, run, run_recorded
+
+SCENARIOS = PROGRAMS / "cuda_scenarios"
+DOUBLES = PROGRAMS / "double"
+CUPTI_DOUBLE = DOUBLES / "libcupti.so"
+RIVAL = PROGRAMS / "librival_profiler.so"
+
+pytestmark = needs("cuda_scenarios", "built without the CUDA toolkit")
+without_driver = pytest.mark.skipif(Path("/proc/driver/nvidia").exists(), reason="there is a driver")
+
+
+def play(scenario, options=(), **env):
+    """The scenario must run as it does unrecorded, whatever becomes of the recording."""
+    result = run_recorded(SCENARIOS, scenario, options=options, **env)
+    assert result.status == 0, result.err
+    assert result.out == ("" if scenario == "exit_without_handlers" else "done\n")
+    return report()["processes"][0]["devices"]
+
+
+def simulate(scenario, complete=True, **env):
+    devices = play(scenario, MEMTALLY_CUPTI=str(CUPTI_DOUBLE), **env)
+    assert report()["complete"] == complete
+    return devices
+
+
+def test_each_kind_of_device_memory_and_a_failed_allocation():
+    first, second = simulate("memory")
+    assert_counters(first, alloc_bytes=6465, peak_bytes=6420, free_count=2, leaked_bytes=1305)
+    assert_counters(first, alloc_count=6, alloc_failed_bytes=MIB * MIB, pool_peak_bytes=32 * MIB)
+    assert_counters(second, alloc_count=1, peak_bytes=77, device_init_time=0, map_count=None)
+    startup = first["counters"]
+    assert startup["library_init_time"] >= 1e6
+    assert startup["device_init_time"] - startup["library_init_time"] >= 2e6
+    assert rows("SELECT peak_bytes FROM device_stacks WHERE stack LIKE '%main;%load_weights%'") == [(1000,)]
+    assert rows("SELECT live_bytes FROM failures WHERE stack LIKE '%ask_too_much%'") == [(6420,)]
+
+
+def test_pinned_memory_is_marked_on_the_host_and_is_not_device_memory():
+    [device] = simulate("pinned")
+    assert_counters(device, pinned_bytes=3 * MIB, pinned_peak_bytes=2 * MIB, peak_bytes=0)
+    assert_counters(device, borrowed_count=2, borrowed_peak_bytes=3 * MIB)
+    assert folded_total(folded("allocated"), "[backs a device buffer]") == 3 * MIB
+
+
+def test_virtual_memory_that_is_released_while_mapped():
+    [device] = simulate("release_then_unmap")
+    assert device["name"] == "cuda:1"
+    assert_counters(device, alloc_count=3, peak_bytes=6 * MIB, free_count=2, leaked_bytes=2 * MIB)
+
+
+def test_virtual_memory_that_is_unmapped_first_retained_imported_or_on_the_host():
+    device, current = simulate("unmap_then_release")
+    assert_counters(device, alloc_count=4, alloc_failed_count=1, peak_bytes=4 * MIB, leaked_bytes=2 * MIB)
+    assert_counters(current, peak_bytes=0, pinned_bytes=2 * MIB)
+
+
+def test_late_unordered_untimed_and_unknown_records():
+    [device] = simulate("work")
+    assert rows("SELECT name, launches, time_ns FROM kernels ORDER BY time_ns DESC") == [
+        ("gemm(float const*, float*)", 1, 1000),
+        ("reduce", 2, 500),
+        ("stranger", 1, 5),
+        ("untimed", 1, 0),
+    ]
+    assert_counters(device, executed_op_count=5, untimed_count=1, zero_fill_bytes=64, zero_fill_time=9)
+    assert_counters(device, to_device_bytes=4000, to_device_time=40, from_device_bytes=500)
+    assert_counters(device, device_copy_count=3, device_copy_bytes=67, device_copy_time=76)
+    by_operation = rows("SELECT name, launches, kernel_time_ns, transferred_bytes FROM device_operations")
+    assert sorted(by_operation) == [("backward", 2, 500, 0), ("forward", 1, 1000, 4000)]
+    assert rows("SELECT sum(time_ns) FROM device_stacks WHERE stack LIKE '%main;%::forward%'") == [(1040,)]
+    assert folded_total(folded("device-time"), "[unknown];stranger") == 5
+
+
+def test_records_are_placed_on_the_hosts_clock():
+    simulate("work")
+    [(upload,)] = rows("SELECT begin_ns FROM spans WHERE kind = 'to_device'")
+    [(end,)] = rows("SELECT end_ns FROM processes")
+    assert 0 < upload < end
+
+
+def test_a_graph_counts_when_it_is_replayed_and_not_when_it_is_captured():
+    [device] = simulate("graph")
+    assert_counters(device, executed_op_count=6, alloc_count=3, peak_bytes=256, leaked_bytes=0)
+    assert rows("SELECT sum(time_ns) FROM device_stacks WHERE stack LIKE '%replay%'") == [(90,)]
+
+
+def test_dropped_records_make_the_capture_incomplete():
+    [device] = simulate("dropped", complete=False)
+    assert_counters(device, executed_op_count=1)
+    assert warned("missing from the figures: 7")
+    assert warned("7 events were lost")
+
+
+def test_a_reset_ends_the_blocks_and_loses_no_record():
+    [device] = simulate("reset")
+    assert_counters(device, executed_op_count=1, free_count=1, peak_bytes=1000, leaked_bytes=20)
+
+
+def test_a_forked_child_makes_no_cupti_call():
+    [device] = simulate("forked")
+    assert_counters(device, executed_op_count=1, alloc_count=1)
+    assert report()["processes"][1]["devices"] == report()["warnings"] == []
+
+
+def test_work_that_is_pending_at_exit_is_counted_without_a_time():
+    [device] = simulate("exit_with_work_pending")
+    assert_counters(device, executed_op_count=2, executed_op_time=10, untimed_count=1)
+    assert warned("no device time")
+
+
+def test_an_exit_without_handlers_keeps_what_the_timer_flushed_and_owns_up_to_the_rest():
+    [device] = simulate("exit_without_handlers", complete=False)
+    assert_counters(device, executed_op_count=1)
+    assert warned("when the process ended: 1")
+
+
+def test_a_programs_own_trace_works_and_device_memory_is_still_recorded():
+    [device] = simulate("rival_traces", complete=False, RIVAL_PROFILER=str(RIVAL))
+    assert_counters(device, executed_op_count=1, alloc_bytes=1020)
+    assert warned("its own CUPTI trace")
+    assert warned("takes its records: 2")
+
+
+def test_a_programs_own_subscription_works_and_ends_the_recording():
+    [device] = simulate("rival_subscribes", complete=False, RIVAL_PROFILER=str(RIVAL))
+    assert_counters(device, executed_op_count=1, alloc_bytes=1000)
+    assert warned("subscribed to CUPTI itself")
+
+
+def test_launches_that_are_never_reported_are_a_loss():
+    simulate("records_taken_unseen", complete=False)
+    assert warned("takes its records: 3")
+
+
+def test_a_cupti_that_shuts_itself_down_is_a_loss():
+    [device] = simulate("fatal_error", complete=False)
+    assert_counters(device, executed_op_count=1, alloc_bytes=1000)
+    assert warned("out of buffers")
+
+
+def test_findings_name_the_code_that_copies():
+    simulate("tiny_copies")
+    findings = {finding["id"]: finding["evidence"] for finding in report()["findings"]}
+    assert "2,000 copies" in findings["tiny-copies"]
+    assert "tiny_copies" in findings["tiny-copies"]
+    assert "tiny_copies" in findings["transfers-dominate"]
+
+
+def test_the_device_has_the_drivers_name():
+    [device] = simulate("simple", LD_PRELOAD=str(DOUBLES / "libcuda.so.1"))
+    assert device["name"] == "Simulated GPU (cuda:0)"
+
+
+def test_an_unknown_version_is_recorded_with_a_warning():
+    assert simulate("simple", DOUBLE_FROM_THE_FUTURE="1")
+    assert warned("150000")
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"), [("DOUBLE_SLOT_TAKEN", "another tool"), ("DOUBLE_NO_PRIVILEGES", "administrators")]
+)
+def test_a_refusal_is_not_recorded_rather_than_zero(fault, reason):
+    assert play("simple", MEMTALLY_CUPTI=str(CUPTI_DOUBLE), **{fault: "1"}) == []
+    assert reason in gap("cuda")
+    assert reason in " ".join(output(MEMTALLY, "report", "run.db").split())
+
+
+@pytest.mark.parametrize("way", ["loaded", "wheel", "soname"])
+def test_cupti_is_found(way):
+    runtime = Path.cwd() / "nvidia/cuda_runtime/lib/libcudart.so.12"
+    for source, copy in (
+        (CUPTI_DOUBLE, Path("nvidia/cuda_cupti/lib/libcupti.so.12")),
+        (DOUBLES / "libcuda.so.1", runtime),
+    ):
+        copy.parent.mkdir(parents=True)
+        shutil.copy(source, copy)
+    env = {
+        "loaded": {"LD_PRELOAD": str(CUPTI_DOUBLE)},
+        "wheel": {"LD_PRELOAD": str(runtime)},
+        "soname": {"LD_LIBRARY_PATH": str(DOUBLES)},
+    }[way]
+    [device] = play("simple", **env)
+    assert_counters(device, executed_op_count=1)
+
+
+def test_a_missing_cupti_is_named():
+    assert play("simple", MEMTALLY_CUPTI="/no/libcupti.so") == []
+    assert "/no/libcupti.so" in gap("cuda")
+
+
+def test_the_flag_leaves_cupti_to_other_tools():
+    assert play("simple", options=["--no-cuda"], LD_LIBRARY_PATH=str(DOUBLES)) == []
+
+
+@without_driver
+def test_the_real_cupti_refuses_without_a_driver():
+    assert play("simple") == []
+    assert "no driver" in gap("cuda")
+
+
+@without_driver
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on the PATH")
+def test_without_a_driver_the_checklist_stops_and_its_real_programs_are_not_recorded():
+    result = run(ROOT / "scripts/gpu-checklist", "--memtally", MEMTALLY, "--keep", ".")
+    assert result.status == 2
+    assert "no usable GPU" in result.err
+
+    toolkit = Path(shutil.which("nvcc")).resolve().parent.parent
+    Path("stub").mkdir()
+    Path("stub/libcuda.so.1").symlink_to(toolkit / "lib64/stubs/libcuda.so")
+    for program, search, error in (("./static", "", 35), ("./shared", "", 35), ("./static", "stub", 34)):
+        result = run_recorded(program, "simple", LD_LIBRARY_PATH=search)
+        assert result.status == 1
+        assert f"gave error {error}" in result.err
+        assert "driver" in gap("cuda")
+
+
+def test_the_checklists_recorder_saves_callbacks_and_records():
+    output(SCENARIOS, "simple", CUDA_INJECTION64_PATH=str(PROGRAMS / "libstream_recorder.so"))
+    lines = [line.split() for line in Path("cupti-stream.txt").read_text().splitlines()]
+    assert lines[1][:3] == ["callback", "cuMemAlloc_v2", "exit"]
+    assert lines[-1][0] == "buffer"
+    assert len(lines[-1][2]) == 2 * int(lines[-1][1]) > 0
