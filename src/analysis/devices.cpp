@@ -12,6 +12,10 @@ std::optional<uint64_t> device_counter(const capture::Device& device, std::strin
   return {};
 }
 
+Unit device_counter_unit(std::string_view name) {
+  return name.ends_with("_bytes") ? Unit::bytes : name.ends_with("_time") ? Unit::nanoseconds : Unit::count;
+}
+
 uint64_t device_peak_bytes(const capture::Process& process) {
   uint64_t highest = 0;
   for (const auto& device : process.devices) {

@@ -5,12 +5,14 @@
 #include <string_view>
 #include <vector>
 
-#include "capture/model.hpp"
+#include "analysis/metric.hpp"
 
 namespace memtally::analysis {
 
 /// Nothing if its source cannot observe it.
 std::optional<uint64_t> device_counter(const capture::Device& device, std::string_view name);
+
+Unit device_counter_unit(std::string_view name);
 
 /// The highest peak of any of its devices.
 uint64_t device_peak_bytes(const capture::Process& process);

@@ -9,6 +9,7 @@
 
 #include "analysis/buffers.hpp"
 #include "analysis/coverage.hpp"
+#include "analysis/devices.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/owners.hpp"
 
@@ -77,10 +78,7 @@ void list_counters(const Process& process, const AddValue& add) {
   }
   for (const capture::Device& device : process.devices) {
     for (const auto& [name, value] : device.counters) {
-      const Unit unit = name.ends_with("_bytes")  ? Unit::bytes
-                        : name.ends_with("_time") ? Unit::nanoseconds
-                                                  : Unit::count;
-      add(fmt::format("{}/{}", device.api, name), unit, value);
+      add(fmt::format("{}/{}", device.api, name), device_counter_unit(name), value);
     }
   }
 }
