@@ -18,6 +18,7 @@ if(MEMTALLY_BUILD_TOOL)
   memtally_expect(libsqlite3-dev sqlite3.h)
   memtally_expect(libcli11-dev CLI/CLI.hpp)
   memtally_expect(nlohmann-json3-dev nlohmann/json.hpp)
+  memtally_expect(libprotozero-dev protozero/pbf_writer.hpp)
 endif()
 
 if(memtally_missing_packages)

@@ -3,24 +3,17 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <iostream>
 
+#include "analysis/coverage.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
-#include "report/folded.hpp"
-
-// The formats below take their places as their headers arrive. Each has the signature of Format::write.
-#if __has_include("report/pprof.hpp")
-#include "report/pprof.hpp"
-#endif
-#if __has_include("report/perfetto.hpp")
-#include "report/perfetto.hpp"
-#endif
-#if __has_include("report/openmetrics.hpp")
-#include "report/openmetrics.hpp"
-#endif
-#if __has_include("report/csv.hpp")
 #include "report/csv.hpp"
-#endif
+#include "report/folded.hpp"
+#include "report/openmetrics.hpp"
+#include "report/perfetto.hpp"
+#include "report/pprof.hpp"
+#include "report/printable.hpp"
 
 namespace memtally::cli {
 namespace {
@@ -30,23 +23,15 @@ struct Format {
   /// The metric is the one that the user asked for, if any.
   void (*write)(std::ostream&, const analysis::Selection&, std::optional<analysis::Metric>);
   bool binary = false;       ///< It is not written to a terminal.
-  bool needs_trace = false;  ///< It shows spans or large blocks.
+  bool needs_trace = false;  ///< It shows spans and large blocks, not a figure per stack.
 };
 
 constexpr std::array kFormats = {
     Format{"folded", report::write_folded},
-#if __has_include("report/pprof.hpp")
     Format{.name = "pprof", .write = report::write_pprof, .binary = true},
-#endif
-#if __has_include("report/perfetto.hpp")
     Format{.name = "perfetto", .write = report::write_perfetto, .binary = true, .needs_trace = true},
-#endif
-#if __has_include("report/openmetrics.hpp")
     Format{"openmetrics", report::write_openmetrics},
-#endif
-#if __has_include("report/csv.hpp")
     Format{"csv", report::write_csv},
-#endif
 };
 
 Option format_option() {
@@ -58,14 +43,21 @@ Option format_option() {
 int export_captures(const Arguments& arguments) {
   const auto* format = std::ranges::find(kFormats, arguments.text("--format").value_or(""), &Format::name);
   if (format == kFormats.end()) throw UsageError("--format is required; see memtally export --help");
+  if (format->needs_trace && arguments.has("--metric")) {
+    throw UsageError(fmt::format("{} has no figures per stack; leave out --metric", format->name));
+  }
   const auto path = arguments.text("--output");
-  if (format->binary && !path && isatty(STDOUT_FILENO) != 0) {
+  if (format->binary && path.value_or("-") == "-" && isatty(STDOUT_FILENO) != 0) {
     throw UsageError(
         fmt::format("{} is binary and would garble the terminal; name a file with -o", format->name));
   }
   const analysis::Job job = analysis::load_job(arguments.operands, {.trace = format->needs_trace});
   const analysis::Selection selection = selected_processes(job, arguments);
   write_output(path, [&](std::ostream& out) { format->write(out, selection, selected_metric(arguments)); });
+  // Not every format has a place for them.
+  for (const std::string& warning : warnings(job)) {
+    std::cerr << "memtally: warning: " + report::printable(warning) + "\n";
+  }
   return 0;
 }
 
@@ -75,13 +67,15 @@ const Registered kExport({
     .position = 20,
     .operands = {captures_operand()},
     .options = {format_option(),
-                metric_option("The figure per stack, by default peak"),
+                metric_option("The figure per stack. By default peak; pprof and csv then hold all"),
                 {"--output", "OUT", "Write to this file, not to standard output", 'o'},
                 pid_option()},
     .examples = {{"A flame graph of what was never freed",
                   "memtally export run.db --format folded --metric leaked | flamegraph.pl > leaked.svg"},
                  {"A profile for pprof", "memtally export run.db --format pprof -o run.pb.gz"},
-                 {"A trace for ui.perfetto.dev", "memtally export run.db --format perfetto -o run.pftrace"}},
+                 {"A trace for ui.perfetto.dev", "memtally export run.db --format perfetto -o run.pftrace"},
+                 {"Gauges for Prometheus", "memtally export run.db --format openmetrics -o run.prom"},
+                 {"A table of sites for a spreadsheet", "memtally export run.db --format csv -o run.csv"}},
     .run = export_captures,
 });
 

@@ -1,2 +1,6 @@
 find_package(nlohmann_json REQUIRED)
-memtally_part(report memtally_analysis nlohmann_json::nlohmann_json)
+find_package(ZLIB REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
+
+memtally_part(report memtally_analysis nlohmann_json::nlohmann_json ZLIB::ZLIB absl::strings)
+target_include_directories(memtally_report SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

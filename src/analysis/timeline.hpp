@@ -1,0 +1,26 @@
+// Processes over time.
+#pragma once
+
+#include <vector>
+
+#include "analysis/growers.hpp"
+
+namespace memtally::analysis {
+
+/// What to add to a process's times to count them from the start of the job's first capture. Between hosts it
+/// is as good as their wall clocks.
+uint64_t clock_offset_ns(const Job& job, const Process& process);
+
+/// One picture for each point of the timeline, or none if the process has no pictures.
+///
+/// Each totals the RSS that was measured at that point, but its split is interpolated between the real
+/// pictures on either side, which are too dear to take so often.
+std::vector<capture::Picture> rss_history(const Process& process);
+
+/// The live bytes of a grower's site, window by window: of steps where they were marked, else of time.
+std::vector<uint64_t> site_history(const Job& job, const Grower& grower);
+
+/// Allocations a second between two readings of one process.
+double allocation_rate(const Process& earlier, const Process& later);
+
+}  // namespace memtally::analysis
