@@ -5,6 +5,11 @@
 
 namespace memtally::analysis {
 
+std::string device_label(const capture::Device& device) {
+  return device.name.find(device.api) == std::string::npos ? device.name + " (" + device.api + ")"
+                                                           : device.name;
+}
+
 std::optional<uint64_t> device_counter(const capture::Device& device, std::string_view name) {
   for (const auto& [counter, value] : device.counters) {
     if (counter == name) return value;
@@ -35,7 +40,7 @@ std::vector<capture::StackValue> device_values(const capture::Device& device,
 
 std::optional<double> Traffic::bytes_per_second() const {
   if (time_ns == 0) return {};
-  return static_cast<double>(bytes) * 1e9 / static_cast<double>(time_ns);
+  return static_cast<double>(bytes - std::min(bytes, untimed_bytes)) * 1e9 / static_cast<double>(time_ns);
 }
 
 std::vector<Traffic> traffic_of(const capture::Device& device) {
@@ -43,7 +48,8 @@ std::vector<Traffic> traffic_of(const capture::Device& device) {
   const auto add = [&](std::string_view direction, const std::string& row, bool crosses_bus) {
     const auto value = [&](const char* suffix) { return device_counter(device, row + suffix).value_or(0); };
     if (value("_count") > 0)
-      all.push_back({direction, value("_count"), value("_bytes"), value("_time"), crosses_bus});
+      all.push_back({direction, value("_count"), value("_bytes"), value("_time"), crosses_bus,
+                     value("_untimed_bytes")});
   };
   add("to the device", "to_device", true);
   add("from the device", "from_device", true);

@@ -9,6 +9,9 @@
 
 namespace memtally::analysis {
 
+/// Its name, with its API if the name does not show that.
+std::string device_label(const capture::Device& device);
+
 /// Nothing if its source cannot observe it.
 std::optional<uint64_t> device_counter(const capture::Device& device, std::string_view name);
 
@@ -27,8 +30,9 @@ struct Traffic {
   uint64_t bytes = 0;
   uint64_t time_ns = 0;
   bool crosses_bus = true;
+  uint64_t untimed_bytes = 0;  ///< Part of `bytes`.
 
-  /// Nothing if it was not timed.
+  /// Of the copies that were timed. Nothing if none was.
   std::optional<double> bytes_per_second() const;
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <optional>
 
 #include "analysis/names.hpp"
 
@@ -50,12 +51,26 @@ bool is_users_module(const Symbol& symbol, std::string_view directory) {
          (directory.size() > 1 && module.starts_with(directory) && !contains(module, "/lib/"));
 }
 
+/// CUDA's driver and CUPTI, and what nvcc links into the program itself. The runtime's own API stays visible.
+std::optional<Role> cuda_role(const Symbol& symbol) {
+  const std::string_view name = symbol.function;
+  if (starts_with_any(base_name(symbol.module), {"libcuda.so", "libcupti.so"}) ||
+      starts_with_any(name, {"libcudart_static_", "__cudart", "__cudaLaunch", "__device_stub_",
+                             "__wrapper__device_stub_"})) {
+    return Role::dispatcher;
+  }
+  const bool is_api = name.size() > 4 && name.starts_with("cuda") && name[4] >= 'A' && name[4] <= 'Z' &&
+                      (symbol.file.empty() || base_name(symbol.file) == "cuda_runtime.h");
+  return is_api ? std::optional(Role::library) : std::nullopt;
+}
+
 Role native_role(const Symbol& symbol, bool named, std::string_view directory) {
   const std::string_view module = base_name(symbol.module);
   const std::string_view name = symbol.function;
   if (starts_with_any(module, {"python3", "libpython3"}) || module == "python") return Role::interpreter;
   if (module.starts_with("ld-linux")) return Role::startup;
   if (!named) return contains(module, ".so") ? Role::unnamed : Role::library;
+  if (const auto role = cuda_role(symbol)) return *role;
   if (is_one_of(name, {"_start", "start_thread", "clone", "clone3", "__clone", "__clone3", "__GI___clone3",
                        "call_init", "execute_native_thread_routine"}) ||
       name.starts_with("__libc_start")) {

@@ -54,6 +54,7 @@ class DeviceBooks {
     DeviceLedger ledger;
     std::optional<size_t> twin;  ///< For a runtime's: the driver's device that it was caught using.
     uint64_t untimed = 0;
+    absl::flat_hash_map<wire::DeviceWork, uint64_t> untimed_bytes;  ///< They are in no bandwidth.
     uint64_t clock_offset = 0;  ///< Host time minus device time, modulo 2^64.
     absl::flat_hash_map<uint64_t, uint64_t> pool_bytes;
     uint64_t pool_peak_bytes = 0;

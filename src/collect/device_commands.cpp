@@ -107,6 +107,7 @@ void DeviceBooks::count(Command& command) {
   } else {
     command.kernel = {};
   }
+  devices_[command.device].untimed_bytes[command.work] += command.bytes;
   if (command.work < wire::DeviceWork::placement)
     devices_[command.device].ledger.add({counted_as(command.work), 0, command.bytes, command.kernel},
                                         command.client);
@@ -115,6 +116,7 @@ void DeviceBooks::count(Command& command) {
 void DeviceBooks::time(const Command& command, uint64_t begin_ns, uint64_t duration_ns) {
   devices_[command.device].ledger.add({counted_as(command.work), duration_ns, 0, command.kernel},
                                       command.client, 0);
+  devices_[command.device].untimed_bytes[command.work] -= command.bytes;
   keep_span({command, begin_ns, duration_ns});
 }
 

@@ -115,6 +115,12 @@ capture::Device DeviceBooks::summarise(size_t index) const {
 
   add("leaked_bytes", device.ledger.live_bytes());
   add("untimed_count", device.untimed);
+  for (const auto& [row, work] : {std::pair{"to_device_untimed_bytes", wire::DeviceWork::upload},
+                                  {"from_device_untimed_bytes", wire::DeviceWork::download},
+                                  {"device_copy_untimed_bytes", wire::DeviceWork::copy}}) {
+    const auto found = device.untimed_bytes.find(work);
+    if (found != device.untimed_bytes.end() && found->second != 0) add(row, found->second);
+  }
   const auto add_share = [&](const std::string& row, const DeviceLedger::HostShare& share) {
     add(row + "_count", share.count);
     add(row + "_bytes", share.bytes);

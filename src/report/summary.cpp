@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "analysis/coverage.hpp"
+#include "analysis/devices.hpp"
 #include "analysis/growth.hpp"
 #include "analysis/names.hpp"
 #include "analysis/overview.hpp"
@@ -16,6 +17,24 @@ namespace memtally::report {
 
 using analysis::bytes_text;
 using analysis::count_text;
+
+namespace {
+
+uint64_t peak_of(const capture::Device& device) {
+  return analysis::device_counter(device, "peak_bytes").value_or(0);
+}
+
+const capture::Device* fullest_device(std::span<const capture::Process> processes) {
+  const capture::Device* fullest = nullptr;
+  for (const capture::Process& process : processes) {
+    for (const capture::Device& device : process.devices) {
+      if (fullest == nullptr || peak_of(device) > peak_of(*fullest)) fullest = &device;
+    }
+  }
+  return fullest;
+}
+
+}  // namespace
 
 std::string summary(const capture::Run& run, std::span<const capture::Process> processes,
                     std::string_view path) {
@@ -29,6 +48,9 @@ std::string summary(const capture::Run& run, std::span<const capture::Process> p
   for (const capture::Process& process : processes) {
     all.push_back(&process);
     for (const auto& failure : process.failures) failures += failure.count;
+    for (const auto& device : process.devices) {
+      for (const auto& failure : device.failures) failures += failure.count;
+    }
     for (const auto& growth : analysis::find_growth(process)) grown += growth.bytes;
   }
   if (const capture::Process* main = analysis::main_process(all)) {
@@ -50,6 +72,11 @@ std::string summary(const capture::Run& run, std::span<const capture::Process> p
                       bytes_text(run.peak_pss_bytes), name));
     }
     say(line);
+    if (const capture::Device* device = fullest_device(processes)) {
+      say(fmt::format("peak {} on {}, {}", bytes_text(peak_of(*device)), analysis::device_label(*device),
+                      count_text(analysis::device_counter(*device, "executed_op_count").value_or(0), "launch",
+                                 "launches")));
+    }
     if (grown > 0) say(fmt::format("{}{} was gained by code that keeps growing", about, bytes_text(grown)));
   }
   for (const std::string& warning : analysis::warnings(run, processes)) say("warning: " + warning);

@@ -54,15 +54,54 @@ std::string device_note(const capture::Device& device) {
                     (time > 0 ? " in " + duration_text(time) : ""));
   }
   if_any("untimed_count", count, "without a time");
+  if_any("pool_peak_bytes", bytes_text, "held by the driver's pools");
+  if_any("pinned_peak_bytes", bytes_text, "pinned on the host");
+  if_any("borrowed_peak_bytes", bytes_text, "borrowed from the host");
   if (const uint64_t time = analysis::device_start_up_ns(device); time > 0) {
     parts.push_back("start-up " + duration_text(time));
   }
   return fmt::to_string(fmt::join(parts, " · "));
 }
 
+void write_copiers(const Context& context, const capture::Device& device) {
+  const auto all = owners(context.job.stacks,
+                          {analysis::device_values(device, &capture::DeviceStack::transferred_bytes),
+                           analysis::device_values(device, &capture::DeviceStack::transfers)},
+                          context.options.depth);
+  SiteTable table({{"copied"}, {"copies"}}, context.options);
+  const size_t shown = std::min(all.size(), context.rows(kFewRows));
+  for (const analysis::Owner& owner : std::span(all).first(shown)) {
+    table.add({bytes_text(owner.values[0]), count_text(owner.values[1])}, owner.site);
+  }
+  table.add_rest({"", ""}, all.size() - shown);
+  context.sheet.table(table.take());
+}
+
+/// A line each, so that the devices of a job's other workers are not hidden.
+void write_other_devices(const Context& context, const Process& shown) {
+  std::vector<std::pair<const Process*, const capture::Device*>> all;
+  for (const Process* process : context.selection.processes) {
+    if (process == &shown) continue;
+    for (const capture::Device& device : process->devices) all.emplace_back(process, &device);
+  }
+  if (all.empty()) return;
+  const auto peak = [](const auto& each) {
+    return analysis::device_counter(*each.second, "peak_bytes").value_or(0);
+  };
+  std::ranges::stable_sort(all, std::greater{}, peak);
+  context.sheet.heading("Devices in other processes");
+  Table table{{{"peak"}, {"computing"}, {"device", Fit::name, Tone::accent}, {"process", Fit::name}}};
+  for (const auto& each : std::span(all).first(std::min(all.size(), context.rows(2 * kManyRows)))) {
+    table.add({bytes_text(peak(each)), duration_text(analysis::kernel_time_ns(*each.second)),
+               analysis::device_label(*each.second), process_label(context.job, *each.first)});
+  }
+  add_rest_row(table, 2, all.size() - table.rows.size());
+  context.sheet.table(std::move(table));
+}
+
 void write_device(const Context& context, const Process& process, const capture::Device& device) {
   Sheet& sheet = context.sheet;
-  sheet.heading(context.title_for(fmt::format("Device {} ({})", device.name, device.api), process));
+  sheet.heading(context.title_for("Device " + analysis::device_label(device), process));
   sheet.paragraph("  ", device_note(device));
 
   const auto all = owners(context.job.stacks,
@@ -70,7 +109,7 @@ void write_device(const Context& context, const Process& process, const capture:
                            analysis::device_values(device, &capture::DeviceStack::leaked_bytes)},
                           context.options.depth);
   SiteTable memory({{"at peak"}, {"never freed"}}, context.options);
-  const size_t shown = std::min(all.size(), context.rows(kFewRows));
+  const size_t shown = std::min(all.size(), context.rows(kManyRows));
   for (const analysis::Owner& owner : std::span(all).first(shown)) {
     memory.add({bytes_text(owner.values[0]), bytes_or_blank(owner.values[1])}, owner.site);
   }
@@ -85,11 +124,12 @@ void write_device(const Context& context, const Process& process, const capture:
                 std::string(traffic.direction)});
   }
   sheet.table(std::move(copies));
+  write_copiers(context, device);
 
   const auto kernels = analysis::kernels_by_time(device);
   Table hitters{{{"time"}, {"launches"}, {"kernel", Fit::name, Tone::accent}}};
   for (const capture::Kernel& kernel :
-       std::span(kernels).first(std::min(kernels.size(), context.rows(kFewRows)))) {
+       std::span(kernels).first(std::min(kernels.size(), context.rows(kManyRows)))) {
     hitters.add({duration_text(kernel.time_ns), count_text(kernel.launches), kernel.name});
   }
   add_rest_row(hitters, 2, kernels.size() - hitters.rows.size());
@@ -169,10 +209,12 @@ void write_operations(const Context& context) {
 }
 
 void write_devices(const Context& context) {
-  const Process* process =
-      context.process_with([](const Process& each) -> uint64_t { return each.devices.size(); });
+  const Process* process = context.process_with([](const Process& each) -> uint64_t {
+    return each.devices.size() + analysis::device_peak_bytes(each);
+  });
   if (process == nullptr) return;
   for (const capture::Device& device : process->devices) write_device(context, *process, device);
+  write_other_devices(context, *process);
 }
 
 void write_counters(const Context& context) {

@@ -49,6 +49,7 @@ def test_pinned_memory_is_marked_on_the_host_and_is_not_device_memory():
     assert_counters(device, pinned_bytes=3 * MIB, pinned_peak_bytes=2 * MIB, peak_bytes=0)
     assert_counters(device, borrowed_count=2, borrowed_peak_bytes=3 * MIB)
     assert folded_total(folded("allocated"), "[backs a device buffer]") == 3 * MIB
+    assert "2.00 MiB pinned on the host" in output(MEMTALLY, "report", "run.db")
 
 
 def test_virtual_memory_that_is_released_while_mapped():
@@ -222,6 +223,9 @@ def test_without_a_driver_the_checklist_stops_and_its_real_programs_are_not_reco
         assert result.status == 1
         assert f"gave error {error}" in result.err
         assert "driver" in gap("cuda")
+    text = output(MEMTALLY, "report", "run.db", "--rows", "1000")
+    assert "allocate (known_calls.cu" in text
+    assert "libcudart_static" not in text
 
 
 def test_the_checklists_recorder_saves_callbacks_and_records():

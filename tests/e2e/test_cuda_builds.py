@@ -18,7 +18,9 @@ def cuda_12():
     for folder in package.submodule_search_locations if package else []:
         if all(Path(folder, wheel, "include").exists() for wheel in WHEELS):
             return Path(folder)
-    return pytest.skip(f"install {' '.join('nvidia-' + wheel.replace('_', '-') + '-cu12' for wheel in WHEELS)}")
+    return pytest.skip(
+        f"install {' '.join('nvidia-' + wheel.replace('_', '-') + '-cu12' for wheel in WHEELS)}"
+    )
 
 
 def compile_against(wheels, *arguments):
@@ -45,7 +47,14 @@ def test_the_probe_as_built_reads_cuda_12s_callbacks_and_records(cuda_12):
     double = Path.cwd() / "libcupti.so.12"
     real = f'-DREAL_CUPTI="{cuda_12}/cuda_cupti/lib/{double.name}"'
     compile_against(
-        cuda_12, "-shared", "-fPIC", real, f"-Wl,-soname,{double.name}", SOURCES / "cupti_double.cpp", "-o", double
+        cuda_12,
+        "-shared",
+        "-fPIC",
+        real,
+        f"-Wl,-soname,{double.name}",
+        SOURCES / "cupti_double.cpp",
+        "-o",
+        double,
     )
     compile_against(cuda_12, SOURCES / "cuda_scenarios.cpp", "-o", "scenarios")
 

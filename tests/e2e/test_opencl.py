@@ -9,7 +9,18 @@ from pathlib import Path
 
 import pytest
 from device_harness import PROGRAMS, assert_counters, gap, needs, rows, warned
-from harness import BUILD, MIB, WORKLOADS, folded, folded_total, output, record, report, run_recorded
+from harness import (
+    BUILD,
+    MEMTALLY,
+    MIB,
+    WORKLOADS,
+    folded,
+    folded_total,
+    output,
+    record,
+    report,
+    run_recorded,
+)
 
 POCL = Path("/etc/OpenCL/vendors/pocl.icd")
 SCENARIOS = PROGRAMS / "opencl_scenarios"
@@ -123,6 +134,20 @@ def test_shared_virtual_memory_and_the_direction_of_its_copies():
 def test_host_memory_that_backs_a_buffer_is_marked():
     only_device(SCENARIOS, "backing")
     assert folded_total(folded("leaked"), "[backs a device buffer]") == 3 * MIB
+
+
+def test_an_upload_without_a_time_is_in_no_bandwidth():
+    device = only_device(SCENARIOS, "backing")
+    assert_counters(device, to_device_bytes=MIB + 1, to_device_untimed_bytes=MIB)
+    assert not re.search("[GT]iB/s", output(MEMTALLY, "report", "run.db"))
+
+
+def test_the_summary_and_the_report_show_the_devices_of_every_process():
+    result = run_recorded("sh", "-c", f"'{SCENARIOS}' lifetime && '{SCENARIOS}' backing")
+    assert re.search(r"peak 3.00 MiB on .* \(opencl\)", result.err)
+    text = output(MEMTALLY, "report", "run.db")
+    assert re.search(r"Devices in other processes\n.*\n +(1.17 KiB|3.00 MiB) ", text)
+    assert re.search(r"copied +copies +where.*\n.* buffer \(opencl_scenarios.cpp", text)
 
 
 def test_the_program_cannot_tell_that_its_queues_are_profiled():
