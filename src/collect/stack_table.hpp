@@ -28,10 +28,6 @@ class StackTable {
   /// Each moves what is new since its last call into `update`: modules and frames, or nodes.
   void take_new_frames(capture::Update& update);
   void take_new_nodes(capture::Update& update);
-  void take_new(capture::Update& update) {
-    take_new_frames(update);
-    take_new_nodes(update);
-  }
 
  private:
   core::FrameId add(capture::Frame frame);

@@ -41,9 +41,10 @@ class RingReader {
   bool drain(Visitor& visitor) {
     if (is_closed_) return false;
     const uint64_t limit = tail_ + capacity_ / 4;
-    read_until(limit, visitor);
+    do {
+      read_until(limit, visitor);
+    } while (tail_ < limit && skip_stoppage());
     const bool has_more = tail_ >= limit;
-    if (!has_more) check_stoppage();
     header_->tail.store(tail_);
     if (header_->writers_wait.load() && header_->writers_wait.exchange(0))
       futex_wake_all(header_->writers_wait);
@@ -79,7 +80,7 @@ class RingReader {
  private:
   struct Gap {
     uint64_t slots = 0;
-    bool is_damaged = false;  ///< It holds something other than what the last lap left.
+    bool is_damaged = false;
   };
 
   const Slot& at(uint64_t position) const { return slots_of(header_)[position & (capacity_ - 1)]; }
@@ -134,12 +135,24 @@ class RingReader {
     return head - tail_ <= capacity_ + kMaxThreads * slots_for_message(kMaxMessageWords);
   }
 
-  void check_stoppage() {
+  /// Whether a slot holds something other than its record or what the last lap left.
+  bool is_overwritten(uint64_t position, uint64_t header) const {
+    const bool is_stale = position < capacity_ ? header == 0 : header >> 32 == stamp_of(position - capacity_);
+    return !is_stale && header >> 32 != stamp_of(position);
+  }
+
+  /// Passes over the slots at the tail if waiting for them is in vain. True if it did.
+  bool skip_stoppage() {
     const uint64_t head = header_->head.load();
-    if (!is_plausible(head)) return close_damaged();
-    if (head > tail_ && header_->skip_request.load() == stamp_of(tail_)) {
-      lost_records_ += skip_gap(std::min(head, tail_ + capacity_)).slots;
-    }
+    if (!is_plausible(head)) close_damaged();
+    if (is_closed_ || head == tail_) return false;
+    const uint64_t end = std::min(head, tail_ + capacity_);
+    // The other slots that are claimed by now have had as long to be filled, so one wait covers them all.
+    if (header_->skip_request.load() == stamp_of(tail_)) overdue_before_ = end;
+    if (tail_ >= overdue_before_ && !is_overwritten(tail_, at(tail_).header.load())) return false;
+    const uint64_t skipped = skip_gap(end).slots;
+    lost_records_ += skipped;
+    return skipped > 0;
   }
 
   /// Moves on to the next slot that begins a record, or to `end`.
@@ -149,8 +162,7 @@ class RingReader {
       const uint64_t header = at(tail_).header.load(std::memory_order_relaxed);
       const bool is_filled = header >> 32 == stamp_of(tail_);
       if (is_filled && kind_of(header) != SlotKind::more) break;
-      const bool is_stale = tail_ < capacity_ ? header == 0 : header >> 32 == stamp_of(tail_ - capacity_);
-      gap.is_damaged |= !is_filled && !is_stale;
+      gap.is_damaged |= is_overwritten(tail_, header);
     }
     return gap;
   }
@@ -163,6 +175,7 @@ class RingReader {
   RingHeader* header_;
   size_t capacity_;
   uint64_t tail_ = 0;
+  uint64_t overdue_before_ = 0;
   uint64_t lost_records_ = 0;
   bool is_closed_ = false;
 };
