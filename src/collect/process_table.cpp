@@ -142,10 +142,9 @@ void ProcessTable::act_on_news() {
 }
 
 void ProcessTable::on_reaped(pid_t pid, int wait_status) {
-  if (is_live(pid)) {
-    wait_statuses_[pid] = wait_status;
-    return;
-  }
+  // A short-lived child's ring may still be waiting to be accepted.
+  wait_statuses_[pid] = {wait_status, run_.now_ns()};
+  if (is_live(pid)) return;
   for (const auto& entry : ended_) {
     const capture::Process& process = entry->image.identity();
     if (process.pid == pid && process.ending != Ending::replaced) entry->image.set_wait_status(wait_status);
@@ -221,6 +220,8 @@ void ProcessTable::retire_all(pid_t pid, Ending ending) {
   const auto found = live_.find(pid);
   if (found == live_.end()) return;
   Holders& holders = found->second;
+  // A status from before this belongs to an earlier process with the same pid.
+  const uint64_t start_ns = holders.recorded ? holders.recorded->image.identity().start_ns : 0;
   if (holders.recorded) retire(holders.recorded, holders.expected ? Ending::replaced : ending);
   // Its last records may tell of an exec.
   act_on_news();
@@ -228,7 +229,10 @@ void ProcessTable::retire_all(pid_t pid, Ending ending) {
   if (last && last.mapped().expected) retire(last.mapped().expected, ending);
 
   const auto reaped = wait_statuses_.extract(pid);
-  if (const auto status = reaped ? reaped.mapped() : ProcFiles(pid).wait_status()) on_reaped(pid, *status);
+  const bool is_known = reaped && reaped.mapped().time_ns >= start_ns;
+  if (const auto status = is_known ? reaped.mapped().wait_status : ProcFiles(pid).wait_status()) {
+    on_reaped(pid, *status);
+  }
 }
 
 void ProcessTable::leave_rest_running() {
@@ -281,6 +285,9 @@ void ProcessTable::settle_ended(bool is_last) {
 
 std::vector<capture::Process> ProcessTable::take_reports(bool is_last) {
   settle_ended(is_last);
+  absl::erase_if(wait_statuses_, [&](const auto& entry) {
+    return !is_live(entry.first) && run_.now_ns() - entry.second.time_ns > 5 * kPatienceNs;
+  });
   std::vector<capture::Process> reports = std::exchange(final_reports_, {});
   const auto add = [&](const std::unique_ptr<Entry>& entry) {
     if (entry && entry->is_listed) reports.push_back(report_of(entry->image, run_.now_ns()));

@@ -46,6 +46,10 @@ class ProcessTable {
     bool is_listed = false;
     MemoryCgroup* cgroup = nullptr;
   };
+  struct Reaping {
+    int wait_status = 0;
+    uint64_t time_ns = 0;
+  };
   /// The images that have a pid now. Both, while a recorded one is in an exec that may yet fail.
   struct Holders {
     std::unique_ptr<Entry> recorded;
@@ -78,8 +82,7 @@ class ProcessTable {
   std::list<std::unique_ptr<Entry>> ended_;  ///< Waiting a moment for their parent to say how.
   std::vector<capture::Process> final_reports_;
   absl::flat_hash_map<pid_t, Lineage> lineages_;
-  absl::flat_hash_map<pid_t, int>
-      wait_statuses_;  ///< Of processes that were reaped before their end was seen.
+  absl::flat_hash_map<pid_t, Reaping> wait_statuses_;  ///< For processes whose end has yet to be seen.
   std::vector<std::pair<pid_t, FamilyNews>> news_;
   uint32_t listed_count_ = 0;
 
