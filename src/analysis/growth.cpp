@@ -10,8 +10,11 @@ namespace {
 constexpr size_t kLeastSteps = 5;
 // A stack must have risen in this many windows.
 constexpr size_t kLeastRises = 4;
-// Smaller gains are the ordinary drift of interned strings and lazily filled tables.
-constexpr uint64_t kLeastGainBytes = 256 << 10;
+
+/// Smaller gains are the ordinary drift of interned strings and lazily filled tables.
+uint64_t least_gain_bytes(uint64_t total_bytes) {
+  return std::clamp<uint64_t>(total_bytes / 500, 32 << 10, 1 << 20);
+}
 
 /// The last window before the program began to take its data down: the last that is near the highest total of
 /// the run's final third.
@@ -54,7 +57,7 @@ std::optional<Rise> lasting_rise(std::span<const uint64_t> series) {
   const bool still_rising = end - rise.last <= std::max(2 * last_rest, (end - first) / 8);
   const bool long_enough = 3 * (end - first) >= end;
   const bool not_levelling = 4 * late_gain >= rise.bytes;
-  if (!still_rising || !long_enough || !not_levelling || rise.bytes < kLeastGainBytes) return {};
+  if (!still_rising || !long_enough || !not_levelling) return {};
   return rise;
 }
 
@@ -77,7 +80,7 @@ std::vector<Growth> find_growth(const capture::Process& process) {
   for (const auto& series : history.series) {
     if (series.bytes.size() != ends.size()) continue;
     const auto rise = lasting_rise(std::span(series.bytes).first(windows));
-    if (!rise) continue;
+    if (!rise || rise->bytes < least_gain_bytes(history.total_bytes[windows - 1])) continue;
     const uint64_t from = ends[rise->first];
     const uint64_t to = ends[rise->last];
     const uint64_t duration_ns =

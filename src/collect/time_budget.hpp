@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <ctime>
 
 namespace memtally::collect {
 
@@ -27,13 +28,20 @@ class TimeBudget {
   uint64_t spent_ns() const { return spent_ns_; }
 
   void spend(uint64_t ns) { spent_ns_ += ns; }
+  /// Charges processor time: on a crowded machine, the time that others took is no reason to do less.
   void spend_on(auto work) {
-    const uint64_t start = monotonic_now();
+    const uint64_t start = thread_time_ns();
     work();
-    spend(monotonic_now() - start);
+    spend(thread_time_ns() - start);
   }
 
  private:
+  static uint64_t thread_time_ns() {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * 1000 * kMillisecond + time.tv_nsec;
+  }
+
   double initial_ns_;
   double share_;
   uint64_t start_ns_ = monotonic_now();
