@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,7 +36,7 @@ def start(*command, stdin=subprocess.DEVNULL, **env):
     )
 
 
-def finish(process, timeout=180):
+def finish(process, timeout=120):
     try:
         out, err = process.communicate(timeout=timeout)
     except subprocess.TimeoutExpired:
@@ -45,7 +46,7 @@ def finish(process, timeout=180):
     return Result(process.returncode if process.returncode >= 0 else 128 - process.returncode, out, err)
 
 
-def run(*command, timeout=180, **env):
+def run(*command, timeout=120, **env):
     return finish(start(*command, **env), timeout)
 
 
@@ -99,3 +100,15 @@ def folded_total(text, frames=""):
         if all(frame in rest for frame in frames.split(";") if frame):
             total += int(value)
     return total
+
+
+def scenario(program, *arguments):
+    """The command for one of tests/scenarios."""
+    return BUILD / "tests/scenarios" / program, *arguments
+
+
+def wait_for(path, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not Path(path).exists():
+        assert time.monotonic() < deadline, f"{path} never appeared"
+        time.sleep(0.01)

@@ -1,0 +1,28 @@
+"""What keeps rising is growth. Start-up, caches that level off and temporaries are not."""
+
+import pytest
+from harness import MIB, WORKLOADS, build, record, scenario
+
+
+def sites(process):
+    return [frame for entry in process["growth"] for frame in entry["stack"] if frame.startswith("site_")]
+
+
+def test_a_leak_that_is_freed_before_exit():
+    process = record(build(WORKLOADS / "steady_leak.c"))
+    assert sites(process) == ["site_leak"]
+    assert 24 * MIB <= process["growth"][0]["bytes"] <= 32 * MIB
+    assert process["growth"][0]["bytes_per_second"] > 0
+    assert process["leaked_bytes"] < MIB
+
+
+@pytest.mark.parametrize(
+    ("pattern", "size"), [("small_leak", 256), ("late_leak", 65536), ("doubling_vector", 65536)]
+)
+def test_growth(pattern, size):
+    assert sites(record(*scenario("patterns", pattern, size))) == ["site_suspect"]
+
+
+@pytest.mark.parametrize("pattern", ["start_up", "cache", "batches"])
+def test_not_growth(pattern):
+    assert sites(record(*scenario("patterns", pattern, MIB))) == []

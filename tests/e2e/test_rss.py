@@ -1,0 +1,147 @@
+"""Every resident byte has its owner, in programs where the truth is known."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from harness import (
+    MEMTALLY,
+    MIB,
+    WORKLOADS,
+    build,
+    folded,
+    folded_total,
+    output,
+    record,
+    report,
+    run,
+    run_recorded,
+    scenario,
+)
+
+
+def assert_parts(process, tolerance=2, **mebibytes):
+    """Also that the parts add up to the kernel's peak, and that `untracked` is nothing unless given."""
+    parts = dict(process["rss"])
+    total = parts.pop("total")
+    assert sum(parts.values()) == total
+    assert total == pytest.approx(process["peak_rss_bytes"], rel=0.03, abs=MIB)
+    expected = {"untracked": 0, **mebibytes}
+    assert {name: parts[name] / MIB for name in expected} == pytest.approx(expected, abs=tolerance)
+
+
+def resident_mebibytes(site):
+    return folded_total(folded("resident"), site) / MIB
+
+
+def test_every_kind_of_memory():
+    process = record(build(WORKLOADS / "rss_mix.c"))
+    assert_parts(process, 3, heap_live=13, heap_free=197, anonymous_maps=50, mapped_files=64, untracked=40)
+    sites = [resident_mebibytes(site) for site in ("site_sparse", "site_mapping", "site_file")]
+    assert sites == pytest.approx([10, 50, 64], abs=1)
+    files = {Path(file["path"]).name: file["resident_bytes"] for file in process["files"]}
+    assert files["weights.bin"] == 64 * MIB
+    assert files["libc.so.6"] > 0
+
+
+@pytest.mark.parametrize("options", [[], ["--sample", "16KiB"]])
+def test_several_arenas(options):
+    process = record(*scenario("resident", "arenas", 4), options=options)
+    assert_parts(process, 4 if options else 2, heap_live=32, heap_free=96, anonymous_maps=16, untracked=0)
+
+
+@pytest.mark.parametrize("library", ["libjemalloc.so.2", "libtcmalloc.so.4", "libmimalloc.so.2"])
+def test_another_allocators_mappings_are_heap(library):
+    process = record(*scenario("resident", "blocks", 48), LD_PRELOAD=library)
+    assert_parts(process, heap_live=96, anonymous_maps=0)
+    assert resident_mebibytes("site_block") == pytest.approx(96, abs=1)
+
+
+def test_huge_pages():
+    result = run_recorded(*scenario("resident", "huge_pages", 64))
+    huge = int(re.search(r"AnonHugePages:\s*(\d+) kB", result.err)[1]) / 1024
+    if huge == 0:
+        pytest.skip("the kernel gave no huge pages")
+    assert_parts(report()["processes"][0], heap_live=huge)
+
+
+def test_shared_memory():
+    assert_parts(record(*scenario("resident", "shared", 24)), shared=48, anonymous_maps=0, mapped_files=0)
+
+
+def test_forked_workers_share_their_parents_pages():
+    record(*scenario("resident", "workers", 3))
+    summary = report()
+    parent, *workers = summary["processes"]
+    assert_parts(parent, heap_live=64, inherited=0)
+    assert [worker["parent_pid"] for worker in workers] == [parent["pid"]] * 3
+    for worker in workers:
+        assert_parts(worker, heap_live=16, inherited=64)
+    assert summary["peak_pss_bytes"] / MIB == pytest.approx(64 + 3 * 16, abs=6)
+
+
+def test_thread_stacks():
+    assert_parts(record(*scenario("resident", "stacks", 4)), stacks=16)
+
+
+def test_a_brief_peak_is_caught():
+    assert_parts(record(*scenario("resident", "spike", 96)), heap_live=96, anonymous_maps=0)
+
+
+def test_pages_that_were_only_read_or_given_back_are_not_resident():
+    assert_parts(record(*scenario("resident", "hollow", 128)), heap_live=32, anonymous_maps=0)
+
+
+def test_a_reserved_tebibyte():
+    process = record(*scenario("resident", "reserved", 1024))
+    assert_parts(process, anonymous_maps=32)
+    assert process["peak_bytes"] / MIB == pytest.approx(32, abs=0.1)
+
+
+def test_50000_mappings():
+    assert_parts(record(*scenario("resident", "mappings", 50000)), 4, anonymous_maps=50000 / 256)
+
+
+@pytest.mark.parametrize("threads", [1, 128])
+def test_the_probe_takes_at_most_16_mib_and_64_kib_a_thread(threads):
+    process = record(*scenario("faults", "threads", threads))
+    assert 0 < process["rss"]["profiler"] <= 16 * MIB + threads * 64 * 1024
+
+
+def test_a_refused_allocation_leads_the_report():
+    record("prlimit", f"--as={200 * MIB}", *scenario("faults", "exhaust", 32))
+    (failure,) = report()["processes"][-1]["failures"]
+    assert (failure["bytes"], failure["stack"][-1]) == (32 * MIB, "site_greedy")
+    assert failure["live_bytes"] >= 128 * MIB
+    opening = "\n".join(output(MEMTALLY, "report", "run.db").splitlines()[:8])
+    assert "32" in opening
+    assert "site_greedy" in opening
+
+
+@pytest.fixture
+def small_cgroup():
+    """A new control group inside this process's own, limited to 128 MiB."""
+    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    parent = "memory" + groups["memory"] if "memory" in groups else "." + groups[""]
+    group = Path("/sys/fs/cgroup", parent, f"memtally-test-{os.getpid()}")
+    try:
+        group.mkdir()
+        (group / ("memory.limit_in_bytes" if "memory" in groups else "memory.max")).write_text(str(128 * MIB))
+    except OSError as error:
+        run("rmdir", group)
+        pytest.skip(f"cannot make a memory cgroup: {error}")
+    yield group
+    group.rmdir()
+
+
+def test_an_out_of_memory_kill_leads_the_report(small_cgroup):
+    enter = ["sh", "-c", f'echo $$ >{small_cgroup}/cgroup.procs && exec "$@"', "sh"]
+    result = run(*enter, MEMTALLY, "run", "-o", "run.db", "--", *scenario("faults", "exhaust", 2))
+    assert result.status == 137
+    summary = report()
+    (process,) = summary["processes"]
+    assert process["oom_killed"]
+    assert summary["captures"][0]["memory_limit_bytes"] == 128 * MIB
+    assert folded_total(folded("leaked"), "site_greedy") > 90 * MIB
+    assert "128 MiB" in "\n".join(output(MEMTALLY, "report", "run.db").splitlines()[:8])

@@ -1,0 +1,1 @@
+memtally_unit_test(recording memtally_collect)

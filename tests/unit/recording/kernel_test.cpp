@@ -1,0 +1,69 @@
+// What the collector reads from the kernel.
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <fstream>
+
+#include "collect/cgroup.hpp"
+#include "collect/residency.hpp"
+
+namespace memtally::collect {
+namespace {
+
+class ResidencyBy : public testing::TestWithParam<Residency::Method> {};
+
+TEST_P(ResidencyBy, WrittenPagesAreResidentAndOthersAreNot) {
+  const size_t quarter = 64 * page_bytes();
+  // Guards on both sides keep the kernel from merging it with its neighbours.
+  auto* guarded =
+      static_cast<char*>(mmap(nullptr, 6 * quarter, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  char* area = guarded + quarter;
+  mprotect(area, 4 * quarter, PROT_READ | PROT_WRITE);
+  std::fill_n(area + quarter, quarter, 1);
+  ASSERT_EQ(std::count(area + 2 * quarter, area + 3 * quarter, 0), quarter);
+
+  const std::optional<Residency> residency = Residency::read(ProcFiles(getpid()), GetParam());
+  munmap(guarded, 6 * quarter);
+  ASSERT_TRUE(residency);
+  if (residency->method() != GetParam()) GTEST_SKIP() << "this kernel lacks the method";
+  const auto begin = reinterpret_cast<uintptr_t>(area);
+  EXPECT_EQ(residency->resident_bytes(begin, begin + 4 * quarter), quarter);
+  EXPECT_EQ(residency->resident_bytes(begin + quarter, begin + 2 * quarter),
+            GetParam() == Residency::Method::coarse ? quarter / 4 : quarter);
+}
+
+INSTANTIATE_TEST_SUITE_P(Methods, ResidencyBy,
+                         testing::Values(Residency::Method::scan, Residency::Method::pagemap,
+                                         Residency::Method::coarse));
+
+class Cgroup : public testing::Test {
+ protected:
+  ~Cgroup() override { std::filesystem::remove_all(root); }
+  void put(const std::string& path, const std::string& text) {
+    std::filesystem::create_directories((root / path).parent_path());
+    std::ofstream(root / path) << text;
+  }
+  std::filesystem::path root = testing::TempDir() + "cgroup-" + std::to_string(getpid());
+};
+
+TEST_F(Cgroup, Version2TakesTheTightestLimitAndClaimsEachKillOnce) {
+  put("job/memory.max", "4096\n");
+  put("job/step/memory.max", "max\n");
+  put("job/step/memory.events", "oom 5\noom_kill 2\n");
+  MemoryCgroup group("0::/job/step\n", root);
+  EXPECT_EQ(group.limit_bytes(), 4096);
+  EXPECT_FALSE(group.claim_oom_kill());
+  put("job/step/memory.events", "oom 6\noom_kill 3\n");
+  EXPECT_TRUE(group.claim_oom_kill());
+  EXPECT_FALSE(group.claim_oom_kill());
+}
+
+TEST_F(Cgroup, Version1InAContainerIsAtTheRoot) {
+  put("memory/memory.limit_in_bytes", "8192\n");
+  EXPECT_EQ(MemoryCgroup("4:cpu:/other\n3:memory:/docker/abc\n0::/\n", root).limit_bytes(), 8192);
+  put("memory/memory.limit_in_bytes", "9223372036854771712\n");
+  EXPECT_EQ(MemoryCgroup("3:memory:/\n", root).limit_bytes(), std::nullopt);
+}
+
+}  // namespace
+}  // namespace memtally::collect

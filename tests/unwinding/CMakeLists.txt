@@ -1,0 +1,4 @@
+add_library(compare_unwinders MODULE compare_unwinders.cpp)
+set_target_properties(compare_unwinders PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_compile_options(compare_unwinders PRIVATE -ftls-model=initial-exec)
+target_link_libraries(compare_unwinders PRIVATE memtally_unwind)
