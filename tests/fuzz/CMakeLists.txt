@@ -1,0 +1,15 @@
+# libFuzzer targets, which the asan preset builds. CTest replays a short seeded run of each.
+if(NOT CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests/unit)
+  target_link_libraries(${name} PRIVATE memtally_collect memtally_report memtally_unwind -fsanitize=fuzzer)
+  add_test(NAME ${name} COMMAND ${name} -seed=1 -runs=200000 -max_total_time=5 -timeout=20)
+  add_dependencies(unit_tests ${name})
+endforeach()
