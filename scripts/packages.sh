@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# What the scripts need from Debian 12 and PyPI, and how they get it. The others source this from the root.
+
+# shellcheck disable=SC2034
+{
+  build_packages=(g++ cmake ninja-build pkg-config libabsl-dev libcli11-dev libdw-dev libfmt-dev libsqlite3-dev
+    nlohmann-json3-dev libprotozero-dev zlib1g-dev libjs-dygraphs libjs-d3 ocl-icd-opencl-dev prometheus-cpp-dev
+    libcivetweb-dev libcurl4-openssl-dev)
+  demo_packages=(python3-numpy)
+  test_packages=(python3-venv python3-numpy git sqlite3 valgrind clang libclang-rt-14-dev libgtest-dev libgmock-dev
+    librapidcheck-dev libunwind-dev libjemalloc-dev libmimalloc-dev libgoogle-perftools-dev libarmnn-dev
+    libarmnn-cpuref-backend22 prometheus pocl-opencl-icd clpeak clblast-utils openmpi-bin chromium tmux)
+  lint_packages=(python3-venv clang clang-format clang-tidy shellcheck eslint libbenchmark-dev)
+}
+
+install_packages() {
+  local package missing=() sudo=()
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu. If something is missing, install your system's forms of: $*" >&2
+    return
+  fi
+  for package; do
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || sudo=(sudo)
+  echo "Installing ${missing[*]}" >&2
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" \
+    >/dev/null
+}
+
+# Puts the tools of tests/requirements.txt on PATH, from build/venv.
+use_python_tools() {
+  local venv=$PWD/build/venv
+  if ! cmp --silent tests/requirements.txt "$venv/requirements.txt"; then
+    echo "Installing the Python tools of tests/requirements.txt in build/venv" >&2
+    /usr/bin/python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --requirement tests/requirements.txt
+    cp tests/requirements.txt "$venv/"
+  fi
+  export PATH=$venv/bin:$PATH
+}
