@@ -112,7 +112,8 @@ class OutOfDeviceMemory : public Error {
 /// A call that is rejected throws Error and changes nothing. One that fails, for want of memory or in the
 /// device, loses no data.
 ///
-/// `operation` names who asks: the work is filed under it in the device's phase timers.
+/// `operation` names who asks: the work is filed under it in the device's phase timers. While a buffer is on
+/// the device, it is also in default_buffer_log() and in the capture, by its name.
 class BufferPool {
  public:
   /// `device` must outlive the pool.

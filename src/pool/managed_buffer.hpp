@@ -12,6 +12,7 @@
 #include <string>
 
 #include "memtally/buffer_pool.hpp"
+#include "memtally/instrument.hpp"
 
 namespace memtally::pool {
 
@@ -24,6 +25,8 @@ struct ManagedBuffer {
   DeviceMatrix converted;
   std::shared_ptr<const Matrix> host;
   std::optional<Matrix> shadow;
+  /// Names its bytes in a capture and in the default buffer log, while it is on the device.
+  TrackedBuffer declaration;
 
   bool on_device = false;
   bool dirty = false;

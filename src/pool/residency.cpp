@@ -90,6 +90,7 @@ void Residency::evict(ManagedBuffer& victim, bool by_size) {
     event.copy_time_ns = watch.elapsed_ns();
   }
   victim.on_device = false;
+  victim.declaration = {};
   release_parts(victim.device, &BlockStore::free);
   watch.record(event);
 }
@@ -123,6 +124,17 @@ void Residency::bring_to_device(ManagedBuffer& buffer, bool keep_values) {
   }
   leave_shadow_store(buffer);
   buffer.on_device = true;
+  declare(buffer);
+}
+
+void Residency::declare(ManagedBuffer& buffer) {
+  const DeviceMatrix& matrix = buffer.device;
+  buffer.declaration = TrackedBuffer({.name = buffer.name,
+                                      .data_type = matrix.precision == Precision::f32 ? "f32" : "f64",
+                                      .length = matrix.value_count,
+                                      .bytes = bytes_of(matrix),
+                                      .shape = {matrix.rows, matrix.columns},
+                                      .device = store.device().name()});
 }
 
 void Residency::upload(ManagedBuffer& buffer) {
@@ -193,10 +205,12 @@ void Residency::convert(ManagedBuffer& buffer) {
     throw;
   }
   std::swap(buffer.device, buffer.converted);
+  declare(buffer);
   release_parts(buffer.converted, &BlockStore::recycle);
 }
 
 void Residency::drop(ManagedBuffer& buffer) {
+  buffer.declaration = {};
   leave_shadow_store(buffer);
   release_parts(buffer.device, &BlockStore::recycle);
 }

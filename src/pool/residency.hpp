@@ -43,6 +43,7 @@ class Residency {
   bool shadow_store_takes(const ManagedBuffer& victim);
   void leave_shadow_store(ManagedBuffer& buffer);
   void upload(ManagedBuffer& buffer);
+  void declare(ManagedBuffer& buffer);
 
   /// Allocates the blocks that `matrix` lacks.
   void allocate_parts(DeviceMatrix& matrix);
