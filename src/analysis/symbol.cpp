@@ -90,6 +90,7 @@ Role native_role(const Symbol& symbol, bool named, std::string_view directory) {
                  "torch::autograd::THPVariable_", "torch::ADInplaceOrView::", "pybind11::", "nanobind::"})) {
     return Role::dispatcher;
   }
+  if (name.starts_with("memtally::")) return Role::library;  // Even if it is linked into the program.
   if (is_users_module(symbol, directory)) {
     return symbol.file.starts_with("/usr/include/") ? Role::library : Role::user;
   }
