@@ -58,6 +58,11 @@ Ticker::~Ticker() {
     std::ignore = worker_.release();
     return;
   }
+  if (worker_->thread.get_id() == std::this_thread::get_id()) {
+    // The last thread of a process runs its exit handlers, and that can be this one.
+    worker_.release()->thread.detach();
+    return;
+  }
   {
     const std::lock_guard lock(worker_->mutex);
     worker_->stopping = true;

@@ -17,7 +17,7 @@ class Ticker {
 
   /// Ticks fall on whole periods from now, so they do not drift. Missed ones are skipped.
   Ticker(const char* thread_name, uint64_t period_ns, Clock clock, Tick tick);
-  /// Waits for the last tick. In a forked child, which has no such thread, it does nothing.
+  /// Waits for the last tick. It does nothing in a forked child, or on its own thread during exit.
   ~Ticker();
   Ticker(const Ticker&) = delete;
   Ticker& operator=(const Ticker&) = delete;
