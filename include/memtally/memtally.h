@@ -1,9 +1,10 @@
-/* The C API for recording: operations, phases, steps, pools, buffers and counters. See docs/c-api.md.
+/* The C API for recording: operations, phases, steps, pools, buffers, device events and counters. See
+ * docs/c-api.md.
  *
- * Under `memtally run` every call reaches the capture. In the process they reach default_profile(),
- * default_buffer_log() and default_counters() of <memtally/instrument.hpp>. Any thread may call anything,
- * but no signal handler. A null text means "not known". With MEMTALLY_DISABLE defined, every call is empty
- * and needs no library to link. */
+ * Under `memtally run` every call reaches the capture. In the process, all but device events reach
+ * default_profile(), default_buffer_log() and default_counters() of <memtally/instrument.hpp>. Any thread may
+ * call anything, but no signal handler. A null text means "not known". With MEMTALLY_DISABLE defined, every
+ * call is empty and needs no library to link. */
 #ifndef MEMTALLY_MEMTALLY_H
 #define MEMTALLY_MEMTALLY_H
 
@@ -31,6 +32,42 @@ typedef struct memtally_buffer_info {
   const char* device;    /**< Null for that of its pool or viewed buffer, else the host. */
   uint64_t view_of;      /**< Makes it a view, and one of the references, of this buffer. */
 } memtally_buffer_info;
+
+/** What happened on a device. docs/device-statistics.md lists the counters that each kind moves. */
+typedef enum memtally_event_kind {
+  MEMTALLY_EVENT_DEVICE_INIT,        /**< The driver started and a context was made. */
+  MEMTALLY_EVENT_LIBRARY_INIT,       /**< Library handles were made, or kernels built. */
+  MEMTALLY_EVENT_OPERATION,          /**< An operation ran on the device. */
+  MEMTALLY_EVENT_ALLOCATION,         /**< The device's allocator gave a block. */
+  MEMTALLY_EVENT_FAILED_ALLOCATION,  /**< It refused one. */
+  MEMTALLY_EVENT_REUSE,              /**< A cached block served a request. */
+  MEMTALLY_EVENT_REPLACE,            /**< A cached block was given up. Report its free too. */
+  MEMTALLY_EVENT_FREE,               /**< A block went back to the device. */
+  MEMTALLY_EVENT_ZERO_FILL,          /**< A block was zeroed. */
+  MEMTALLY_EVENT_UPLOAD,             /**< A buffer was copied to the device. */
+  MEMTALLY_EVENT_DOWNLOAD,           /**< One was fetched for a host read. */
+  MEMTALLY_EVENT_DEVICE_COPY,        /**< A copy within or between devices. */
+  MEMTALLY_EVENT_MAP,                /**< A range was mapped for the host. */
+  MEMTALLY_EVENT_EVICTION,           /**< A buffer was evicted. Report each block's free too. */
+  MEMTALLY_EVENT_FORCED_CACHE_CLEAR, /**< The cache was emptied to meet a request. */
+  MEMTALLY_EVENT_FORCED_EVICT_ALL,   /**< Everything was evicted to meet one. */
+  MEMTALLY_EVENT_SPARSE_TO_DENSE,    /**< A matrix was converted on the device. */
+  MEMTALLY_EVENT_DENSE_TO_SPARSE,    /**< The reverse. */
+  MEMTALLY_EVENT_SPARSE_FORMAT,      /**< A host matrix was rewritten as CSR. */
+} memtally_event_kind;
+
+/** One thing that happened on a device. Leave zero what does not apply. */
+typedef struct memtally_device_event {
+  memtally_event_kind kind; /**< What happened. */
+  uint64_t time_ns;         /**< How long it took. */
+  uint64_t bytes;           /**< How much device memory it concerned. */
+  const char* operation;    /**< The operation that it was, or that asked for it. */
+  uint64_t block;           /**< For an allocation and its free: the block's address or handle. */
+  int shadow;               /**< A transfer comes from the shadow store; an eviction goes to it. */
+  int converted;            /**< An upload narrows to 32 bits; a download or eviction widens to 64. */
+  int by_size;              /**< An eviction's victim was chosen for its size. */
+  uint64_t copy_time_ns;    /**< The part of an eviction's time that was spent copying. */
+} memtally_device_event;
 
 /** A counter to register. The category and the units use only A-Z a-z 0-9 and _, the rest printable ASCII. */
 typedef struct memtally_counter_info {
@@ -74,6 +111,10 @@ void memtally_buffer_add_reference(uint64_t buffer, uint64_t holder);
 /** It no longer does. */
 void memtally_buffer_remove_reference(uint64_t buffer, uint64_t holder);
 
+/** Reports an event on the device with this name and API, such as "gpu0" and "cuda". Returns null, or the
+ * rule that the event breaks, and then it counts for nothing. */
+const char* memtally_device_record(const char* device, const char* api, const memtally_device_event* event);
+
 /** Registers a counter that starts at 0, or finds the one of that category, name and kind. Returns null if
  * `info` breaks a rule. */
 memtally_counter* memtally_counter_register(const memtally_counter_info* info);
@@ -100,6 +141,7 @@ static inline uint64_t memtally_buffer_create(const memtally_buffer_info* i) { r
 static inline void memtally_buffer_destroy(uint64_t b) { (void)b; }
 static inline void memtally_buffer_add_reference(uint64_t b, uint64_t h) { (void)b, (void)h; }
 static inline void memtally_buffer_remove_reference(uint64_t b, uint64_t h) { (void)b, (void)h; }
+static inline const char* memtally_device_record(const char* d, const char* a, const memtally_device_event* e) { return (void)d, (void)a, (void)e, (const char*)0; }
 /* Not null, so that the caller's check for an error passes. */
 static inline memtally_counter* memtally_counter_register(const memtally_counter_info* i) { static char any; return (void)i, (memtally_counter*)&any; }
 static inline const char* memtally_counter_error(void) { return ""; }

@@ -1,4 +1,4 @@
-// Joins the core's device tally to a lock and to the capture.
+// Joins the core's device tally to a lock and to the capture, for C++ and for C.
 #include "memtally/device_statistics.hpp"
 
 #include <mutex>
@@ -7,9 +7,31 @@
 #include "library/recorder.hpp"
 #include "memtally/clock.hpp"
 #include "memtally/error.hpp"
+#include "memtally/memtally.h"
 #include "wire/device_events.hpp"
 
 namespace memtally {
+namespace {
+
+void send_device_event(std::string_view device, std::string_view api, const DeviceEvent& event,
+                       const void* innermost) {
+  if (!library::has_probe()) return;
+  library::send(wire::RuntimeDeviceEvent{.device = device,
+                                         .api = api,
+                                         .kind = static_cast<uint8_t>(event.kind),
+                                         .end_ns = monotonic_ns(),
+                                         .time_ns = event.time_ns,
+                                         .bytes = event.bytes,
+                                         .operation = event.operation,
+                                         .block = event.block,
+                                         .shadow = event.shadow,
+                                         .converted = event.converted,
+                                         .by_size = event.by_size,
+                                         .copy_time_ns = event.copy_time_ns},
+                innermost);
+}
+
+}  // namespace
 
 struct DeviceStatistics::State {
   std::string name;
@@ -31,20 +53,7 @@ DeviceStatistics::~DeviceStatistics() = default;
   // Sending under the lock gives the capture the same order, and so the same peak.
   const std::lock_guard lock(state_->mutex);
   core::tally(state_->figures, event);
-  if (!library::has_probe()) return;
-  library::send(wire::RuntimeDeviceEvent{.device = state_->name,
-                                         .api = state_->api,
-                                         .kind = static_cast<uint8_t>(event.kind),
-                                         .end_ns = monotonic_ns(),
-                                         .time_ns = event.time_ns,
-                                         .bytes = event.bytes,
-                                         .operation = event.operation,
-                                         .block = event.block,
-                                         .shadow = event.shadow,
-                                         .converted = event.converted,
-                                         .by_size = event.by_size,
-                                         .copy_time_ns = event.copy_time_ns},
-                __builtin_return_address(0));
+  send_device_event(state_->name, state_->api, event, __builtin_return_address(0));
 }
 
 void DeviceStatistics::record_phase(std::string_view operation, std::string_view phase, uint64_t time_ns) {
@@ -81,3 +90,25 @@ void DeviceStatistics::reset() {
 }
 
 }  // namespace memtally
+
+[[gnu::noinline]] const char* memtally_device_record(const char* device, const char* api,
+                                                     const memtally_device_event* event) {
+  using Kind = memtally::DeviceEvent::Kind;
+  static_assert(MEMTALLY_EVENT_SPARSE_FORMAT == static_cast<int>(Kind::sparse_format));
+  if (!event) return "the event must not be null";
+  if (static_cast<unsigned>(event->kind) > MEMTALLY_EVENT_SPARSE_FORMAT)
+    return "the kind must be one of memtally_event_kind";
+  const memtally::DeviceEvent converted{.kind = static_cast<Kind>(event->kind),
+                                        .time_ns = event->time_ns,
+                                        .bytes = event->bytes,
+                                        .operation = event->operation ? event->operation : "",
+                                        .block = event->block,
+                                        .shadow = event->shadow != 0,
+                                        .converted = event->converted != 0,
+                                        .by_size = event->by_size != 0,
+                                        .copy_time_ns = event->copy_time_ns};
+  if (const std::string_view rule = memtally::core::broken_rule(converted); !rule.empty()) return rule.data();
+  memtally::send_device_event(device ? device : "device", api ? api : "runtime", converted,
+                              __builtin_return_address(0));
+  return nullptr;
+}

@@ -46,6 +46,18 @@ TEST(CApi, BuffersReachTheDefaultLog) {
   log.enable(false);
 }
 
+TEST(CApi, ADeviceEventIsRefusedWithItsRule) {
+  memtally_device_event event = {
+      .kind = MEMTALLY_EVENT_EVICTION, .time_ns = 5, .by_size = 1, .copy_time_ns = 5};
+  EXPECT_STREQ(memtally_device_record(nullptr, nullptr, &event), nullptr);
+  event.kind = MEMTALLY_EVENT_UPLOAD;
+  EXPECT_NE(std::string_view(memtally_device_record("gpu0", "cuda", &event)).find("eviction"),
+            std::string_view::npos);
+  event = {.kind = static_cast<memtally_event_kind>(MEMTALLY_EVENT_SPARSE_FORMAT + 1)};
+  EXPECT_STREQ(memtally_device_record("gpu0", "cuda", &event), "the kind must be one of memtally_event_kind");
+  EXPECT_STREQ(memtally_device_record("gpu0", "cuda", nullptr), "the event must not be null");
+}
+
 TEST(CApi, ACounterIsRegisteredOnceOrRefusedWithItsRule) {
   memtally_counter_info info = {.category = "c_api", .name = "tokens"};
   memtally_counter* tokens = memtally_counter_register(&info);
