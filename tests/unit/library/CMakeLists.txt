@@ -1,4 +1,4 @@
-memtally_unit_test(library memtally::memtally)
+memtally_unit_test(library memtally_pool)
 # Live stacks are checked down to the line.
 target_compile_options(library_test PRIVATE -g1)
 

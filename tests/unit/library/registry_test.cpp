@@ -232,6 +232,19 @@ TEST_F(Registry, NoAddIsLostAcrossThreadsThatComeAndGo) {
   EXPECT_EQ(counter.read(), 3);
 }
 
+TEST_F(Registry, LiveThreadsAddInCacheLinesOfTheirOwn) {
+  static_assert(alignof(detail::CounterLane) % 64 == 0);
+  const Counter counter = add("shared");
+  counter.increment();
+  const uint32_t own_lane = detail::thread_lane;
+  EXPECT_NE(own_lane, detail::kNoLane);
+  std::jthread([&] {
+    counter.increment();
+    EXPECT_NE(detail::thread_lane, own_lane);
+    EXPECT_NE(detail::thread_lane, detail::kNoLane);
+  }).join();
+}
+
 TEST_F(Registry, AThreadsLastDestructorMayStillAdd) {
   struct AddsLast {
     Counter counter;

@@ -1,1 +1,0 @@
-memtally_unit_test(annotation_books memtally_collect)

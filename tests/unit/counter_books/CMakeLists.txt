@@ -1,1 +1,0 @@
-memtally_unit_test(counter_books memtally_collect)

@@ -1,1 +1,0 @@
-memtally_unit_test(device_statistics memtally_library)

@@ -1,0 +1,1 @@
+memtally_unit_test(runtime_books memtally_collect)
