@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "memtally/error.hpp"
 #include "memtally/stack.hpp"
 
 namespace memtally {

@@ -90,7 +90,7 @@ struct BufferPoolState {
   uint64_t device_total_bytes = 0;   ///< As the device says.
 
   /// The same as a table.
-  std::string to_string() const;
+  std::string text() const;
 };
 
 /// Every step of the ladder has failed. No data is lost, and the pool stays usable.

@@ -14,6 +14,8 @@
 #include <utility>
 #include <vector>
 
+#include "memtally/error.hpp"
+
 namespace memtally {
 
 /// One thing that happened: `{.kind = DeviceEvent::Kind::upload, .time_ns = 1200, .bytes = 4096}`.

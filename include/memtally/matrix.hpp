@@ -5,6 +5,8 @@
 #include <variant>
 #include <vector>
 
+#include "memtally/error.hpp"
+
 namespace memtally {
 
 /// The width of a value.

@@ -6,6 +6,8 @@
 #include <functional>
 #include <string>
 
+#include "memtally/error.hpp"
+
 namespace memtally {
 
 /// How each figure changed from one snapshot to another. Negative where it fell.

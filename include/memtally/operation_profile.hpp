@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "memtally/clock.hpp"
+#include "memtally/error.hpp"
 #include "memtally/stack_tree.hpp"
 
 namespace memtally {

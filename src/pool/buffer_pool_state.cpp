@@ -4,7 +4,7 @@
 
 namespace memtally {
 
-std::string BufferPoolState::to_string() const {
+std::string BufferPoolState::text() const {
   constexpr std::string_view kRow = "{:<15} {:>8} {:>8} {:>14}\n";
   std::string text = fmt::format(kRow, "", "objects", "blocks", "bytes");
   const std::pair<const char*, Usage> rows[] = {{"locked", locked},        {"unlocked dirty", dirty},
@@ -20,7 +20,7 @@ std::string BufferPoolState::to_string() const {
 OutOfDeviceMemory::OutOfDeviceMemory(uint64_t requested_bytes, const BufferPoolState& state)
     : Error(ErrorCode::out_of_memory,
             fmt::format("the device has no room for {} bytes, even after eviction\n{}", requested_bytes,
-                        state.to_string())),
+                        state.text())),
       requested_bytes_(requested_bytes),
       state_(state) {}
 
