@@ -54,16 +54,16 @@ struct CounterSpec {
   std::string category;                                 ///< A registered category.
   std::string name;                                     ///< Text, unique in the category.
   std::string description;                              ///< Text.
-  std::string units;                                    ///< An identifier such as `MB_s`, or empty.
+  std::string units{};                                  ///< An identifier such as `MB_s`, or empty.
   CounterClass counter_class = CounterClass::delta;     ///< A running total or a level.
   Interpolation interpolation = Interpolation::linear;  ///< For viewers.
   double multiplier = 1;                                ///< The shown value is the raw one times this.
   uint16_t device = 0;                                  ///< A registered device, or 0.
   uint16_t set = 0;                                     ///< A registered set, or 0.
-  std::optional<uint16_t> cores;        ///< By default its device's, else its category's device's, else 0.
-  std::optional<CounterUid> first_uid;  ///< By default the one after the highest in use.
-  std::string backend;                  ///< Who owns the counter. Empty for the runtime itself.
-  std::optional<uint16_t> local_id;     ///< The backend's own id for the first value; other cores follow.
+  std::optional<uint16_t> cores{};        ///< By default its device's, else its category's device's, else 0.
+  std::optional<CounterUid> first_uid{};  ///< By default the one after the highest in use.
+  std::string backend{};                  ///< Who owns the counter. Empty for the runtime itself.
+  std::optional<uint16_t> local_id{};     ///< The backend's own id for the first value; other cores follow.
 };
 
 /// A registered counter.

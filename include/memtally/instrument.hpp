@@ -180,6 +180,23 @@ class TrackedBuffer {
 
 #else
 
+namespace detail {
+
+// Stand-ins for a braced PoolInfo and BufferInfo. The real ones allocate, even if nothing reads them.
+struct Ignored {
+  template <class... Values>
+  constexpr Ignored(const Values&...) {}
+};
+struct IgnoredPool {
+  Ignored name{}, bytes{}, device{};
+};
+struct IgnoredBuffer {
+  Ignored id{}, name{}, data_type{}, length{}, bytes{}, shape{}, pool{}, device{}, references{}, view_of{},
+      strides{}, array_kind{};
+};
+
+}  // namespace detail
+
 // The same interface, doing nothing. The namespace lets files built either way link into one program.
 inline namespace disabled {
 
@@ -197,15 +214,19 @@ inline void mark_step() {}
 
 struct TrackedPool {
   TrackedPool() = default;
-  explicit TrackedPool(const PoolInfo&) {}
-  TrackedPool(BufferLog&, const PoolInfo&) {}
+  explicit TrackedPool(const detail::IgnoredPool&) {}
+  explicit TrackedPool(const std::derived_from<PoolInfo> auto&) {}
+  TrackedPool(BufferLog&, const detail::IgnoredPool&) {}
+  TrackedPool(BufferLog&, const std::derived_from<PoolInfo> auto&) {}
   uint64_t id() const { return 0; }
 };
 
 struct TrackedBuffer {
   TrackedBuffer() = default;
-  explicit TrackedBuffer(const BufferInfo&) {}
-  TrackedBuffer(BufferLog&, const BufferInfo&) {}
+  explicit TrackedBuffer(const detail::IgnoredBuffer&) {}
+  explicit TrackedBuffer(const std::derived_from<BufferInfo> auto&) {}
+  TrackedBuffer(BufferLog&, const detail::IgnoredBuffer&) {}
+  TrackedBuffer(BufferLog&, const std::derived_from<BufferInfo> auto&) {}
   uint64_t id() const { return 0; }
   void add_reference(uint64_t) {}
   void remove_reference(uint64_t) {}

@@ -14,8 +14,8 @@ namespace memtally {
 
 /// What to sample, and how often.
 struct CounterSelection {
-  uint32_t period_us = 0;        ///< 0 stops the capture.
-  std::vector<CounterUid> uids;  ///< So does an empty list.
+  uint32_t period_us = 0;          ///< 0 stops the capture.
+  std::vector<CounterUid> uids{};  ///< So does an empty list.
   /// Compares both fields.
   bool operator==(const CounterSelection&) const = default;
 };
@@ -31,7 +31,7 @@ struct CounterSample {
 /// How a PeriodicCapture keeps time.
 struct PeriodicCaptureOptions {
   uint32_t min_period_us = 10'000;  ///< A shorter period is raised to this.
-  Clock clock;                      ///< For deadlines and timestamps.
+  Clock clock{};                    ///< For deadlines and timestamps.
 };
 
 /// Safe to call from several threads. Sampling changes no value, so captures do not disturb each other.

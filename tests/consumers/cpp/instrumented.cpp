@@ -45,7 +45,8 @@ void train() {
 }
 
 memtally::TrackedBuffer* forget_cache() {
-  return new memtally::TrackedBuffer({.name = "cache", .bytes = 8192, .device = "gpu0"});
+  const memtally::BufferInfo cache{.name = "cache", .bytes = 8192, .device = "gpu0"};
+  return new memtally::TrackedBuffer(cache);
 }
 
 #ifdef MEMTALLY_DISABLE
