@@ -61,12 +61,28 @@ bool is_in_runtime(const Symbol& symbol) {
                              [&](std::string_view name) { return module.starts_with(name); });
 }
 
+/// What memtally's library keeps for the life of the process: its default objects and their contents.
+bool is_kept_by_our_library(const Stacks& stacks, StackId stack) {
+  constexpr std::array<std::string_view, 6> kKeepers = {"memtally::library::", "memtally::core::",
+                                                        "memtally::detail::",  "memtally::default_",
+                                                        "memtally::Counter",   "memtally_"};
+  bool is_kept = false;
+  stacks.walk_outwards(stack, [&](const Symbol& symbol) {
+    is_kept = std::ranges::any_of(kKeepers, [&](auto start) { return symbol.function.starts_with(start); });
+    // A listener or a sink is the program's own code. Abseil only looks so, where it is linked in.
+    const bool is_programs = symbol.role == Role::user && !symbol.function.starts_with("absl::");
+    return !is_kept && !is_programs && symbol.role != Role::interpreter;
+  });
+  return is_kept;
+}
+
 }  // namespace
 
 Leaks find_leaks(const Stacks& stacks, const Process& process, const Suppressions& suppressions) {
   SymbolMatcher users(suppressions.patterns);
   SymbolMatcher runtimes(kRuntimePatterns);
   const auto suppression_of = [&](StackId stack) {
+    if (suppressions.built_in && is_kept_by_our_library(stacks, stack)) return kBuiltInSuppression;
     std::string_view found;
     // Only while the walk has not left the runtime: what it calls back, such as a constructor, is not its
     // own.

@@ -8,10 +8,10 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MEMTALLY, MIB, ROOT, folded, folded_total, output, record, run
+from harness import BUILD, MEMTALLY, MIB, ROOT, folded, folded_total, largest, output, record, report, run
 
 CONSUMERS = ROOT / "tests/consumers"
-STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Werror", "-Wno-missing-field-initializers")
+STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Werror")
 PAGES = (
     "library c-api snapshots stack-tree operation-profile buffer-log device-statistics buffer-pool counters"
 )
@@ -80,6 +80,7 @@ def test_every_call_reaches_the_capture_once(consumer, request):
     operations = {each["name"]: each for each in process["operations"]}
     matmul, pack = operations["matmul"], operations["pack"]
     assert matmul["self_time_ns"] + pack["time_ns"] == matmul["time_ns"] == total("op-time", "train;matmul")
+    assert "memtally" not in folded("op-time")
     assert total("op-time", "train;matmul;pack") == pack["time_ns"] > 0
 
     assert process["pools"] == [
@@ -98,6 +99,9 @@ def test_every_call_reaches_the_capture_once(consumer, request):
     # The pool and its buffers lie in the arena's block, and add nothing to it.
     assert total("peak", "reserve_arena") == MIB
     assert process["peak_bytes"] < MIB + 262144
+
+    # What the library keeps for itself is no leak of the program's.
+    assert {leak["frames"][-1] for leak in process["leaks"]} <= {"reserve_arena", "forget_cache"}
 
     (device,) = process["devices"]
     assert (device["name"], device["api"]) == ("gpu0", "mine")
@@ -139,6 +143,7 @@ def test_its_own_books_and_the_capture_leave_each_other_alone(cpp_installed):
     check_own_books(output(MEMTALLY, "run", "-o", "run.db", "--", cpp_installed, "print"))
     assert rows("SELECT name, calls FROM operations") == [("matmul", 3), ("pack", 6), ("train", 1)]
     assert rows("SELECT reserved_bytes, peak_used_bytes FROM pools") == [(MIB, 262144 + 65536)]
+    assert {leak["frames"][-1] for leak in largest(report())["leaks"]} == {"reserve_arena", "forget_cache"}
 
 
 @pytest.mark.parametrize(
@@ -149,7 +154,7 @@ def test_one_definition_compiles_the_instrumentation_out(command, prefix):
     output(compiler, standard, *STRICT, "-DMEMTALLY_DISABLE", f"-I{prefix}/include", CONSUMERS / source)
     process = record("./a.out")
     assert not any(process[key] for key in ("operations", "steps", "pools", "buffers", "devices", "counters"))
-    assert total("peak", "reserve_arena") == MIB
+    assert total("allocated", "train") == MIB + 3000 + 144
 
 
 def test_add_subdirectory_looks_only_for_the_librarys_own_dependencies(cpp_from_sources):
