@@ -42,15 +42,39 @@ std::optional<core::FrameId> StackDecoder::frame_at(uint64_t return_address) {
   return frame;
 }
 
+size_t StackDecoder::update(Thread& thread, const wire::StackDescribed& event) {
+  size_t unchanged =
+      std::exchange(thread.is_truncated, event.is_truncated) == event.is_truncated ? event.kept : 0;
+  const auto stop_before_changed_script = [&] {
+    if (event.script_kept < thread.script.size())
+      unchanged = std::min(unchanged, std::max<uint64_t>(thread.script[event.script_kept].outside, 1) - 1);
+  };
+  thread.native.resize(event.kept);
+  for (const uint64_t address : event.addresses) thread.native.push_back({frame_at(address)});
+
+  stop_before_changed_script();
+  thread.script.resize(event.script_kept);
+  for (size_t at = 0; at + 1 < event.script.size(); at += 2) {
+    const auto frame = script_frames_.find(event.script[at]);
+    thread.script.push_back(
+        {frame != script_frames_.end() ? frame->second : table_.marker_frame(capture::kUnknownMarker),
+         event.script[at + 1]});
+  }
+  stop_before_changed_script();
+  return unchanged;
+}
+
 core::StackId StackDecoder::decode(const wire::StackDescribed& event, wire::ThreadIndex thread_index) {
   Thread& thread = threads_[thread_index];
   // The description that this one builds on was lost.
-  if (event.kept > thread.native.size() || event.kept > wire::kMaxMessageWords) return unknown_stack();
-  thread.native.resize(event.kept);
-  for (const uint64_t address : event.addresses) thread.native.push_back(frame_at(address));
+  if (event.kept > thread.native.size() || event.script_kept > thread.script.size() ||
+      std::max(event.kept, event.script_kept) > wire::kMaxMessageWords)
+    return unknown_stack();
+  const size_t unchanged = update(thread, event);
 
-  auto stack = core::StackId::empty;
-  size_t depth = 0;
+  size_t depth = unchanged > 0 ? thread.native[unchanged - 1].woven_depth : 0;
+  size_t script_depth = unchanged > 0 ? thread.native[unchanged - 1].script_depth : 0;
+  auto stack = depth > 0 ? thread.woven[depth - 1].second : core::StackId::empty;
   const auto descend = [&](core::FrameId frame) {
     if (depth == thread.woven.size() || thread.woven[depth].first != frame) {
       thread.woven.resize(depth);
@@ -59,14 +83,14 @@ core::StackId StackDecoder::decode(const wire::StackDescribed& event, wire::Thre
     stack = thread.woven[depth++].second;
   };
 
-  if (event.is_truncated) descend(table_.marker_frame(capture::kTruncatedMarker));
-  size_t script_left = event.script.size() / 2;
-  for (size_t outside = 1; outside <= thread.native.size(); ++outside) {
-    if (const auto frame = thread.native[outside - 1]) descend(*frame);
-    for (; script_left > 0 && event.script[2 * script_left - 1] <= outside; --script_left) {
-      const auto frame = script_frames_.find(event.script[2 * script_left - 2]);
-      descend(frame != script_frames_.end() ? frame->second : table_.marker_frame(capture::kUnknownMarker));
-    }
+  if (event.is_truncated && unchanged == 0) descend(table_.marker_frame(capture::kTruncatedMarker));
+  for (size_t outside = unchanged + 1; outside <= thread.native.size(); ++outside) {
+    NativeFrame& native = thread.native[outside - 1];
+    if (native.frame) descend(*native.frame);
+    while (script_depth < thread.script.size() && thread.script[script_depth].outside <= outside)
+      descend(thread.script[script_depth++].frame);
+    native.woven_depth = depth;
+    native.script_depth = script_depth;
   }
   if (event.backs_device) descend(table_.marker_frame(capture::kDeviceBackingMarker));
   return depth > 0 ? stack : unknown_stack();

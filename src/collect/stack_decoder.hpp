@@ -32,13 +32,27 @@ class StackDecoder {
     uint64_t bias = 0;
     std::optional<capture::ModuleId> id;  ///< None for the probe.
   };
-  /// The last stack that a thread described.
+  struct NativeFrame {
+    std::optional<core::FrameId> frame;
+    /// How far the weaving had come after this frame and the script frames that it runs.
+    size_t woven_depth = 0;
+    size_t script_depth = 0;
+  };
+  struct ScriptFrame {
+    core::FrameId frame;
+    uint64_t outside;  ///< How many native frames lie outside it.
+  };
+  /// The last stack that a thread described, outermost first.
   struct Thread {
-    std::vector<std::optional<core::FrameId>> native;
+    bool is_truncated = false;
+    std::vector<NativeFrame> native;
+    std::vector<ScriptFrame> script;
     std::vector<std::pair<core::FrameId, core::StackId>> woven;
   };
 
   std::optional<core::FrameId> frame_at(uint64_t return_address);
+  /// Returns how many outer native frames are unchanged, along with the script frames that they run.
+  size_t update(Thread& thread, const wire::StackDescribed& event);
 
   StackTable& table_;
   absl::btree_map<uint64_t, Module> modules_;

@@ -23,13 +23,35 @@ void describe_script_frames(ThreadState& thread, std::span<const ScriptFrame> sc
   }
 }
 
+uint64_t mark_of(const ScriptFrame& frame) { return frame.key ^ frame.anchor; }
+
+/// How many outer script frames are as they were last described, within native frames that are too.
+size_t count_kept_script_frames(const ThreadState& thread, std::span<const ScriptFrame> script) {
+  const size_t most = std::min(script.size(), thread.described_script_depth);
+  size_t kept = 0;
+  while (kept < most && thread.described_script_outside[kept] < thread.described_depth &&
+         thread.described_script_marks[kept] == mark_of(script[script.size() - 1 - kept]))
+    ++kept;
+  return kept;
+}
+
 [[gnu::noinline]] void describe_stack(ThreadState& thread, wire::StackHash hash,
                                       std::span<const ScriptFrame> script, bool backs_device) {
   const int saved_errno = errno;
   const std::span<const unwind::Frame> frames = thread.walker.frames();
   const std::span<const unwind::Frame> added = frames.subspan(thread.described_depth);
+  const size_t script_kept = count_kept_script_frames(thread, script);
+  const std::span<const ScriptFrame> script_added = script.first(script.size() - script_kept);
   report_modules(added, thread.scratch);
-  describe_script_frames(thread, script);
+  describe_script_frames(thread, script_added);
+
+  size_t outside = frames.size();
+  thread.described_script_depth = script.size();
+  for (size_t index = script.size(); const ScriptFrame& frame : script_added) {
+    while (outside > 1 && frame.anchor >= frames[outside - 2].sp) --outside;
+    thread.described_script_marks[--index] = mark_of(frame);
+    thread.described_script_outside[index] = static_cast<uint16_t>(outside);
+  }
 
   // These are the fields of StackDescribed, written as they are produced: the program's stack may be too
   // small for a copy of them.
@@ -39,15 +61,14 @@ void describe_script_frames(ThreadState& thread, std::span<const ScriptFrame> sc
     put(thread.described_depth);
     put(added.size());
     for (const unwind::Frame& frame : added) put(frame.ip);
-    put(2 * script.size());
-    size_t outside = frames.size();
-    for (const ScriptFrame& frame : script) {
-      while (outside > 1 && frame.anchor >= frames[outside - 2].sp) --outside;
-      put(frame.key);
-      put(outside);
+    put(2 * script_added.size());
+    for (size_t index = script_kept; index < script.size(); ++index) {
+      put(script[script.size() - 1 - index].key);
+      put(thread.described_script_outside[index]);
     }
+    put(script_kept);
   };
-  const size_t words = 5 + added.size() + 2 * script.size();
+  const size_t words = 6 + added.size() + 2 * script_added.size();
   if (!connection.ring.write_message(wire::StackDescribed::kKind, thread.index, hash, words, produce))
     stop_recording();
   thread.described_depth = frames.size();
@@ -69,7 +90,11 @@ wire::StackHash capture_stack(ThreadState& thread, const unwind::Registers& inne
   std::span<const ScriptFrame> script;
   if (has_script_frames) {
     script = std::span(thread.script_frames).first(read_script_frames(thread.script_frames));
-    for (const ScriptFrame& frame : script) hash = unwind::extend_hash(hash, frame.key);
+    // A sum of independent terms is several times quicker than a chain.
+    uint64_t sum = 0;
+    for (size_t index = 0; index < script.size(); ++index)
+      sum += unwind::extend_hash(script[index].key, index);
+    hash = unwind::extend_hash(hash, sum);
   }
   if (described_entry(hash).load(std::memory_order_acquire) != hash) [[unlikely]] {
     describe_stack(thread, hash, script, backs_device);

@@ -25,6 +25,10 @@ struct ThreadState {
       described_depth;  ///< How many outer frames the walker shares with the last stack that was described.
   unwind::Walker walker;
   std::array<ScriptFrame, kMaxScriptFrames> script_frames;
+  /// The script frames of the last stack that was described, outermost first.
+  size_t described_script_depth;
+  std::array<uint64_t, kMaxScriptFrames> described_script_marks;
+  std::array<uint16_t, kMaxScriptFrames> described_script_outside;
   std::array<char, wire::kMaxTextBytes> scratch;
 };
 static_assert(sizeof(ThreadState) <= 64 << 10);

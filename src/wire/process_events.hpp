@@ -45,9 +45,10 @@ struct StackDescribed {
   bool backs_device = false;
   uint64_t kept = 0;                    ///< How many outer native frames stay.
   std::span<const uint64_t> addresses;  ///< The return addresses that follow them, outermost first.
-  /// Pairs, innermost first: a script frame's key, and how many native frames lie outside it.
+  /// Pairs, outermost first: a script frame's key, and how many native frames lie outside it.
   std::span<const uint64_t> script;
-  void fields(auto& visit) { visit(is_truncated, backs_device, kept, addresses, script); }
+  uint64_t script_kept = 0;  ///< How many outer script frames stay, before those.
+  void fields(auto& visit) { visit(is_truncated, backs_device, kept, addresses, script, script_kept); }
 };
 
 struct ScriptFrameDescribed {
