@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include "capture/claim.hpp"
 #include "capture/database.hpp"
@@ -19,6 +20,7 @@ namespace {
 constexpr int kPageBytes = 4096;
 // Bounds the text that a view parses to find one node.
 constexpr size_t kLongestChain = 1024;
+constexpr size_t kRowsPerInsert = 64;
 // How long closing waits for a reader to finish.
 constexpr std::chrono::seconds kPatience{2};
 
@@ -27,14 +29,27 @@ class RowWriter {
  public:
   explicit RowWriter(Database& database) : database_(database) {}
 
-  Statement& insert_into(std::string_view table, size_t columns) {
-    auto found = inserts_.find(table);
+  Statement& insert_into(std::string_view table, size_t columns, size_t rows = 1) {
+    auto found = inserts_.find(std::pair(table, rows));
     if (found == inserts_.end()) {
-      const std::string sql = fmt::format("INSERT OR REPLACE INTO {} VALUES ({})", table,
-                                          fmt::join(std::vector<char>(columns, '?'), ","));
-      found = inserts_.emplace(table, database_.prepare(sql)).first;
+      const std::string row = fmt::format("({})", fmt::join(std::vector<char>(columns, '?'), ","));
+      const std::string sql =
+          fmt::format("INSERT OR REPLACE INTO {} VALUES {}", table, fmt::join(std::vector(rows, row), ","));
+      found = inserts_.emplace(std::pair(table, rows), database_.prepare(sql)).first;
     }
     return found->second;
+  }
+
+  /// For long tables, where running a statement costs more than a row does. `bind` gives one row its values.
+  template <class Row>
+  void insert_all(std::string_view table, size_t columns, std::span<const Row> rows, auto bind) {
+    while (!rows.empty()) {
+      const size_t count = rows.size() >= kRowsPerInsert ? kRowsPerInsert : 1;
+      Statement& statement = insert_into(table, columns, count);
+      for (const Row& row : rows.first(count)) bind(statement, row);
+      statement.run();
+      rows = rows.subspan(count);
+    }
   }
 
   void insert(std::string_view table, const auto&... values) {
@@ -100,7 +115,7 @@ class RowWriter {
 
   Database& database_;
   // Entries of both must stay where they are while nested lists add others.
-  absl::node_hash_map<std::string_view, Statement> inserts_;
+  absl::node_hash_map<std::pair<std::string_view, size_t>, Statement> inserts_;
   absl::node_hash_map<ListKey, std::vector<size_t>> written_;  ///< A hash of each stored row.
 };
 
@@ -180,22 +195,33 @@ class Writer::File {
   void write_nodes(const Update& update) {
     const size_t base = index_of(update.first_node);
     const auto& nodes = update.nodes;
-    std::vector<int64_t> frames;
+    std::vector<std::span<const core::StackNode>> chains;
     for (size_t first = base == 0 ? 1 : 0, next = first; first < nodes.size(); first = next) {
-      frames.clear();
       do {
-        frames.push_back(static_cast<int64_t>(nodes[next++].frame));
+        ++next;
       } while (next < nodes.size() && index_of(nodes[next].parent) == base + next - 1 &&
-               frames.size() < kLongestChain);
-      rows_.insert("raw_chain", base + first, nodes[first].parent, to_json_array(frames));
+               next - first < kLongestChain);
+      chains.emplace_back(&nodes[first], next - first);
     }
+    std::vector<int64_t> frames;
+    rows_.insert_all("raw_chain", 3, std::span(std::as_const(chains)), [&](Statement& statement, auto chain) {
+      frames.clear();
+      for (const core::StackNode& node : chain) frames.push_back(static_cast<int64_t>(node.frame));
+      statement.bind(base + (chain.data() - nodes.data()));
+      statement.bind(chain[0].parent);
+      statement.bind(frames);
+    });
   }
 
   void write_process(const Process& process) {
     rows_.replace_list("raw_process", process.id, 0, std::span(&process, 1));
-    for (const StackTotals& row : process.stacks) {
-      rows_.insert_row("raw_stack_total", row.totals, process.id, row.stack);
-    }
+    rows_.insert_all("raw_stack_total", 2 + layout::column_names<HeapTotals>().size(),
+                     std::span(process.stacks), [&](Statement& statement, const StackTotals& row) {
+                       statement.bind(process.id);
+                       statement.bind(row.stack);
+                       layout::for_each_column(row.totals,
+                                               [&](std::string_view, auto field) { statement.bind(field); });
+                     });
   }
 
   /// Grows the file before the commit. A checkpoint that ran out of room would leave it half old and half

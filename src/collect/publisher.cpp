@@ -1,5 +1,7 @@
 #include "collect/publisher.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 namespace memtally::collect {
@@ -33,7 +35,11 @@ void Publisher::commit(const capture::Run& run, std::vector<capture::Process> pr
   update.processes = std::move(processes);
   namer_.take_named(update);
   if (writing_.valid()) writing_.get();
-  writing_ = std::async(std::launch::async, [this, update = std::move(update)] { write(update); });
+  writing_ = std::async(std::launch::async, [this, update = std::move(update)] {
+    // On Linux this lowers one thread: the file can wait, while the program and the ring cannot.
+    [[maybe_unused]] const int niceness = nice(10);
+    write(update);
+  });
 }
 
 void Publisher::finish(capture::Run& run, const Progress& progress) {

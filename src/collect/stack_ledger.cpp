@@ -3,12 +3,14 @@
 namespace memtally::collect {
 
 Row StackLedger::row_of(core::StackId stack) {
-  const auto [entry, added] = rows_by_stack_.try_emplace(stack, static_cast<Row>(rows_.size()));
-  if (added) {
+  uint32_t& number =
+      row_numbers_[core::index_of(stack) / kStacksPerPage][core::index_of(stack) % kStacksPerPage];
+  if (number == 0) {
     rows_.emplace_back();
     reported_.push_back({stack});
+    number = static_cast<uint32_t>(rows_.size());
   }
-  return entry->second;
+  return static_cast<Row>(number - 1);
 }
 
 void StackLedger::replace(Row old_row, Amount old_amount, bool is_temporary, Row row, Amount amount,

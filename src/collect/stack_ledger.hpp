@@ -4,8 +4,9 @@
 // changed, and saves its live bytes the first time that it changes after a new one.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_map.h>
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -103,7 +104,9 @@ class StackLedger {
 
   std::vector<Totals> rows_;
   std::vector<capture::StackTotals> reported_;
-  absl::flat_hash_map<core::StackId, Row> rows_by_stack_;
+  /// Each stack's row plus one. New stacks have consecutive ids, so the page that they need is in the cache.
+  static constexpr size_t kStacksPerPage = 256;
+  absl::node_hash_map<size_t, std::array<uint32_t, kStacksPerPage>> row_numbers_;
   std::vector<Row> notable_;
   uint64_t live_bytes_ = 0;
   uint64_t recent_high_ = 0;
