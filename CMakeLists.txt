@@ -13,6 +13,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 
 include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
 include(cmake/parts.cmake)
 
 find_package(Threads REQUIRED)
