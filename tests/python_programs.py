@@ -1,0 +1,56 @@
+"""Writes and records Python programs. ML_PYTHON names the interpreter that runs them."""
+
+import functools
+import os
+import sqlite3
+import textwrap
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from harness import folded, record, report, run
+
+PYTHON = os.environ.get("ML_PYTHON", "/usr/bin/python3")
+
+
+@functools.cache
+def can_import(module):
+    return run(PYTHON, "-c", f"import importlib.util as u; exit(not u.find_spec({module!r}))").status == 0
+
+
+def require(*modules):
+    for module in modules:
+        if not can_import(module):
+            pytest.skip(f"{PYTHON} has no {module}")
+
+
+def script(source, name="job.py"):
+    Path(name).write_text(textwrap.dedent(source).lstrip("\n"))
+    return name
+
+
+def line_with(text, name="job.py"):
+    (number,) = (n for n, line in enumerate(Path(name).read_text().splitlines(), 1) if text in line)
+    return number
+
+
+def record_script(source, *arguments, options=(), **env):
+    """Returns the report of the largest process, having checked that nothing was left unrecorded."""
+    process = record(PYTHON, script(source), *arguments, options=options, **env)
+    assert options or report()["warnings"] == []
+    return process
+
+
+def rows(sql, capture="run.db"):
+    with closing(sqlite3.connect(f"file:{capture}?mode=ro", uri=True)) as database:
+        return database.execute(sql).fetchall()
+
+
+def stacks_of(least_bytes, metric="allocated"):
+    """The stacks with at least that many bytes, as lists of frames, by their bytes."""
+    pairs = (line.rsplit(" ", 1) for line in folded(metric).splitlines())
+    return {int(value): stack.split(";") for stack, value in pairs if int(value) >= least_bytes}
+
+
+def kinds(buffers, least_bytes=0):
+    return {(b["dtype"], tuple(b["shape"] or ()), b["op"]) for b in buffers if b["bytes"] >= least_bytes}
