@@ -1,11 +1,8 @@
 // memtally diff: what changed between two captures.
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
-#include "report/json.hpp"
-
-#if __has_include("report/html.hpp")
 #include "report/html.hpp"
-#endif
+#include "report/json.hpp"
 
 namespace memtally::cli {
 namespace {
@@ -17,9 +14,7 @@ int diff_captures(const Arguments& arguments) {
   const analysis::Job old_job = analysis::load_job(std::span(arguments.operands).first(1));
   const analysis::Job new_job = analysis::load_job(std::span(arguments.operands).last(1));
   write_output(arguments.text("--html"), [&](std::ostream& out) {
-#if __has_include("report/html.hpp")
     if (arguments.has("--html")) return report::write_diff_html(out, old_job, new_job, metric);
-#endif
     const analysis::Diff changes = diff(old_job, new_job, metric, options.depth);
     if (arguments.has("--json")) return report::write_diff_json(out, changes);
     report::write_diff_text(out, changes, options);

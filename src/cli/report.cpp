@@ -1,11 +1,8 @@
 // memtally report: the answers, for a person or a script.
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
-#include "report/json.hpp"
-
-#if __has_include("report/html.hpp")
 #include "report/html.hpp"
-#endif
+#include "report/json.hpp"
 
 namespace memtally::cli {
 namespace {
@@ -19,9 +16,7 @@ int report_captures(const Arguments& arguments) {
   const analysis::Job job = analysis::load_job(arguments.operands);
   const analysis::Selection selection = selected_processes(job, arguments);
   write_output(arguments.text("--html"), [&](std::ostream& out) {
-#if __has_include("report/html.hpp")
     if (arguments.has("--html")) return report::write_html(out, selection, suppressions);
-#endif
     if (arguments.has("--json"))
       return report::write_json(out, selection, suppressions, options.rows.value_or(kJsonRows));
     report::write_text(out, selection, suppressions, options);

@@ -1,0 +1,92 @@
+// The charts of a view, on one clock: they share their zoom and their cursor.
+import { Chart } from "./chart.js";
+import { h, hasModifier, onWidth } from "./dom.js";
+
+const USUAL_CHARTS = 4;
+const NARROWEST_NS = 1e6;
+
+class Clock {
+  constructor(charts, steps) {
+    const all = charts.flatMap((chart) => chart.series);
+    const from = d3.min(all, (series) => series.times[0]);
+    const to = d3.max(all, (series) => series.times[series.times.length - 1]);
+    this.whole = [from, Math.max(to, from + NARROWEST_NS)];
+    this.range = this.whole;
+    this.steps = steps;
+    this.cursor = null;
+    this.charts = [];
+    this.reset = h("button", { hidden: "", onclick: () => this.zoom(this.whole) }, "Reset zoom");
+  }
+
+  // Keeps the range's length, as far as it fits.
+  zoom([from, to]) {
+    const [first, last] = this.whole;
+    const length = Math.min(Math.max(to - from, NARROWEST_NS), last - first);
+    const start = Math.max(first, Math.min(from, last - length));
+    this.range = [start, start + length];
+    this.reset.hidden = length === last - first;
+    this.draw();
+  }
+
+  draw() {
+    for (const chart of this.charts) chart.draw();
+  }
+
+  point(time) {
+    this.cursor = time;
+    for (const chart of this.charts) chart.drawCursor();
+  }
+
+  press(event) {
+    const [from, to] = this.range;
+    const at = this.cursor === null ? this.charts[0].peakTime() : this.cursor;
+    const move = (time) => {
+      const next = Math.max(this.whole[0], Math.min(time, this.whole[1]));
+      if (next < from || next > to) this.zoom([from + next - at, to + next - at]);
+      this.point(next);
+    };
+    const scale = (by) => this.zoom([at - (at - from) * by, at + (to - at) * by]);
+    const stride = (to - from) / (event.shiftKey ? 10 : 100);
+    const action = {
+      ArrowLeft: () => move(at - stride),
+      ArrowRight: () => move(at + stride),
+      Home: () => move(0),
+      End: () => move(Infinity),
+      "+": () => scale(0.5),
+      "=": () => scale(0.5),
+      "-": () => scale(2),
+      Escape: () => {
+        this.cursor = null;
+        this.zoom(this.whole);
+      },
+    }[event.key];
+    if (!action || hasModifier(event)) return;
+    event.preventDefault();
+    action();
+  }
+}
+
+export function timelineSection(charts, steps) {
+  if (charts.length === 0) return null;
+  const clock = new Clock(charts, steps);
+  const list = h("div");
+  const add = (some) => {
+    for (const data of some) {
+      const chart = new Chart(data, clock, clock.charts.length === 0);
+      clock.charts.push(chart);
+      list.append(chart.element);
+    }
+  };
+  add(charts.slice(0, USUAL_CHARTS));
+  const rest = charts.slice(USUAL_CHARTS);
+  const more = rest.length > 0 && h("button", { class: "more", onclick: () => {
+    add(rest);
+    more.remove();
+    clock.draw();
+  } }, `Show ${rest.length} more`);
+  onWidth(list, () => clock.draw());
+  return h("section", { id: "timeline", class: "card" },
+    h("div", { class: "bar" },
+      h("h2", {}, charts[0].title), h("p", { class: "note" }, charts[0].note), clock.reset),
+    list, more);
+}
