@@ -1,0 +1,246 @@
+"""The page, in Chromium. Any error in its console, any dialog and any request fails a test."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import MEMTALLY, MIB, build, folded, folded_total, largest, output, report, run_recorded
+from output_harness import ANNOTATED, AWKWARD, AWKWARD_FILE_SHOWN, AWKWARD_SHOWN, captured, sampled
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def tab():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        tab = browser.new_page(viewport={"width": 1400, "height": 1200}, offline=True)
+        tab.faults = []
+        tab.on("pageerror", lambda error: tab.faults.append(error))
+        tab.on("console", lambda message: tab.faults.append(message.text))
+        tab.on("dialog", lambda dialog: (tab.faults.append(dialog.message), dialog.dismiss()))
+        tab.on("request", lambda request: request.is_navigation_request() or tab.faults.append(request.url))
+        yield tab
+        browser.close()
+
+
+@pytest.fixture
+def show(tab):
+    def show(*arguments, command="report"):
+        output(MEMTALLY, command, *arguments, "--html", "page.html")
+        tab.goto(Path("page.html").resolve().as_uri())
+        tab.wait_for_selector("main[aria-busy=false]")
+        return tab
+
+    tab.faults.clear()
+    tab.emulate_media(color_scheme="light")
+    yield show
+    assert tab.faults == []
+
+
+def choose(page, name, role="tab"):
+    page.get_by_role(role, name=re.compile(rf"^{name}(?![-a-z]| [a-z])")).click()
+    expect(page.locator("[aria-busy=true]")).to_have_count(0)
+
+
+def frame(page, name):
+    return page.locator(".frame", has_text=name).first
+
+
+def column(page, title):
+    index = page.locator("th").all_text_contents().index(title)
+    return page.locator(f"td:nth-child({index + 1})").all_text_contents()
+
+
+def root_total(page):
+    numbers = re.findall(r"\d[\d,]*(?= bytes|, 100%)", page.locator(".status").text_content())
+    return int(numbers[0].replace(",", ""))
+
+
+def test_it_leads_with_figures_and_findings(show):
+    page = show(captured("train"))
+    expect(page.locator("h1")).to_have_text(f"{ANNOTATED} train")
+    expect(page.locator(".tiles")).to_contain_text("1.00 MiB a step")
+    expect(page.locator("#picker")).to_be_hidden()
+    assert "~" not in page.locator("main").text_content()
+    [finding] = [each for each in report(captured("train"))["findings"] if each["id"] == "growth"]
+    page.locator(".findings li", has_text=finding["evidence"]).get_by_role("button").click()
+    expect(page.get_by_role("tab", name="growth", exact=True)).to_have_attribute("aria-selected", "true")
+    expect(frame(page, "keep_history")).to_be_visible()
+
+
+def test_the_timeline_has_owners_devices_steps_and_counters(show):
+    page = show(captured("train"))
+    charts = page.locator(".chart")
+    expect(charts).to_contain_text(["live heap blocks", "Device memory", "data: tokens"])
+    expect(charts.nth(0).locator("text", has_text="step")).to_have_count(1)
+    expect(charts.nth(1)).to_contain_text("2.00 MiB")
+    expect(charts.nth(2)).to_contain_text("20,480")
+    areas = page.locator("path.area").count()
+    page.get_by_role("button", name="live heap blocks").click()
+    expect(page.locator("path.area")).to_have_count(areas - 1)
+
+
+def test_the_timeline_zooms_by_mouse_and_by_keys(show):
+    page = show(captured("train"))
+    plot, reset = page.locator(".plot").first, page.locator("#timeline").get_by_text("Reset zoom")
+    whole = plot.text_content()
+    plot.drag_to(plot, source_position={"x": 400, "y": 100}, target_position={"x": 600, "y": 100})
+    expect(plot).not_to_have_text(whole)
+    reset.click()
+    expect(plot).to_have_text(whole)
+    plot.press("Home")
+    plot.press("Shift+ArrowRight")
+    expect(page.locator(".legend > p").first).to_contain_text(re.compile("^At "))
+    plot.press("+")
+    expect(reset).to_be_visible()
+    plot.press("Escape")
+    expect(plot).to_have_text(whole)
+
+
+def test_each_metric_has_a_flame_graph_with_its_total(show):
+    page = show(captured("train"))
+    for metric in ("allocations", "allocated", "peak", "leaked", "resident", "growth", "device-peak"):
+        choose(page, metric)
+        assert root_total(page) == folded_total(folded(metric, captured("train"))), metric
+    choose(page, "op-time")
+    expect(frame(page, "matmul")).to_be_visible()
+
+
+def test_pruning_keeps_totals_exact(show):
+    page = show(captured("branches"))
+    choose(page, "allocated")
+    for detail in ("Your code", "All frames"):
+        choose(page, detail, "radio")
+        for _ in range(2):
+            choose(page, "Invert", "button")
+            expect(page.locator("#flames")).to_contain_text("smallest frames are not drawn")
+            assert root_total(page) == largest(report(captured("branches")))["allocated_bytes"]
+    frame(page, "branch").hover()
+    expect(page.locator("#tooltip")).to_contain_text("(819,200 bytes)")
+
+
+def test_zoom_search_and_inversion(show):
+    page = show(captured("train"))
+    whole = frame(page, "all").bounding_box()["width"]
+    assert frame(page, "load_weights").bounding_box()["width"] == pytest.approx(whole * 16 / 56, rel=0.02)
+    frame(page, "load_weights").click()
+    assert frame(page, "load_weights").bounding_box()["width"] == whole
+    expect(frame(page, "keep_history")).to_have_count(0)
+    page.keyboard.press("Escape")
+
+    page.keyboard.press("/")
+    expect(page.get_by_label("Search frames")).to_be_focused()
+    page.keyboard.type(" FILLED")
+    expect(page.locator("output")).to_contain_text(f"({56 * MIB:,} bytes)")
+    expect(page.locator(".match")).to_have_count(2)
+    page.keyboard.press("Enter")
+    page.keyboard.press("i")
+    expect(page.locator(".match")).to_have_count(1)
+    page.keyboard.press("ArrowDown")
+    expect(page.locator(".status")).to_contain_text("filled · 56.0 MiB")
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("ArrowRight")
+    page.keyboard.press("Enter")
+    assert frame(page, "load_weights").bounding_box()["width"] == whole
+
+
+def test_tables_sort_and_filter(show):
+    page = show(captured("train"))
+    expect(page.locator("td .spark")).to_have_count(1)
+    choose(page, "Tensors")
+    assert column(page, "Name") == ["weights", "embedding", "bias"]
+    page.get_by_role("button", name="Bytes").press("Enter")
+    page.keyboard.press("Enter")
+    assert column(page, "Bytes") == ["1.00 KiB", "900 KiB", "12.0 MiB"]
+    page.get_by_label("Filter rows").fill("EMB")
+    assert column(page, "Type") == ["f32[900,256]"]
+    page.get_by_label("Filter rows").clear()
+    choose(page, "Operations")
+    assert column(page, "Operation") == ["matmul", "forward"]
+    choose(page, "Devices")
+    assert (column(page, "Peak"), column(page, "Launches")) == (["2.00 MiB"], ["40"])
+
+
+def test_tab_reaches_every_part(show):
+    page = show(captured("train"))
+    visited = []
+    for _ in range(40):
+        page.keyboard.press("Tab")
+        visited.append(
+            page.evaluate("document.activeElement.ariaLabel || document.activeElement.textContent")
+        )
+    for part in ("Show stacks", "over time", "peak", "Libraries", "Search frames", "Flame graph", "Gained"):
+        assert any(part in each for each in visited), part
+
+
+def test_the_theme_follows_the_system_and_the_key(show):
+    page = show(captured("train"))
+    expect(page.locator("html")).to_have_css("color-scheme", "light")
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+    page.keyboard.press("t")
+    expect(page.locator("html")).to_have_css("color-scheme", "light")
+
+
+def test_ranks_lead_to_the_one_that_stands_out(show):
+    page = show(*(captured("train" if rank == 1 else "healthy", rank=rank) for rank in range(3)))
+    expect(page.locator("path.line")).to_have_count(3)
+    page.get_by_role("link", name="rank 1 ◀ stands out").click()
+    expect(page.locator(".tiles")).to_contain_text("1.00 MiB a step")
+    page.get_by_label("Process", exact=True).select_option(index=3)
+    expect(page.locator(".tiles")).to_contain_text("no stack keeps growing")
+    page.go_back()
+    expect(page.locator("option:checked")).to_contain_text("rank 1")
+
+
+def test_estimates_are_marked(show):
+    page = show(sampled())
+    expect(page.locator(".notice")).to_contain_text("estimates")
+    expect(page.locator(".figure").nth(0)).not_to_contain_text("~")
+    for part in (
+        page.locator(".figure").nth(1),
+        page.locator(".legend").first,
+        frame(page, "all"),
+        page.locator("tbody"),
+    ):
+        expect(part).to_contain_text("~")
+
+
+def test_a_program_that_was_not_recorded_says_so(show):
+    Path("alone.c").write_text("#include <unistd.h>\nint main(void) { usleep(200000); }")
+    run_recorded(build("alone.c", "-static"))
+    page = show("run.db")
+    expect(page.locator(".notice").first).to_contain_text(re.compile("Not recorded.*static"))
+    expect(page.locator("main")).to_contain_text(report()["warnings"][0])
+    expect(page.locator(".tiles dt")).to_have_text(["Peak RSS", "Ran for"])
+    expect(page.locator("#flames")).to_have_count(0)
+
+
+def test_names_stay_text(show):
+    page = show(captured("names", AWKWARD))
+    expect(page.locator("h1")).to_contain_text("</script><img src=x")
+    frame(page, "in_awkward_file").hover()
+    expect(page.locator("#tooltip")).to_contain_text(AWKWARD_FILE_SHOWN)
+    for table, title in (("Tensors", "Name"), ("Operations", "Operation"), ("Kernels", "Kernel")):
+        choose(page, table)
+        assert column(page, title) == [AWKWARD_SHOWN]
+        expect(page.locator("img")).to_have_count(0)
+
+
+def test_diff_shows_what_came_and_what_went(show):
+    page = show(captured("healthy"), captured("train"), command="diff")
+    expect(page.locator(".tiles")).to_contain_text("Peak requested+36.0 MiB")
+    assert column(page, "Change")[:2] == ["+40.0 MiB", "−4.00 MiB"]
+    for name, text, colour in (
+        ("keep_history", "0 B → 40.0 MiB", "--more) 100%"),
+        ("load_table", "4.00 MiB → 0 B", "--less) 100%"),
+        ("load_weights", "16.0 MiB → 16.0 MiB (same)", ") 0%"),
+    ):
+        frame(page, name).hover()
+        expect(page.locator("#tooltip")).to_contain_text(text)
+        assert colour in frame(page, name).get_attribute("style")
+    choose(page, "Change", "radio")
+    expect(frame(page, "load_weights")).to_have_count(0)
