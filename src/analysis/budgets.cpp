@@ -26,9 +26,7 @@ std::string doubt_about(const Job& job, Figure figure) {
   if (!is_complete(job)) return "it is incomplete";
   if (job.processes.empty()) return "it has no process";
   if (figure == Figure::rss) return "";
-  // A helper that was not recorded, such as a static ldconfig, must not void the whole check.
-  const Process& main = *main_process(Selection(job).processes);
-  if (!main.not_recorded.empty()) return fmt::format("{} was not recorded", program_name(main));
+  if (!is_recorded(job)) return program_name(*main_process(Selection(job).processes)) + " was not recorded";
   for (const Process& process : job.processes) {
     if (figure == Figure::device_peak && !process.device_gaps.empty()) {
       return fmt::format("{} was not recorded", process.device_gaps[0].api);
@@ -41,7 +39,7 @@ void require_trust(const Job& job, Figure figure) {
   const std::string doubt = doubt_about(job, figure);
   if (doubt.empty()) return;
   throw std::runtime_error(
-      fmt::format("cannot vouch for the {} of {}: {}; memtally report says why", info(figure).label,
+      fmt::format("cannot vouch for '{}' in {}: {}; memtally report says why", info(figure).label,
                   job.recordings.size() > 1 ? "this job" : job.recordings[0].path, doubt));
 }
 
@@ -88,6 +86,9 @@ std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_
   }
   if (std::ranges::none_of(verdicts, &Verdict::broken)) {
     for (const Figure figure : checked) require_trust(job, figure);
+  } else if (!is_recorded(job)) {
+    // A zero that was never measured is within no limit.
+    std::erase_if(verdicts, [](const Verdict& each) { return !each.broken() && each.found.bytes == 0; });
   }
   return verdicts;
 }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/overview.hpp"
+
 namespace memtally::analysis {
 namespace {
 
@@ -68,6 +70,11 @@ bool is_complete(const Job& job) {
   const auto whole = [](const Recording& each) { return each.run.finished && each.run.lost_events == 0; };
   return std::ranges::all_of(job.recordings, whole) &&
          std::ranges::all_of(job.processes, [](const Process& process) { return process.lost_events == 0; });
+}
+
+bool is_recorded(const Job& job) {
+  const Process* main = main_process(Selection(job).processes);
+  return main == nullptr || main->not_recorded.empty();
 }
 
 std::vector<std::string> warnings(const Job& job) {

@@ -10,6 +10,7 @@
 #include "analysis/buffers.hpp"
 #include "analysis/coverage.hpp"
 #include "analysis/devices.hpp"
+#include "analysis/figures.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/owners.hpp"
 
@@ -47,6 +48,8 @@ std::vector<Change> changed_by_name(const Job& old_job, const Job& new_job,
 }
 
 void list_categories(const Process& process, const AddValue& add) {
+  // Before its exec, a forked child is only a second view of its parent.
+  if (process.forked && process.ending == capture::Ending::replaced) return;
   const capture::Picture picture = rss_at_peak(process);
   for (size_t part = 0; part < picture.parts.size(); ++part) {
     add(std::string(capture::kRssPartNames[part]), Unit::bytes, picture.parts[part]);
@@ -83,18 +86,15 @@ void list_counters(const Process& process, const AddValue& add) {
   }
 }
 
-std::vector<Change> changed_totals(const Job& old_job, const Job& new_job) {
+std::vector<Change> changed_totals(const Job& old_job, const Job& new_job, bool recorded) {
   std::vector<Change> totals;
   const auto add = [&](std::string_view name, Unit unit, auto value_of) {
     totals.push_back({std::string(name), unit, static_cast<double>(value_of(old_job)),
                       static_cast<double>(value_of(new_job))});
   };
-  add("peak-rss", Unit::bytes, [](const Job& job) {
-    uint64_t sum = 0;
-    for (const Process& process : job.processes) sum += process.peak_rss_bytes;
-    return sum;
-  });
+  add("peak-rss", Unit::bytes, [](const Job& job) { return highest(Selection(job), Figure::rss, {}).bytes; });
   add("peak-pss", Unit::bytes, peak_pss_bytes);
+  if (!recorded) return totals;
   for (const MetricInfo& metric : kMetrics) {
     add(metric.name, metric.unit,
         [&](const Job& job) { return total_of(stack_values(Selection(job), metric.metric)); });
@@ -164,7 +164,10 @@ Diff diff(const Job& old_job, const Job& new_job, Metric metric, size_t depth) {
   Diff result{metric, old_job.is_sampled() || new_job.is_sampled()};
   for (const std::string& text : warnings(old_job)) result.warnings.push_back("old: " + text);
   for (const std::string& text : warnings(new_job)) result.warnings.push_back("new: " + text);
-  result.totals = changed_totals(old_job, new_job);
+  result.recorded = is_recorded(old_job) && is_recorded(new_job);
+  result.is_summed = old_job.processes.size() > 1 || new_job.processes.size() > 1;
+  result.totals = changed_totals(old_job, new_job, result.recorded);
+  if (!result.recorded) return result;
   result.stacks = changed_stacks(old_job.stacks, stack_values(Selection(old_job), metric), new_job.stacks,
                                  stack_values(Selection(new_job), metric), depth);
   for (StackChange& change : result.stacks) {

@@ -29,19 +29,20 @@ std::vector<StackChange> changed_stacks(const Stacks& old_stacks, std::span<cons
                                         const Stacks& new_stacks, std::span<const StackValue> new_values,
                                         size_t depth = kUsualDepth);
 
-/// Values are summed over processes, except for the peak of PSS. Apart from `totals`, which is whole and in a
-/// fixed order, each list holds what has changed, largest change first.
+/// Values are summed over processes, except for the peaks of RSS (the largest process's) and PSS. Apart from
+/// `totals`, which is in a fixed order, each list holds what has changed, largest change first.
 struct Diff {
   Metric metric = Metric::peak;  ///< That of `stacks`.
   bool estimated = false;
+  bool recorded = true;    ///< Otherwise one side has nothing but RSS, and nothing else is compared.
+  bool is_summed = false;  ///< A side has several processes.
   std::vector<std::string> warnings;
   std::vector<Change> totals;      ///< By the names of the metrics, after "peak-rss" and "peak-pss".
   std::vector<Change> categories;  ///< The parts of RSS.
   std::vector<StackChange> stacks;
   std::vector<Change> buffers;
-  std::vector<Change>
-      operations;                ///< For each: self time, allocated bytes and calls, told apart by the unit.
-  std::vector<Change> counters;  ///< The devices' among them.
+  std::vector<Change> operations;  ///< Self time, allocated bytes and calls, told apart by the unit.
+  std::vector<Change> counters;    ///< The devices' among them.
 };
 
 Diff diff(const Job& old_job, const Job& new_job, Metric metric, size_t depth = kUsualDepth);

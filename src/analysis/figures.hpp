@@ -22,7 +22,7 @@ constexpr std::array<FigureInfo, 5> kFigures = {{
     {Figure::rss, "peak RSS", "peak_rss_bytes", Metric::resident},
     {Figure::peak, "peak requested", "peak_bytes", Metric::peak},
     {Figure::growth, "growth", "growth_bytes", Metric::growth},
-    {Figure::leaked, "leaked", "unsuppressed_leaked_bytes", Metric::leaked},
+    {Figure::leaked, "never freed", "unsuppressed_leaked_bytes", Metric::leaked},
     {Figure::device_peak, "device peak", "device_peak_bytes", Metric::device_peak},
 }};
 

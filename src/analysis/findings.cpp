@@ -21,7 +21,6 @@ using Found = std::optional<Finding>;
 
 // Less than these is not worth a person's time.
 constexpr uint64_t kNotablePartBytes = 32 * kMiB;
-constexpr uint64_t kNotableGrowthBytes = kMiB;
 constexpr uint64_t kNotableTemporaries = 100'000;
 constexpr uint64_t kNotableTransferNs = 10'000'000;
 constexpr uint64_t kNotableCopies = 1000;
@@ -44,8 +43,8 @@ uint64_t notable_part(const Process& process, RssPart part, uint64_t parts) {
 Found out_of_memory(const Job& job, const Process& process) {
   if (!process.oom_killed) return {};
   std::string evidence = fmt::format("Killed for lack of memory after {}, with at least {} resident.{}",
-                                     duration_text(process.end_ns), bytes_text(process.peak_rss_bytes),
-                                     limit_text(job, process));
+                                     duration_text(age_ns(process, process.end_ns)),
+                                     bytes_text(process.peak_rss_bytes), limit_text(job, process));
   const auto live = owners(Selection(job, process), Metric::leaked);
   if (!live.empty()) {
     evidence += fmt::format(" Of {}{} then live, {} was from {}.", about(job),
@@ -79,56 +78,90 @@ Found largest_failure(std::string_view id, const Job& job, std::span<const captu
 
 Found failed_request(const Job& job, const Process& process) {
   Found found = largest_failure("failed-request", job, process.failures, "");
-  if (found) found->evidence += limit_text(job, process);
+  if (found) {
+    found->evidence += limit_text(job, process);
+    if (process.exit_status == 0) found->evidence += " The program went on, and ended well.";
+  }
   return found;
+}
+
+std::string_view growth_remedy(const Job& job, StackId stack) {
+  const auto passes = [frames = job.stacks.frames(stack)](std::string_view part) {
+    return std::ranges::any_of(frames, [&](const Symbol* frame) {
+      return contains(frame->module, part) || contains(frame->file, part);
+    });
+  };
+  if (passes("/torch/") || passes("/libtorch")) {
+    return "Something keeps these tensors. One with gradients holds its whole graph: keep its .item() or "
+           ".detach().";
+  }
+  if (passes("/numpy/")) {
+    return "Something keeps these arrays. A slice holds its whole array: keep its .copy(), or keep fewer.";
+  }
+  return "Something keeps what that code allocates: free it after use, or bound the list or cache that holds "
+         "it.";
 }
 
 Found growth(const Job& job, const Process& process) {
   const Growth total = total_growth(process);
   if (total.bytes < kNotableGrowthBytes) return {};
   const Grower first = growers(Selection(job, process)).front();
-  const bool torch = std::ranges::any_of(process.operations, [](const capture::Operation& operation) {
-    return operation.name.starts_with("aten::");
-  });
-  return Finding{
-      "growth",
-      fmt::format("Memory keeps growing, by {}{} ({} so far); {} of that is from {}.", about(job),
-                  rate_text(total), bytes_text(total.bytes),
-                  first.bytes == total.bytes ? "all" : share_text(first.bytes, total.bytes),
-                  first.site.text()),
-      torch ? "Something keeps what that code returns. A tensor with gradients holds its whole graph: keep "
-              ".item() or .detach() of it instead."
-            : "Something keeps what that code allocates: free it after use, or bound the list or cache that "
-              "holds it.",
-      total.bytes};
+  std::string source =
+      fmt::format("{} from {}", first.bytes == total.bytes ? "all" : share_text(first.bytes, total.bytes),
+                  first.site.text());
+  if (const Symbol* caller = common_caller(job.stacks, process);
+      caller != nullptr && first.bytes < total.bytes - total.bytes / 20) {
+    source = fmt::format("under {}; {} is from {}", caller->text(), share_text(first.bytes, total.bytes),
+                         first.site.head());
+  }
+  return Finding{"growth",
+                 fmt::format("Memory keeps growing by {}{} ({} so far), {}.", about(job), rate_text(total),
+                             bytes_text(total.bytes), source),
+                 std::string(growth_remedy(job, first.stack)), total.bytes};
+}
+
+std::string_view release_remedy(std::string_view allocator) {
+  if (allocator == "glibc") {
+    return "Call malloc_trim(0) after freeing much. If the blocks are large, MALLOC_MMAP_THRESHOLD_=65536 "
+           "does "
+           "it, more slowly.";
+  }
+  if (allocator == "jemalloc") return "Trade some speed for it with MALLOC_CONF=dirty_decay_ms:0.";
+  if (allocator == "tcmalloc") return "Trade some speed for it with TCMALLOC_AGGRESSIVE_DECOMMIT=true.";
+  if (allocator == "mimalloc") {
+    return "Trade some speed for it with MIMALLOC_PURGE_DELAY=0 (before version 2.1, MIMALLOC_PAGE_RESET=1).";
+  }
+  return "Reuse blocks of the same size, so that fewer lie free.";
 }
 
 Found kept_by_allocator(const Job& job, const Process& process) {
   const uint64_t bytes = notable_part(process, RssPart::heap_free, 7);
-  if (bytes == 0) return {};
-  std::string remedy = "Reuse blocks of the same size, so that fewer lie free.";
-  if (process.allocator == "glibc") {
-    remedy =
-        "Call malloc_trim(0) after freeing much, or trade some speed for it with "
-        "MALLOC_MMAP_THRESHOLD_=65536.";
-  } else if (process.allocator == "jemalloc") {
-    remedy = "Trade some speed for it with MALLOC_CONF=dirty_decay_ms:0.";
-  }
-  return Finding{
-      "kept-by-allocator",
+  const uint64_t total = rss_at_peak(process).total();
+  const uint64_t avoidable = bytes > 0 ? avoidable_free_bytes(process) : 0;
+  if (avoidable < std::max(kNotablePartBytes, total / 7)) return {};
+  std::string evidence =
       fmt::format("{}{} is {}: {} of peak RSS.", job.is_sampled() ? "About " : "", bytes_text(bytes),
-                  rss_label(RssPart::heap_free, process), share_text(bytes, rss_at_peak(process).total())),
-      remedy, bytes};
+                  rss_label(RssPart::heap_free, process), share_text(bytes, total));
+  if (avoidable < bytes - bytes / 10) {
+    evidence += fmt::format(" Giving it back would lower the peak by {} at most.", bytes_text(avoidable));
+  }
+  return Finding{"kept-by-allocator", evidence, std::string(release_remedy(process.allocator)), avoidable};
 }
 
 Found mapped_files(const Job& /*job*/, const Process& process) {
   const uint64_t bytes = notable_part(process, RssPart::mapped_files, 3);
   if (bytes == 0) return {};
+  const auto rows = rss_rows(process);
+  const auto& files = std::ranges::find(rows, RssPart::mapped_files, &RssRow::part)->files;
   return Finding{
       "mapped-files",
-      fmt::format("{} of peak RSS ({}) is mapped files, which processes share and the kernel can drop.",
-                  share_text(bytes, rss_at_peak(process).total()), bytes_text(bytes)),
-      "If RSS itself is what counts, call madvise(MADV_DONTNEED) on the parts that have been read.", bytes};
+      fmt::format("{} is mapped files{}, which processes share and the kernel can drop: {} of peak RSS.",
+                  bytes_text(bytes),
+                  files.empty() ? "" : fmt::format(" such as {}", base_name(files[0].path)),
+                  share_text(bytes, rss_at_peak(process).total())),
+      "They need no memory of the program's own. To lower RSS, madvise(MADV_DONTNEED) what will not be read "
+      "again.",
+      bytes};
 }
 
 Found untracked(const Job& /*job*/, const Process& process) {
@@ -224,8 +257,9 @@ Finding rank_stands_out(const Job& job, const Ranks& ranks, const Standout& stan
                               : std::vector<StackValue>();
   };
   std::string evidence =
-      fmt::format("{} stands out: its {} is {}, against a median of {}.", recording_label(*row.recording),
-                  info(standout.figure).label, bytes_text(odd.bytes), bytes_text(usual.bytes));
+      fmt::format("{} stands out: {} is {}{}, against a median of {}.", recording_label(*row.recording),
+                  info(standout.figure).label, is_estimate(job, info(standout.figure)) ? "about " : "",
+                  bytes_text(odd.bytes), bytes_text(usual.bytes));
   const auto changes =
       changed_stacks(job.stacks, stacks_of(usual.process), job.stacks, stacks_of(odd.process));
   const auto gain =
@@ -237,7 +271,8 @@ Finding rank_stands_out(const Job& job, const Ranks& ranks, const Standout& stan
   return {"rank-stands-out",
           evidence,
           fmt::format("See all that it does differently: memtally diff {} {}",
-                      ranks.rows[standout.median_row].recording->path, row.recording->path),
+                      shell_word(ranks.rows[standout.median_row].recording->path),
+                      shell_word(row.recording->path)),
           odd.bytes,
           false,
           odd.process};

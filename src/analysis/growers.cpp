@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "analysis/units.hpp"
 
@@ -19,10 +20,12 @@ void add_growth(Growth& sum, const Growth& growth) {
 std::vector<Grower> growers(const Selection& selection, size_t depth) {
   std::vector<Grower> found;
   for (const Process* process : selection.processes) {
-    std::map<std::vector<const Symbol*>, size_t> by_frames;
+    std::map<std::vector<uint64_t>, size_t> by_frames;
     for (const Growth& growth : find_growth(*process)) {
       const Site site = site_of(selection.job.stacks, growth.stack, depth);
-      const auto [entry, is_new] = by_frames.try_emplace(site.frames, found.size());
+      std::vector<uint64_t> looks;
+      for (const Symbol* frame : site.frames) looks.push_back(frame->look);
+      const auto [entry, is_new] = by_frames.try_emplace(looks, found.size());
       if (is_new) found.push_back({{growth.stack}, process, site});
       Grower& grower = found[entry->second];
       add_growth(grower, growth);
@@ -30,6 +33,24 @@ std::vector<Grower> growers(const Selection& selection, size_t depth) {
     }
   }
   std::ranges::stable_sort(found, std::greater{}, &Grower::bytes);
+  return found;
+}
+
+const Symbol* common_caller(const Stacks& stacks, const Process& process) {
+  const std::vector<Growth> all = find_growth(process);
+  if (all.empty()) return nullptr;
+  uint64_t total = 0;
+  std::map<const Symbol*, uint64_t> under;
+  for (const Growth& growth : all) {
+    total += growth.bytes;
+    const auto frames = stacks.frames(growth.stack);
+    for (const Symbol* frame : std::set(frames.begin(), frames.end())) under[frame] += growth.bytes;
+  }
+  const Symbol* found = nullptr;
+  stacks.walk_outwards(all[0].stack, [&](const Symbol& frame) {
+    if (frame.role == Role::user && frame.line != 0 && under[&frame] >= total - total / 20) found = &frame;
+    return found == nullptr;
+  });
   return found;
 }
 

@@ -18,6 +18,12 @@ struct Grower : Growth {
 /// Largest first.
 std::vector<Grower> growers(const Selection& selection, size_t depth = kUsualDepth);
 
+/// The innermost line of the user's under which 95% of a process's growth lies. Null if there is none.
+const Symbol* common_caller(const Stacks& stacks, const Process& process);
+
+/// Less growth than this is not worth a person's time.
+constexpr uint64_t kNotableGrowthBytes = 1 << 20;
+
 /// All of a process's growth together.
 Growth total_growth(const Process& process);
 

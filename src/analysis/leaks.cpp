@@ -12,27 +12,17 @@ namespace {
 constexpr std::array<std::string_view, 4> kRuntimeModules = {"ld-linux", "libc.so", "libstdc++", "libc++"};
 
 // Entry points are listed beside inner functions, since a stripped runtime has names for those alone.
-const std::vector<std::string> kRuntimePatterns = {"ld-linux",  // Link maps, TLS, the pool for exceptions
-                                                   "_IO_file_doallocate",
-                                                   "_IO_wfile_doallocate",
-                                                   "sync_with_stdio",  // Buffers of streams
-                                                   "setlocale",
-                                                   "^_nl_",
-                                                   "gettext",
-                                                   "textdomain",
-                                                   "gconv",  // Locales and messages
-                                                   "tzset",
-                                                   "localtime",
-                                                   "gmtime",
-                                                   "mktime",  // Time zones
-                                                   "atexit",
-                                                   "pthread_setspecific",
-                                                   "dlerror",
-                                                   "setenv",
-                                                   "putenv",  // Tables that last as long as the process
-                                                   "_nss_",
-                                                   "getpw",
-                                                   "getgr"};  // The name service's caches
+const std::vector<std::string> kRuntimePatterns = {
+    // Link maps, TLS and the pool for exceptions
+    "ld-linux",
+    // Buffers of streams
+    "_IO_file_doallocate", "_IO_wfile_doallocate", "sync_with_stdio",
+    // Locales, messages and time zones
+    "setlocale", "^_nl_", "gettext", "textdomain", "gconv", "tzset", "localtime", "gmtime", "mktime",
+    // Tables that last as long as the process
+    "atexit", "pthread_setspecific", "dlerror", "setenv", "putenv",
+    // The name service's caches
+    "_nss_", "getpw", "getgr"};
 
 /// Remembers which pattern, if any, each symbol matches.
 class SymbolMatcher {
@@ -40,6 +30,7 @@ class SymbolMatcher {
   explicit SymbolMatcher(const std::vector<std::string>& patterns) : patterns_(patterns) {}
 
   const std::string* match(const Symbol& symbol) {
+    if (patterns_.empty()) return nullptr;
     const auto [entry, is_new] = known_.try_emplace(&symbol);
     if (!is_new) return entry->second;
     const std::string& function = symbol.kind == capture::FrameKind::python ? symbol.function : symbol.name;
@@ -85,16 +76,20 @@ Leaks find_leaks(const Stacks& stacks, const Process& process, const Suppression
     if (suppressions.built_in && is_kept_by_our_library(stacks, stack)) return kBuiltInSuppression;
     std::string_view found;
     // Only while the walk has not left the runtime: what it calls back, such as a constructor, is not its
-    // own.
+    // own. Likewise, a module of the user's answers for what it does when it is imported.
     bool in_runtime = suppressions.built_in;
+    bool in_libraries = suppressions.built_in;
     stacks.walk_outwards(stack, [&](const Symbol& symbol) {
       in_runtime = in_runtime && is_in_runtime(symbol);
+      in_libraries = in_libraries && symbol.role != Role::user;
       if (in_runtime && runtimes.match(symbol) != nullptr) {
-        found = kBuiltInSuppression;
+        found = kRuntimeSuppression;
+      } else if (in_libraries && (symbol.role == Role::import || symbol.starts_python())) {
+        found = kImportSuppression;
       } else if (const std::string* pattern = users.match(symbol)) {
         found = *pattern;
       }
-      return found.empty() && (in_runtime || !suppressions.patterns.empty());
+      return found.empty() && (in_runtime || in_libraries || !suppressions.patterns.empty());
     });
     return found;
   };

@@ -8,8 +8,9 @@
 
 namespace memtally::analysis {
 
-/// The name under which the built-in suppressions are totalled.
-constexpr std::string_view kBuiltInSuppression = "[C and C++ runtimes]";
+/// The names under which the built-in suppressions are totalled.
+constexpr std::string_view kRuntimeSuppression = "[C and C++ runtimes]";
+constexpr std::string_view kImportSuppression = "[Python's start-up and imports]";
 
 struct Leaks {
   std::vector<StackValue> bytes;   ///< Of the stacks that are not suppressed.

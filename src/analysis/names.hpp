@@ -15,6 +15,9 @@ std::string without_template_noise(std::string_view function);
 /// Without blanks at either end.
 std::string_view trimmed(std::string_view text);
 
+/// `word` as a shell would need it typed.
+std::string shell_word(std::string_view word);
+
 /// What follows the last slash.
 std::string_view base_name(std::string_view path);
 

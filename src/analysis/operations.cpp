@@ -39,8 +39,8 @@ std::vector<OperationRow> operation_rows(const Selection& selection) {
 
 std::vector<OperationRow> leading_operations(const std::vector<OperationRow>& rows, size_t count) {
   std::vector<std::vector<size_t>> orders;
-  for (const auto field :
-       {&OperationRow::self_time_ns, &OperationRow::allocated_bytes, &OperationRow::calls}) {
+  for (const auto field : std::initializer_list<uint64_t OperationRow::*>{
+           &OperationRow::self_time_ns, &OperationRow::allocated_bytes, &OperationRow::peak_buffer_bytes}) {
     std::vector<size_t>& order = orders.emplace_back(rows.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater{}, [&](size_t index) { return rows[index].*field; });

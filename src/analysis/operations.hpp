@@ -14,8 +14,8 @@ struct OperationRow : capture::Operation {
 /// One row for each name, summed over the processes. Most self time first.
 std::vector<OperationRow> operation_rows(const Selection& selection);
 
-/// The `count` rows that lead by self time, by allocated bytes or by calls, taken from each in turn, and left
-/// in the order that they had.
+/// The `count` rows that lead by self time, by allocated bytes or by bytes of buffers, taken from each in
+/// turn, and left in the order that they had.
 std::vector<OperationRow> leading_operations(const std::vector<OperationRow>& rows, size_t count);
 
 }  // namespace memtally::analysis

@@ -52,6 +52,10 @@ capture::Picture rss_at_peak(const Process& process) {
   return picture;
 }
 
+size_t pid_count(std::span<const Process> processes) {
+  return processes.size() - std::ranges::count(processes, capture::Ending::replaced, &Process::ending);
+}
+
 std::string_view ending_name(capture::Ending ending) {
   constexpr std::array<std::string_view, 6> kNames = {"running",  "exited",   "signalled",
                                                       "replaced", "vanished", "left_running"};

@@ -1,6 +1,7 @@
 // The figures of a job as a whole.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,6 +23,14 @@ capture::HeapTotals summed_totals(std::span<const Process* const> processes);
 
 /// The process's breakdown of RSS nearest its peak. Without a picture, all of the peak is untracked.
 capture::Picture rss_at_peak(const Process& process);
+
+/// How long the process had been running at that time of the run.
+inline uint64_t age_ns(const Process& process, uint64_t time_ns) {
+  return time_ns - std::min(time_ns, process.start_ns);
+}
+
+/// The images before and after an exec are one process to a person.
+size_t pid_count(std::span<const Process> processes);
 
 /// The enumerator's name.
 std::string_view ending_name(capture::Ending ending);

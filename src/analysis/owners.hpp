@@ -23,9 +23,15 @@ std::vector<Owner> owners(const Stacks& stacks, const std::vector<std::span<cons
 /// The owners of one metric.
 std::vector<Owner> owners(const Selection& selection, Metric metric, size_t depth = kUsualDepth);
 
-/// Who has the memory. The values are the `peak` and the `resident` metric, and the larger of the two orders
-/// them.
+/// The values of peak_owners(): the `peak` and `resident` metrics, and what was requested at peak RSS.
+enum PeakColumn : uint8_t { kAtPeak, kResident, kRequested };
+
+/// Who has the memory, in the order of memory_weight().
 std::vector<Owner> peak_owners(const Job& job, const Process& process, size_t depth = kUsualDepth);
+
+/// What one of them had resident, and what more it had requested when requests peaked. A large block that is
+/// never touched weighs little.
+uint64_t memory_weight(const Owner& owner);
 
 /// The sum of each column. There must be an owner.
 std::vector<uint64_t> summed_values(std::span<const Owner> owners);

@@ -15,13 +15,18 @@ Ranks compare_ranks(const Job& job, const Suppressions& suppressions) {
     for (size_t figure = 0; figure < kFigures.size(); ++figure) {
       row.figures[figure] = highest(Selection(job, recording), kFigures[figure].figure, suppressions);
     }
+    const Process* largest = row.figures[static_cast<size_t>(Figure::rss)].process;
+    row.recorded = largest != nullptr && largest->not_recorded.empty();
   }
 
   uint64_t widest = 4 * kMiB - 1;
-  std::vector<size_t> order(ranks.rows.size());
   for (size_t figure = 0; figure < kFigures.size(); ++figure) {
     const auto bytes = [&](size_t row) { return ranks.rows[row].figures[figure].bytes; };
-    std::iota(order.begin(), order.end(), 0);
+    std::vector<size_t> order;
+    for (size_t row = 0; row < ranks.rows.size(); ++row) {
+      if (ranks.rows[row].recorded || kFigures[figure].figure == Figure::rss) order.push_back(row);
+    }
+    if (order.empty()) continue;
     std::ranges::stable_sort(order, {}, bytes);
     const size_t middle = order[(order.size() - 1) / 2];
     const Spread spread = ranks.spreads[figure] = {bytes(order.front()), bytes(middle), bytes(order.back())};

@@ -10,6 +10,7 @@ namespace memtally::analysis {
 struct RankRow {
   const Recording* recording = nullptr;
   std::array<Highest, kFigures.size()> figures;  ///< Indexed by Figure.
+  bool recorded = true;  ///< Otherwise it has nothing but RSS, and is left out of the other spreads.
 };
 
 /// One figure across the ranks. Of an even number of values, the median is the lower middle one.

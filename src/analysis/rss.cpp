@@ -1,5 +1,7 @@
 #include "analysis/rss.hpp"
 
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 
 #include "analysis/overview.hpp"
@@ -8,10 +10,9 @@ namespace memtally::analysis {
 
 std::string rss_label(capture::RssPart part, const Process& process) {
   constexpr std::array<std::string_view, capture::kRssPartNames.size()> kLabels = {
-      "live heap blocks", "freed, but kept by ",  "anonymous mappings",
-      "mapped files",     "code and static data", "thread stacks",
-      "shared memory",    "memtally's own",       "inherited from its parent",
-      "untracked"};
+      "live heap blocks",          "freed but kept by ", "anonymous mappings", "mapped files",
+      "code and static data",      "thread stacks",      "shared memory",      "memtally's own",
+      "inherited from its parent", "untracked"};
   std::string label(kLabels[static_cast<size_t>(part)]);
   if (part == capture::RssPart::heap_free)
     label += process.allocator.empty() ? "the allocator" : process.allocator;
@@ -33,6 +34,27 @@ std::vector<RssRow> rss_rows(const Process& process) {
   }
   std::ranges::stable_sort(rows, std::greater{}, &RssRow::bytes);
   return rows;
+}
+
+uint64_t avoidable_free_bytes(const Process& process) {
+  if (!process.peak_picture) return 0;
+  const capture::Picture& picture = process.peak_picture->picture;
+  const uint64_t free = picture[capture::RssPart::heap_free];
+  if (picture.time_ns <= process.peak_time_ns) return free;
+
+  // What was live when requests peaked, and is no longer.
+  absl::flat_hash_map<StackId, uint64_t> live;
+  for (const auto& row : process.peak_picture->stacks) live[row.stack] = row.requested_bytes;
+  uint64_t freed = 0;
+  for (const auto& [stack, totals] : process.stacks) {
+    const auto found = live.find(stack);
+    freed += totals.peak_bytes - std::min(totals.peak_bytes, found == live.end() ? 0 : found->second);
+  }
+  const auto then =
+      std::ranges::lower_bound(process.timeline, process.peak_time_ns, {}, &capture::TimelinePoint::time_ns);
+  const uint64_t total = picture.total();
+  const uint64_t rss_then = then == process.timeline.end() ? total : std::min(total, then->rss_bytes);
+  return std::min(free, std::max(free - std::min(free, freed), total - rss_then));
 }
 
 }  // namespace memtally::analysis

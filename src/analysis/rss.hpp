@@ -11,7 +11,7 @@ namespace memtally::analysis {
 struct RssRow {
   capture::RssPart part{};
   uint64_t bytes = 0;
-  std::string label;                         ///< "freed, but kept by glibc".
+  std::string label;                         ///< "freed but kept by glibc".
   std::vector<capture::ResidentFile> files;  ///< Largest first.
 };
 
@@ -19,5 +19,9 @@ struct RssRow {
 std::vector<RssRow> rss_rows(const Process& process);
 
 std::string rss_label(capture::RssPart part, const Process& process);
+
+/// By how much the peak could fall if the allocator kept nothing. That is less than what it keeps if the
+/// program needed those pages earlier.
+uint64_t avoidable_free_bytes(const Process& process);
 
 }  // namespace memtally::analysis

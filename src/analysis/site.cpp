@@ -1,5 +1,6 @@
 #include "analysis/site.hpp"
 
+#include <absl/hash/hash.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,68 +8,37 @@
 #include "analysis/names.hpp"
 
 namespace memtally::analysis {
+
+/// A site is made of the frames of the highest standing that its stack has.
+enum class Sites::Standing : uint8_t { none, wrapper, plumbing, library, python_library, start_up, user };
+
+/// Of the frames beneath a site's, the outermost of the highest kind says what it was doing.
+enum class Sites::Callee : uint8_t { none, native, python_special, python, import, imported, marker };
+
 namespace {
 
 using capture::FrameKind;
 
-/// "torch" for …/site-packages/torch/nn/__init__.py.
-std::string_view package_of(std::string_view file) {
+/// "torch.nn.functional" for …/site-packages/torch/nn/functional.py.
+std::string python_module_of(std::string_view file) {
+  if (file.starts_with("<frozen ")) return std::string(file.substr(8, file.size() - 9));
   size_t start = file.rfind("-packages/");
   if (start == std::string_view::npos) start = file.rfind("/python3");
-  const std::string_view rest =
-      start == std::string_view::npos ? base_name(file) : file.substr(file.find('/', start + 1) + 1);
-  return rest.substr(0, rest.find_first_of("/."));
+  file = start == std::string_view::npos ? base_name(file) : file.substr(file.find('/', start + 1) + 1);
+  file = file.substr(0, file.rfind(".py"));
+  std::string name(file.substr(0, file.rfind("/__init__")));
+  std::ranges::replace(name, '/', '.');
+  return name;
 }
 
-/// Sees the frames beneath the user's, from the innermost outwards, and keeps the one that says most.
-class Callee {
- public:
-  void see(const Symbol& symbol) {
-    const bool python = symbol.kind == FrameKind::python;
-    if (symbol.role == Role::marker) {
-      marker_ = &symbol;
-    } else if (symbol.role == Role::import) {
-      importing_ = true;
-      imported_ = module_body_;
-    } else if (python && symbol.role == Role::library) {
-      python_ = &symbol;
-      if (symbol.function == "<module>") module_body_ = &symbol;
-    } else if (symbol.role == Role::library || symbol.role == Role::standard) {
-      native_ = &symbol;
-    }
-  }
+std::string package_of(std::string_view file) {
+  const std::string module = python_module_of(file);
+  return module.substr(0, module.find('.'));
+}
 
-  std::string text() const {
-    if (marker_ != nullptr) return marker_->name;
-    if (imported_ != nullptr) return fmt::format("import {}", package_of(imported_->file));
-    if (importing_) return "import";
-    if (python_ != nullptr) return fmt::format("{}: {}", package_of(python_->file), python_->function);
-    return native_ != nullptr ? native_->function : "";
-  }
-
- private:
-  const Symbol* marker_ = nullptr;
-  const Symbol* module_body_ = nullptr;
-  const Symbol* imported_ = nullptr;
-  const Symbol* python_ = nullptr;
-  const Symbol* native_ = nullptr;
-  bool importing_ = false;
-};
-
-/// The innermost `depth` frames that are `wanted`. Recursion shows once.
-Site innermost(const Stacks& stacks, StackId stack, size_t depth, auto wanted) {
-  Site site;
-  Callee callee;
-  stacks.walk_outwards(stack, [&](const Symbol& symbol) {
-    if (!wanted(symbol)) {
-      if (site.frames.empty()) callee.see(symbol);
-    } else if (site.frames.empty() || site.frames.back() != &symbol) {
-      site.frames.push_back(&symbol);
-    }
-    return site.frames.size() < depth;
-  });
-  if (!site.frames.empty()) site.via = callee.text();
-  return site;
+const Symbol& python_start_up() {
+  static const Symbol symbol{FrameKind::marker, Role::marker, "[Python's start-up]", "[Python's start-up]"};
+  return symbol;
 }
 
 }  // namespace
@@ -96,25 +66,114 @@ std::string Site::text() const {
   return frames.size() > 1 ? fmt::format("{} ← {}", head(), callers()) : head();
 }
 
+Sites::Standing Sites::standing_of(const Symbol& symbol) {
+  switch (symbol.role) {
+    case Role::user:
+      return Standing::user;
+    case Role::library:
+      return symbol.kind == FrameKind::python ? Standing::python_library : Standing::library;
+    case Role::allocator:
+    case Role::marker:
+      return Standing::wrapper;
+    default:
+      return symbol.starts_python() ? Standing::start_up : Standing::plumbing;
+  }
+}
+
+Sites::Callee Sites::kind_of_callee(const Symbol& symbol, Callee so_far) {
+  if (symbol.role == Role::marker) return Callee::marker;
+  if (symbol.role == Role::import) return Callee::import;
+  if (symbol.role != Role::library && symbol.role != Role::standard) return Callee::none;
+  if (symbol.kind != FrameKind::python) return Callee::native;
+  if (so_far == Callee::import && symbol.function == "<module>") return Callee::imported;
+  return symbol.function.starts_with("__") ? Callee::python_special : Callee::python;
+}
+
+std::string Sites::callee_text(const Step& step) {
+  if (step.callee_kind == Callee::none) return "";
+  const Symbol& callee = *step.callee;
+  if (step.callee_kind == Callee::import) return "import";
+  if (step.callee_kind == Callee::imported) return "import " + python_module_of(callee.file);
+  if (callee.kind == FrameKind::python) {
+    // Every layer has a `forward`, and every optimizer a `step`: their files tell them apart.
+    const bool is_common = callee.function == "forward" || callee.function == "step";
+    const std::string_view file = base_name(callee.file);
+    return fmt::format("{}.{}{}", package_of(callee.file),
+                       is_common ? file.substr(0, file.find('.') + 1) : "", callee.function);
+  }
+  return contains(callee.module, "-packages/") && !contains(callee.function, "::")
+             ? fmt::format("{} ({})", callee.function, package_of(callee.module))
+             : callee.function;
+}
+
+Sites::Id Sites::descend(Id from, const Symbol& symbol) {
+  Step step = steps_[from];
+  const Standing standing = standing_of(symbol);
+  if (standing > step.standing) {
+    step = {.frame = standing == Standing::start_up ? &python_start_up() : &symbol, .standing = standing};
+  } else if (standing == step.standing) {
+    // Recursion shows once.
+    const bool recurs = symbol.look == step.frame->look || standing == Standing::start_up;
+    if (recurs && step.callee == nullptr) return from;
+    step = {
+        .frame = recurs ? step.frame : &symbol, .caller = recurs ? step.caller : from, .standing = standing};
+  } else {
+    const Callee kind = kind_of_callee(symbol, step.callee_kind);
+    if (kind <= step.callee_kind || step.standing == Standing::start_up) return from;
+    step.callee = &symbol;
+    step.callee_kind = kind;
+  }
+  steps_.push_back(step);
+  return static_cast<Id>(steps_.size() - 1);
+}
+
+Sites::Id Sites::find(StackId stack) {
+  const auto& nodes = stacks_.nodes();
+  ids_.resize(nodes.size());
+  for (; stack != StackId::empty && ids_[index_of(stack)] == 0; stack = nodes[index_of(stack)].parent) {
+    pending_.push_back(stack);
+  }
+  Id id = ids_[index_of(stack)];
+  for (; !pending_.empty(); pending_.pop_back()) {
+    const size_t node = index_of(pending_.back());
+    for (const Symbol* symbol : stacks_.symbols_of(nodes[node].frame)) id = descend(id, *symbol);
+    ids_[node] = id;
+  }
+  return id;
+}
+
+uint64_t Sites::key(StackId stack) {
+  if (depth_ == kAllFrames) return index_of(stack);
+  Id id = find(stack);
+  uint64_t& key = steps_[id].key;
+  if (key != 0) return key;
+  key = absl::HashOf(callee_text(steps_[id]));
+  for (size_t left = depth_; id != 0 && left > 0; id = steps_[id].caller, --left) {
+    key = absl::HashOf(key, steps_[id].frame->look);
+  }
+  return key;
+}
+
+Site Sites::site(StackId stack) {
+  return depth_ == kAllFrames ? site_of(stacks_, stack, depth_) : site_at(find(stack));
+}
+
+Site Sites::site_at(Id id) const {
+  Site site{.via = callee_text(steps_[id])};
+  site.frames.reserve(kUsualDepth);
+  for (; id != 0 && site.frames.size() < depth_; id = steps_[id].caller)
+    site.frames.push_back(steps_[id].frame);
+  if (site.frames.empty()) site.frames.push_back(&Stacks::unknown());
+  return site;
+}
+
 Site site_of(const Stacks& stacks, StackId stack, size_t depth) {
-  Site site;
-  if (depth == kAllFrames) {
-    site.frames = stacks.frames(stack);
-    std::ranges::reverse(site.frames);
-    return site;
-  }
-  const auto found = [&](auto wanted) {
-    site = innermost(stacks, stack, depth, wanted);
-    return !site.frames.empty();
-  };
-  if (found([](const Symbol& s) { return s.role == Role::user; }) ||
-      found([](const Symbol& s) { return s.role == Role::library && s.kind == FrameKind::python; }) ||
-      found([](const Symbol& s) { return s.role == Role::library; }) ||
-      found([](const Symbol& s) { return s.role != Role::allocator && s.role != Role::marker; }) ||
-      found([](const Symbol&) { return true; })) {
-    return site;
-  }
-  return {{&Stacks::unknown()}};
+  const std::vector<const Symbol*> frames = stacks.frames(stack);
+  if (depth == kAllFrames) return {{frames.rbegin(), frames.rend()}};
+  Sites sites(stacks, depth);
+  Sites::Id id = 0;
+  for (const Symbol* symbol : frames) id = sites.descend(id, *symbol);
+  return sites.site_at(id);
 }
 
 }  // namespace memtally::analysis

@@ -10,7 +10,7 @@ namespace memtally::analysis {
 struct Suppressions {
   /// A leak is suppressed if one of these matches the function, source file or module of any of its frames.
   std::vector<std::string> patterns;
-  /// Whether to suppress what the C and C++ runtimes keep for themselves until the process ends.
+  /// Whether to suppress what the C and C++ runtimes and Python's imports keep until the process ends.
   bool built_in = true;
 };
 

@@ -1,5 +1,6 @@
 #include "analysis/symbol.hpp"
 
+#include <absl/hash/hash.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -64,12 +65,12 @@ std::optional<Role> cuda_role(const Symbol& symbol) {
   return is_api ? std::optional(Role::library) : std::nullopt;
 }
 
-Role native_role(const Symbol& symbol, bool named, std::string_view directory) {
+Role native_role(const Symbol& symbol, std::string_view directory) {
   const std::string_view module = base_name(symbol.module);
   const std::string_view name = symbol.function;
   if (starts_with_any(module, {"python3", "libpython3"}) || module == "python") return Role::interpreter;
   if (module.starts_with("ld-linux")) return Role::startup;
-  if (!named) return contains(module, ".so") ? Role::unnamed : Role::library;
+  if (!symbol.is_named) return contains(module, ".so") ? Role::unnamed : Role::library;
   if (const auto role = cuda_role(symbol)) return *role;
   if (is_one_of(name, {"_start", "start_thread", "clone", "clone3", "__clone", "__clone3", "__GI___clone3",
                        "call_init", "execute_native_thread_routine"}) ||
@@ -109,14 +110,13 @@ std::string Symbol::place() const {
 
 std::string Symbol::text() const {
   const std::string where = place();
-  return where.empty() || function.starts_with(where + "+0x") ? function
-                                                              : fmt::format("{} ({})", function, where);
+  return where.empty() || (!is_named && file.empty()) ? function : fmt::format("{} ({})", function, where);
 }
 
 std::string Symbol::stable_name() const {
   if (kind == FrameKind::python) return fmt::format("{} ({})", function, base_name(file));
-  if (kind == FrameKind::marker) return name;
-  return name.starts_with("0x") ? std::string(capture::kUnknownMarker) : name.substr(0, name.rfind("+0x"));
+  if (is_named) return function;
+  return std::string(module.empty() ? capture::kUnknownMarker : base_name(module));
 }
 
 Symbol make_symbol(const capture::Frame& frame, const capture::Location* location, const std::string& module,
@@ -127,13 +127,10 @@ Symbol make_symbol(const capture::Frame& frame, const capture::Location* locatio
     symbol.file = location->file;
     symbol.line = location->line;
   }
-  const bool named = !symbol.function.empty();
   if (frame.kind == FrameKind::python) {
     symbol.name = fmt::format("{} ({}:{})", symbol.function, symbol.file, symbol.line);
-    symbol.role = python_role(symbol);
-    return symbol;
-  }
-  if (!named) {
+  } else if (symbol.function.empty()) {
+    symbol.is_named = false;
     symbol.name = fmt::format("{}{}{:#x}", base_name(module), module.empty() ? "" : "+", frame.offset);
     symbol.function = symbol.name;
   } else if (frame.kind == FrameKind::native) {
@@ -143,7 +140,10 @@ Symbol make_symbol(const capture::Frame& frame, const capture::Location* locatio
   } else {
     symbol.name = symbol.function;
   }
-  symbol.role = frame.kind == FrameKind::marker ? Role::marker : native_role(symbol, named, directory);
+  symbol.role = frame.kind == FrameKind::marker   ? Role::marker
+                : frame.kind == FrameKind::python ? python_role(symbol)
+                                                  : native_role(symbol, directory);
+  symbol.look = absl::HashOf(symbol.function, symbol.file, symbol.line, module);
   return symbol;
 }
 

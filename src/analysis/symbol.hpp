@@ -34,12 +34,15 @@ struct Symbol {
   uint32_t line = 0;
   std::string module;     ///< Its path.
   std::string signature;  ///< The demangled name in full, where that is more than `name`.
+  uint64_t look = 0;  ///< A hash that is the same for symbols that read alike, as a template's instances do.
+  bool is_named = true;  ///< Otherwise an address stands for the name.
 
+  bool starts_python() const { return role == Role::interpreter && name == "Py_InitializeFromConfig"; }
   /// "train.py:19", else the module's file name, else empty.
   std::string place() const;
   /// "step (train.py:19)", "deflate (libz.so.1)", "libz.so.1+0x1f0".
   std::string text() const;
-  /// The name without what differs between builds: line numbers, offsets and directories.
+  /// The name without what differs between builds: template arguments, lines, offsets and directories.
   std::string stable_name() const;
 };
 

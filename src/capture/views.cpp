@@ -32,8 +32,7 @@ CREATE VIEW processes AS SELECT
   executable, allocator, nullif(not_recorded, '') AS not_recorded, start_ns, end_ns,
   json_extract('["running","exited","signalled","replaced","vanished","left_running"]',
     '$[' || ending || ']') AS ending,
-  exit_status, oom_killed, lost_events, allocations, allocated_bytes, peak_bytes, peak_time_ns, leaked_bytes,
-  leaked_blocks, temporary_blocks, peak_rss_bytes
+  exit_status, oom_killed, lost_events, {heap_figures}, peak_rss_bytes
   FROM raw_process t;
 
 CREATE VIEW warnings AS
@@ -126,7 +125,13 @@ CREATE VIEW kernels AS SELECT process, owner AS device, name, launches, time_ns 
 }  // namespace
 
 std::string view_definitions() {
+  std::vector<std::string> heap_figures;
+  for (const char* name : {"allocations", "allocated_bytes", "peak_bytes", "peak_time_ns", "leaked_bytes",
+                           "leaked_blocks", "temporary_blocks"}) {
+    heap_figures.push_back(fmt::format("iif(not_recorded = '', {0}, NULL) AS {0}", name));
+  }
   return fmt::format(fmt::runtime(kViews), fmt::arg("stack", kStackColumns),
+                     fmt::arg("heap_figures", fmt::to_string(fmt::join(heap_figures, ", "))),
                      fmt::arg("total", fmt::to_string(fmt::join(kRssPartNames, " + "))),
                      fmt::arg("parts", fmt::to_string(fmt::join(kRssPartNames, ", "))),
                      fmt::arg("part_names", fmt::to_string(fmt::join(kRssPartNames, "\",\""))));

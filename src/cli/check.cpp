@@ -29,7 +29,10 @@ std::vector<Option> check_options() {
   options.insert(
       options.end(),
       {{"--max-pss", "SIZE", "The most for all processes at once, counting shared pages once"},
-       {"--baseline", "OLD", "Peak, RSS, leaks, growth and device peak may not exceed this capture's"},
+       {.name = "--baseline",
+        .value = "OLD",
+        .help = "Peak, RSS, leaks, growth and device peak may not exceed this capture's. Repeat it for ranks",
+        .repeats = true},
        {"--tolerance", "PERCENT", "By how much they may exceed the baseline's, by default 5%"},
        suppressions_option(),
        no_default_suppressions_option()});

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "analysis/names.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
-#include "report/summary.hpp"
 
 namespace memtally::cli {
 namespace {
@@ -49,7 +49,10 @@ std::string bash_script() {
   }
   return fmt::format(R"sh(_memtally() {{
   local current=${{COMP_WORDS[COMP_CWORD]}} previous=${{COMP_WORDS[COMP_CWORD - 1]}} words=
-  if ((COMP_CWORD == 1)); then
+  # bash splits --option=value into three words.
+  if [[ $previous == = ]]; then previous=${{COMP_WORDS[COMP_CWORD - 2]}}; fi
+  if [[ $current == = ]]; then current=; fi
+  if ((COMP_CWORD == 1)) || [[ $COMP_CWORD == 2 && $previous == help ]]; then
     words='{}'
   elif [[ " ${{COMP_WORDS[*]:0:COMP_CWORD - 1}} " != *" -- "* ]]; then
     case ${{COMP_WORDS[1]}} in
@@ -66,14 +69,14 @@ std::string fish_script() {
   std::string text;
   for (const Command& command : commands()) {
     text += fmt::format("complete -c memtally -n __fish_use_subcommand -f -a {} -d {}\n", command.name,
-                        report::shell_word(command.summary));
+                        analysis::shell_word(command.summary));
     const std::string start =
         fmt::format("complete -c memtally -n '__fish_seen_subcommand_from {}'", command.name);
     if (const auto choices = operand_choices(command); !choices.empty()) {
       text += fmt::format("{} -f -a '{}'\n", start, fmt::join(choices, " "));
     }
     for (const Option& option : command.options) {
-      text += fmt::format("{} -l {} -d {}", start, option.name.substr(2), report::shell_word(option.help));
+      text += fmt::format("{} -l {} -d {}", start, option.name.substr(2), analysis::shell_word(option.help));
       if (option.letter != 0) text += fmt::format(" -s {}", option.letter);
       if (!option.value.empty())
         text += takes_path(option) ? " -r" : fmt::format(" -x -a '{}'", fmt::join(option.choices, " "));

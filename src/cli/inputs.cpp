@@ -68,7 +68,8 @@ Option suppressions_option() {
 }
 
 Option no_default_suppressions_option() {
-  return {"--no-default-suppressions", "", "Count what the C and C++ runtimes keep for themselves as leaks"};
+  return {"--no-default-suppressions", "",
+          "Count what the C and C++ runtimes and Python's imports keep as leaks"};
 }
 
 analysis::Suppressions selected_suppressions(const Arguments& arguments) {

@@ -4,10 +4,12 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <filesystem>
 
 #include "cli/command.hpp"
 #include "cli/help.hpp"
 #include "cli/output.hpp"
+#include "cli/size.hpp"
 #include "report/printable.hpp"
 
 namespace memtally::cli {
@@ -51,6 +53,17 @@ void check_operands(const Command& command, Words& words) {
   }
 }
 
+/// "--max-peak 2 GiB" must not pass for two bytes and a file.
+void refuse_split_sizes(const Command& command, const Words& words) {
+  for (size_t i = 0; i + 2 < words.size(); ++i) {
+    const std::string joined = words[i + 1] + words[i + 2];
+    if (takes_value(command, words[i]) && parse_size("1" + words[i + 2]) && parse_size(joined) &&
+        !parse_count(words[i + 2]) && !std::filesystem::exists(words[i + 2])) {
+      throw UsageError(fmt::format("{}: write the size as one word, '{}'", words[i], joined));
+    }
+  }
+}
+
 /// Throws CLI::CallForHelp for --help.
 Arguments parse_arguments(const Command& command, Words words) {
   Arguments arguments;
@@ -68,6 +81,7 @@ Arguments parse_arguments(const Command& command, Words words) {
     if (!option.value.empty()) added->type_name(option.value);
     if (option.repeats) added->take_all();
   }
+  refuse_split_sizes(command, words);
   std::ranges::reverse(words);
   app.parse(words);
   for (const Option& option : command.options) {
@@ -86,8 +100,8 @@ const Command& find_command(const std::string& name) {
     if (command.name == name) return command;
     names.push_back(command.name);
   }
-  throw UsageError(fmt::format("'{}' is not a command; choose from {}, or see memtally --help", name,
-                               fmt::join(names, ", ")));
+  throw UsageError(fmt::format("'{0}' is not a command; choose from {1}, or record it: memtally run -- {0}",
+                               name, fmt::join(names, ", ")));
 }
 
 int print(const std::string& text) {

@@ -38,16 +38,14 @@ Json files_json(const Process& process) {
   return files;
 }
 
-/// `keys` name the owners' two values.
-Json owners_json(std::vector<analysis::Owner> owners, size_t rows, const std::array<const char*, 2>& keys) {
+/// `keys` name the owners' values.
+Json owners_json(std::vector<analysis::Owner> owners, size_t rows, const std::vector<const char*>& keys) {
   owners.resize(std::min(owners.size(), rows));
   return array_of(owners, [&](const analysis::Owner& owner) {
-    const auto& frames = owner.site.frames;
-    return Json{{keys[0], owner.values[0]},
-                {keys[1], owner.values[1]},
-                {"site", owner.site.place()},
-                {"via", or_null(owner.site.via)},
-                {"frames", frame_names({frames.rbegin(), frames.rend()})}};
+    Json entry;
+    for (size_t i = 0; i < keys.size(); ++i) entry[keys[i]] = owner.values[i];
+    add_site(entry, owner.site);
+    return entry;
   });
 }
 
@@ -146,17 +144,19 @@ Json process_json(const Job& job, const Process& process, const analysis::Suppre
   entry["not_recorded"] = or_null(process.not_recorded);
   entry["allocator"] = or_null(process.allocator);
   entry["steps"] = process.step_count;
-  entry["allocations"] = process.totals.allocations;
-  entry["allocated_bytes"] = process.totals.allocated_bytes;
-  entry["temporary_blocks"] = process.totals.temporary;
-  entry["peak_bytes"] = process.totals.peak_bytes;
-  entry["leaked_bytes"] = process.totals.leaked_bytes;
-  entry["suppressed_bytes"] = leaks.suppressed_bytes;
+  const auto recorded = [&](uint64_t value) { return process.not_recorded.empty() ? Json(value) : Json(); };
+  entry["allocations"] = recorded(process.totals.allocations);
+  entry["allocated_bytes"] = recorded(process.totals.allocated_bytes);
+  entry["temporary_blocks"] = recorded(process.totals.temporary);
+  entry["peak_bytes"] = recorded(process.totals.peak_bytes);
+  entry["leaked_bytes"] = recorded(process.totals.leaked_bytes);
+  entry["suppressed_bytes"] = recorded(leaks.suppressed_bytes);
   entry["peak_rss_bytes"] = process.peak_rss_bytes;
   entry["rss"] = rss_json(picture);
   entry["swap_bytes"] = picture.swap_bytes;
   entry["files"] = files_json(process);
-  entry["owners"] = owners_json(peak_owners(job, process), rows, {"peak_bytes", "resident_bytes"});
+  entry["owners"] =
+      owners_json(peak_owners(job, process), rows, {"peak_bytes", "resident_bytes", "requested_bytes"});
   entry["leaks"] = owners_json(owners(job.stacks, {leaks.bytes, leaks.blocks}), rows, {"bytes", "blocks"});
   entry["failures"] = failures_json(job, process.failures);
   entry["buffers"] = buffers_json(job, process);

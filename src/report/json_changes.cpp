@@ -16,8 +16,7 @@ Json change_json(const analysis::Change& change) {
 
 Json stack_change_json(const analysis::StackChange& change) {
   Json entry = change_json(change);
-  entry["via"] = or_null(change.site.via);
-  entry["frames"] = frame_names({change.site.frames.rbegin(), change.site.frames.rend()});
+  add_site(entry, change.site);
   return entry;
 }
 

@@ -36,6 +36,13 @@ inline Json frame_names(const std::vector<const analysis::Symbol*>& frames) {
   return array_of(frames, [](const analysis::Symbol* symbol) { return symbol->name; });
 }
 
+inline void add_site(Json& entry, const analysis::Site& site) {
+  entry["site"] = site.place();
+  entry["via"] = or_null(site.via);
+  entry["frames"] = array_of(std::vector(site.frames.rbegin(), site.frames.rend()),
+                             [](const analysis::Symbol* symbol) { return symbol->text(); });
+}
+
 /// ASCII, so that it is harmless on a terminal. Bytes that are not UTF-8 become U+FFFD.
 inline std::string dumped(const Json& value, int indent) {
   return value.dump(indent, ' ', true, Json::error_handler_t::replace);

@@ -17,8 +17,29 @@ using Fit = Column::Fit;
 
 constexpr size_t kGutter = 2;
 constexpr size_t kNarrowest = 12;
+constexpr size_t kNarrowestAside = 18;
 
-bool can_shrink(const Column& column) { return column.fit == Fit::name || column.fit == Fit::prose; }
+bool can_shrink(const Column& column) { return column.fit >= Fit::name; }
+
+/// Narrows the widest column that is wider than its `least`, until the table fits. False if it never does.
+bool squeeze(std::vector<size_t>& widths, const std::vector<size_t>& least, size_t room) {
+  size_t total = 0;
+  for (const size_t width : widths) total += width > 0 ? kGutter + width : 0;
+  std::vector<size_t> columns(widths.size());
+  std::iota(columns.begin(), columns.end(), 0);
+  const auto spare = [&](size_t column) { return widths[column] - std::min(widths[column], least[column]); };
+  for (; total > room; --total) {
+    const size_t widest = std::ranges::max(columns, {}, spare);
+    if (spare(widest) == 0) return false;
+    --widths[widest];
+  }
+  return true;
+}
+
+std::string fitted(const std::string& text, size_t width, Fit fit) {
+  if (fit == Fit::aside) return first_items(text, width);
+  return fit == Fit::prose ? cut_off(text, width) : shortened(text, width);
+}
 
 }  // namespace
 
@@ -37,6 +58,12 @@ void Sheet::line(const std::string& text, Tone tone) {
   started_ = true;
 }
 
+void Sheet::note(const std::string& text) {
+  for (const std::string& line : wrapped(printable(text), style_.width - kGutter)) {
+    out_ << std::string(kGutter, ' ') << painted(line, Tone::faint) << '\n';
+  }
+}
+
 void Sheet::heading(const std::string& title, const std::string& note, Tone tone) {
   gap();
   paragraph(note.empty() ? title : title + ": ", note, tone);
@@ -44,35 +71,37 @@ void Sheet::heading(const std::string& title, const std::string& note, Tone tone
 
 void Sheet::paragraph(const std::string& lead, const std::string& text, Tone tone) {
   const std::string shown = printable(lead);
-  const size_t indent = std::min(width_of(shown), style_.width / 2);
-  const auto lines = wrapped(printable(text), style_.width - indent);
+  // Text does not hang from a long title.
+  constexpr size_t kLongestHanger = 12;
+  const size_t taken = width_of(shown);
+  const size_t indent = taken > kLongestHanger ? kGutter : taken;
+  const auto lines = wrapped(printable(text), style_.width - indent, taken - indent);
   out_ << painted(shown, tone) << fmt::format("{}\n", fmt::join(lines, "\n" + std::string(indent, ' ')));
   started_ = true;
 }
 
 std::vector<size_t> Sheet::column_widths(const Table& table) const {
   std::vector<size_t> widths(table.columns.size());
-  size_t total = 0;
+  std::vector<size_t> least(widths.size());
   for (size_t column = 0; column < widths.size(); ++column) {
     size_t& width = widths[column];
     for (const Table::Row& row : table.rows) width = std::max(width, width_of(row.cells[column]));
     if (width == 0) continue;
-    width = std::max(width, width_of(table.columns[column].title));
-    if (can_shrink(table.columns[column])) width = std::min(width, style_.width);
-    total += kGutter + width;
+    const Column& kind = table.columns[column];
+    width = std::max(width, width_of(kind.title));
+    if (can_shrink(kind)) width = std::min(width, style_.width);
+    least[column] = !can_shrink(kind) ? width : kind.fit == Fit::aside ? kNarrowestAside : style_.width / 2;
   }
-  // The widest gives way. Prose gives way sooner, since its start still reads.
-  const auto spare = [&](size_t column) -> size_t {
-    if (!can_shrink(table.columns[column]) || widths[column] <= kNarrowest) return 0;
-    return widths[column] * (table.columns[column].fit == Fit::prose ? 3 : 2);
-  };
-  std::vector<size_t> columns(widths.size());
-  std::iota(columns.begin(), columns.end(), 0);
-  for (; total > style_.width; --total) {
-    const size_t widest = std::ranges::max(columns, {}, spare);
-    if (spare(widest) == 0) break;
-    --widths[widest];
+  // Asides go, the last one first, before a name is cut to less than half of the line.
+  for (size_t column = widths.size(); column-- > 0;) {
+    if (table.columns[column].fit != Fit::aside) continue;
+    if (auto tried = widths; squeeze(tried, least, style_.width)) return tried;
+    widths[column] = 0;
   }
+  for (size_t column = 0; column < widths.size(); ++column) {
+    if (can_shrink(table.columns[column])) least[column] = kNarrowest;
+  }
+  squeeze(widths, least, style_.width);
   return widths;
 }
 
@@ -93,8 +122,7 @@ void Sheet::table(Table table) {
       const Column& column = table.columns[i];
       if (names_start == 0 && can_shrink(column)) names_start = position + kGutter;
       position += kGutter + widths[i];
-      const std::string text =
-          column.fit == Fit::prose ? cut_off(cells[i], widths[i]) : shortened(cells[i], widths[i]);
+      const std::string text = fitted(cells[i], widths[i], column.fit);
       const size_t padding = widths[i] - std::min(widths[i], width_of(text));
       blanks += kGutter + (column.fit == Fit::number ? padding : 0);
       if (!text.empty()) {

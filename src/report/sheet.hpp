@@ -22,6 +22,7 @@ struct Column {
     whole,   ///< Aligned left, never shortened.
     name,    ///< Loses its middle if the table is too wide.
     prose,   ///< Loses its end.
+    aside,   ///< Loses its last items, or is left out, to make room for the others.
   };
   std::string title;
   Fit fit = Fit::number;
@@ -45,6 +46,8 @@ class Sheet {
 
   /// One line, shortened to fit.
   void line(const std::string& text, Tone tone = Tone::plain);
+  /// A remark under a table.
+  void note(const std::string& text);
   /// Opens a section, after an empty line.
   void heading(const std::string& title, const std::string& note = "", Tone tone = Tone::strong);
   /// Wrapped, hanging from `lead`, which alone has the tone.

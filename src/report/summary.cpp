@@ -3,30 +3,65 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "analysis/coverage.hpp"
 #include "analysis/devices.hpp"
-#include "analysis/growth.hpp"
+#include "analysis/growers.hpp"
 #include "analysis/names.hpp"
 #include "analysis/overview.hpp"
+#include "analysis/rss.hpp"
 #include "analysis/units.hpp"
 #include "report/printable.hpp"
 
 namespace memtally::report {
+namespace {
 
 using analysis::bytes_text;
 using analysis::count_text;
+using capture::Process;
 
-namespace {
+/// "peak RSS 369 MiB: 53% freed but kept by glibc, 17% mapped files".
+std::string rss_summary(const Process& process, std::string_view about) {
+  std::string line = "peak RSS " + bytes_text(process.peak_rss_bytes);
+  if (!process.not_recorded.empty() || !process.peak_picture) return line;
+  const uint64_t total = process.peak_picture->picture.total();
+  const auto rows = analysis::rss_rows(process);
+  for (size_t i = 0; i < std::min<size_t>(rows.size(), 3) && rows[i].bytes >= total / 10; ++i) {
+    line += fmt::format("{} {}{} {}", i == 0 ? ":" : ",",
+                        rows[i].part <= capture::RssPart::heap_free ? about : "",
+                        analysis::share_text(rows[i].bytes, total), rows[i].label);
+  }
+  return line;
+}
+
+/// Empty if nothing failed.
+std::string failure_summary(std::span<const capture::FailedRequest> failures, const std::string& where,
+                            std::string_view about) {
+  const auto largest = std::ranges::max_element(failures, {}, &capture::FailedRequest::bytes);
+  if (largest == failures.end()) return "";
+  return fmt::format("a request for {}{} failed, with {}{} live", bytes_text(largest->bytes), where, about,
+                     bytes_text(largest->live_bytes));
+}
+
+std::string shortage_summary(const capture::Run& run, const Process& process, std::string_view about) {
+  if (process.oom_killed) {
+    return fmt::format(
+        "{} (pid {}) was killed for lack of memory{}", analysis::program_name(process), process.pid,
+        run.memory_limit_bytes ? "; its cgroup allows " + bytes_text(*run.memory_limit_bytes) : "");
+  }
+  for (const capture::Device& device : process.devices) {
+    if (!device.failures.empty()) return failure_summary(device.failures, " on " + device.name, "");
+  }
+  return failure_summary(process.failures, "", about);
+}
 
 uint64_t peak_of(const capture::Device& device) {
   return analysis::device_counter(device, "peak_bytes").value_or(0);
 }
 
-const capture::Device* fullest_device(std::span<const capture::Process> processes) {
+const capture::Device* fullest_device(std::span<const Process> processes) {
   const capture::Device* fullest = nullptr;
-  for (const capture::Process& process : processes) {
+  for (const Process& process : processes) {
     for (const capture::Device& device : process.devices) {
       if (fullest == nullptr || peak_of(device) > peak_of(*fullest)) fullest = &device;
     }
@@ -36,62 +71,46 @@ const capture::Device* fullest_device(std::span<const capture::Process> processe
 
 }  // namespace
 
-std::string summary(const capture::Run& run, std::span<const capture::Process> processes,
-                    std::string_view path) {
+std::string summary(const capture::Run& run, std::span<const Process> processes, std::string_view path) {
   std::string text;
   const auto say = [&](const std::string& line) { text += fmt::format("memtally: {}\n", printable(line)); };
   const std::string_view about = run.sample_bytes != 0 ? "about " : "";
 
-  std::vector<const capture::Process*> all;
-  uint64_t failures = 0;
-  uint64_t grown = 0;
-  for (const capture::Process& process : processes) {
+  std::vector<const Process*> all;
+  std::string shortage;
+  analysis::Growth fastest;
+  for (const Process& process : processes) {
     all.push_back(&process);
-    for (const auto& failure : process.failures) failures += failure.count;
-    for (const auto& device : process.devices) {
-      for (const auto& failure : device.failures) failures += failure.count;
-    }
-    for (const auto& growth : analysis::find_growth(process)) grown += growth.bytes;
+    if (shortage.empty() || process.oom_killed) shortage = shortage_summary(run, process, about);
+    fastest = std::ranges::max(fastest, analysis::total_growth(process), {}, &analysis::Growth::bytes);
   }
-  if (const capture::Process* main = analysis::main_process(all)) {
-    const std::string name = analysis::program_name(*main);
-    if (main->oom_killed) {
-      say(fmt::format(
-          "{} (pid {}) was killed for lack of memory{}", name, main->pid,
-          run.memory_limit_bytes ? "; its cgroup allows " + bytes_text(*run.memory_limit_bytes) : ""));
+  if (!shortage.empty()) say(shortage);
+  if (const Process* main = analysis::main_process(all)) {
+    if (const size_t count = analysis::pid_count(processes); count > 1) {
+      say(fmt::format("{} processes, at most {} together; the figures below are for {}", count_text(count),
+                      bytes_text(run.peak_pss_bytes), analysis::program_name(*main)));
     }
-    if (failures > 0) say(count_text(failures, "request") + " for memory failed");
-    std::string line = fmt::format("peak RSS {}", bytes_text(main->peak_rss_bytes));
+    say(rss_summary(*main, about));
     if (main->not_recorded.empty()) {
-      line += fmt::format(
-          ", peak requested {}{}, {}{}, {}{} not freed", about, bytes_text(main->totals.peak_bytes), about,
-          count_text(main->totals.allocations, "allocation"), about, bytes_text(main->totals.leaked_bytes));
+      say(fmt::format("peak requested {0}{1}, {0}{2}", about, bytes_text(main->totals.peak_bytes),
+                      count_text(main->totals.allocations, "allocation")));
     }
-    if (all.size() > 1) {
-      say(fmt::format("{} processes, {} at their peak; the largest is {}", count_text(all.size()),
-                      bytes_text(run.peak_pss_bytes), name));
-    }
-    say(line);
-    if (const capture::Device* device = fullest_device(processes)) {
-      say(fmt::format("peak {} on {}, {}", bytes_text(peak_of(*device)), analysis::device_label(*device),
-                      count_text(analysis::device_counter(*device, "executed_op_count").value_or(0), "launch",
-                                 "launches")));
-    }
-    if (grown > 0) say(fmt::format("{}{} was gained by code that keeps growing", about, bytes_text(grown)));
   }
-  for (const std::string& warning : analysis::warnings(run, processes)) say("warning: " + warning);
-  if (!path.empty()) say("to see who owns it: memtally report " + shell_word(path));
+  if (const capture::Device* device = fullest_device(processes)) {
+    say(fmt::format("peak {} on {}, {}", bytes_text(peak_of(*device)), analysis::device_label(*device),
+                    count_text(analysis::device_counter(*device, "executed_op_count").value_or(0), "launch",
+                               "launches")));
+  }
+  if (fastest.bytes >= analysis::kNotableGrowthBytes) {
+    say(fmt::format("memory keeps growing by {}{} ({} so far)", about, rate_text(fastest),
+                    bytes_text(fastest.bytes)));
+  }
+  constexpr size_t kMostWarnings = 5;
+  const std::vector<std::string> warnings = analysis::warnings(run, processes);
+  for (size_t i = 0; i < std::min(warnings.size(), kMostWarnings); ++i) say("warning: " + warnings[i]);
+  if (warnings.size() > kMostWarnings) say(count_text(warnings.size() - kMostWarnings, "more warning"));
+  if (!path.empty()) say("to see who owns it: memtally report " + analysis::shell_word(path));
   return text;
-}
-
-std::string shell_word(std::string_view word) {
-  const auto plain = [](char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 || analysis::contains("_-./=:,+%@", {&c, 1});
-  };
-  if (!word.empty() && std::ranges::all_of(word, plain)) return std::string(word);
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? "'\\''" : std::string(1, c);
-  return quoted + "'";
 }
 
 }  // namespace memtally::report

@@ -14,7 +14,4 @@ namespace memtally::report {
 std::string summary(const capture::Run& run, std::span<const capture::Process> processes,
                     std::string_view path);
 
-/// `word` as a shell would need it typed.
-std::string shell_word(std::string_view word);
-
 }  // namespace memtally::report

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "analysis/coverage.hpp"
@@ -20,23 +21,24 @@ void write_title(const Context& context) {
   const bool of_job = context.selection.is_whole();
   context.sheet.line(command_line(of_job && !run.command.empty() ? run.command : main.command), Tone::strong);
 
-  if (of_job && job.processes.size() > 1) {
-    const std::string captures =
-        job.recordings.size() > 1 ? count_text(job.recordings.size(), "capture") + ", " : "";
+  if (const size_t count = analysis::pid_count(job.processes); of_job && count > 1) {
+    const bool has_ranks = job.recordings.size() > 1;
     context.sheet.paragraph(
-        "",
-        fmt::format("{}{} in {}, at most {} together. Details are for {}; --pid shows another.", captures,
-                    count_text(job.processes.size(), "process", "processes"), duration_text(run.duration_ns),
-                    bytes_text(peak_pss_bytes(job)), process_label(job, main)));
+        "", fmt::format("{}{}, at most {} together{}. Details are for {}; --pid shows another.",
+                        count_text(count, "process", "processes"),
+                        has_ranks ? " in " + count_text(job.recordings.size(), "capture") : "",
+                        bytes_text(peak_pss_bytes(job)), has_ranks ? " on a host" : "",
+                        process_label(job, main)));
   }
   std::string figures = fmt::format("peak RSS {}", bytes_text(main.peak_rss_bytes));
   if (main.not_recorded.empty()) {
-    figures += fmt::format(" · peak requested {} · {}", context.estimate(bytes_text(main.totals.peak_bytes)),
-                           context.estimate(count_text(main.totals.allocations, "allocation")));
+    figures += fmt::format(" · peak requested {}", context.estimate(bytes_text(main.totals.peak_bytes)));
+  } else {
+    figures += " · allocations not recorded";
   }
   if (main.step_count > 0) figures += " · " + count_text(main.step_count, "step");
   context.sheet.paragraph("", fmt::format("{} · {} after {}", figures, analysis::ending_text(main),
-                                          duration_text(main.end_ns - std::min(main.start_ns, main.end_ns))));
+                                          context.time_text(main.end_ns)));
   if (job.is_sampled()) {
     context.sheet.paragraph("", "Recorded with --sample: figures marked ~ are estimates.");
   }
@@ -95,14 +97,14 @@ void write_text(std::ostream& out, const analysis::Selection& selection,
   text::write_findings(sheet, all_findings, false);
   text::write_owners(context);
   text::write_buffers(context);
-  text::write_growth(context);
+  text::write_growth(context, std::ranges::count(all_findings, "growth", &analysis::Finding::id) > 0);
   text::write_leaks(context);
   text::write_churn(context);
   text::write_operations(context);
   text::write_devices(context);
   text::write_counters(context);
   text::write_processes(context);
-  if (!options.rows && options.depth == analysis::kUsualDepth) {
+  if (!context.wants_more()) {
     sheet.gap();
     sheet.line("More: --rows N, --frames N, --all-frames, --html FILE", Tone::faint);
   }

@@ -1,9 +1,11 @@
 // The text of `diff` and `check`.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "analysis/coverage.hpp"
+#include "analysis/rss.hpp"
 #include "report/text_sections.hpp"
 
 namespace memtally::report {
@@ -14,6 +16,14 @@ using analysis::Change;
 using analysis::Unit;
 
 constexpr size_t kChangeRows = 8;
+constexpr std::string_view kPssLabel = "all processes at once (PSS)";
+
+std::string total_label(const std::string& name) {
+  if (name == "peak-rss") return "peak RSS";
+  if (name == "peak") return "peak requested";
+  if (name == "leaked") return "live at the end";
+  return name == "peak-pss" ? std::string(kPssLabel) : name;
+}
 
 std::vector<Column> change_columns() { return {{"old"}, {"new"}, {"change", Fit::number, Tone::strong}, {}}; }
 
@@ -23,8 +33,10 @@ std::vector<std::string> change_cells(const Change& change) {
   const char* sign = delta > 0 ? "+" : "-";
   std::string share;
   if (delta != 0) {
+    const double ratio = change.new_value / change.old_value;
     share = change.old_value == 0   ? "new"
             : change.new_value == 0 ? "gone"
+            : ratio >= 10           ? fmt::format("×{:.0f}", ratio)
                                     : sign + share_text(std::abs(delta), std::abs(change.old_value));
   }
   return {mark + value_text(change.unit, change.old_value), mark + value_text(change.unit, change.new_value),
@@ -36,9 +48,10 @@ size_t notable_count(const TextOptions& options, size_t usual, const auto& chang
   return changes.empty() ? 0 : shown_count(options, usual, changes, size, size(changes[0]));
 }
 
-void write_changes(Sheet& sheet, const std::string& title, const std::vector<Change>& changes, size_t shown) {
+void write_changes(Sheet& sheet, const std::string& title, const std::vector<Change>& changes, size_t shown,
+                   const std::string& note = "") {
   if (changes.empty()) return;
-  sheet.heading(title);
+  sheet.heading(title, note);
   Table table{change_columns()};
   table.columns.push_back({"", Fit::name, Tone::accent});
   for (const Change& change : std::span(changes).first(shown)) {
@@ -91,13 +104,23 @@ void write_diff_text(std::ostream& out, const analysis::Diff& diff, const TextOp
 
   std::vector<Change> totals = diff.totals;
   std::erase_if(totals, [](const Change& change) { return change.old_value == 0 && change.new_value == 0; });
-  text::write_changes(sheet, "Totals", totals, totals.size());
+  for (Change& change : totals) change.name = text::total_label(change.name);
+  if (!diff.is_summed)
+    std::erase_if(totals, [](const Change& change) { return change.name == text::kPssLabel; });
+  text::write_changes(sheet, "Totals", totals, totals.size(),
+                      diff.is_summed ? "peak RSS is the largest process's; the others are sums" : "");
+  if (!diff.recorded) return sheet.heading("Stacks", "not recorded");
 
   sheet.heading(fmt::format("Stacks, by {}", info(diff.metric).name), diff.stacks.empty() ? "no change" : "");
   text::write_stack_changes(sheet, options, diff.stacks,
                             text::notable_count(options, text::kChangeRows, diff.stacks));
-  text::write_changes(sheet, "Resident memory at the peak", diff.categories,
-                      text::notable_count(options, text::kManyRows, diff.categories));
+  std::vector<Change> parts = diff.categories;
+  for (Change& part : parts) {
+    const auto index = std::ranges::find(capture::kRssPartNames, part.name) - capture::kRssPartNames.begin();
+    part.name = analysis::rss_label(static_cast<capture::RssPart>(index), {});
+  }
+  text::write_changes(sheet, "Resident memory at the peak", parts,
+                      text::notable_count(options, text::kManyRows, parts));
   text::write_changes(sheet, "Tensors at their peak", diff.buffers,
                       text::notable_count(options, text::kManyRows, diff.buffers));
   text::write_by_unit(sheet, options, diff.operations,

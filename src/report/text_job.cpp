@@ -17,7 +17,8 @@ void write_processes(const Context& context) {
   analysis::Selection together = context.selection;
   std::erase_if(together.processes,
                 [&](const Process* each) { return &job.recording_of(*each) != &recording; });
-  if (together.processes.size() < 2) return;
+  const bool only_execs = analysis::pid_count(job.processes_of(recording)) < 2;
+  if (together.processes.size() < 2 || (only_execs && !context.wants_more())) return;
 
   const std::string title =
       job.recordings.size() > 1 ? "Processes of " + recording_label(recording) : "Processes";
@@ -58,11 +59,13 @@ void write_ranks(const Context& context, const analysis::Ranks& ranks) {
   for (const analysis::FigureInfo& figure : analysis::kFigures)
     table.columns.push_back({std::string(figure.label)});
   table.columns.push_back({"host", Fit::prose, Tone::faint});
-  const auto add = [&](const std::string& name, const std::string& host, auto bytes_of) {
+  const auto add = [&](const std::string& name, const std::string& host, bool recorded, auto bytes_of) {
     std::vector<std::string> cells{name};
     for (size_t figure = 0; figure < analysis::kFigures.size(); ++figure) {
       const std::string text = bytes_text(bytes_of(figure));
-      cells.push_back(ranks.spreads[figure].most == 0                        ? ""
+      cells.push_back(ranks.spreads[figure].most == 0 ? ""
+                      : !recorded && analysis::kFigures[figure].figure != analysis::Figure::rss
+                          ? "not recorded"
                       : is_estimate(context.job, analysis::kFigures[figure]) ? "~" + text
                                                                              : text);
     }
@@ -70,20 +73,23 @@ void write_ranks(const Context& context, const analysis::Ranks& ranks) {
     table.add(std::move(cells));
   };
 
-  const std::vector<size_t> shown = leading_ranks(ranks, context.rows(kManyRows + kFewRows));
+  constexpr size_t kMostRanks = 8;
+  const std::vector<size_t> shown =
+      leading_ranks(ranks, context.rows(ranks.rows.size() > kMostRanks ? kManyRows : kMostRanks));
   for (const size_t index : shown) {
     const analysis::RankRow& row = ranks.rows[index];
     const bool stands_out = ranks.standout && ranks.standout->row == index;
-    add(recording_label(*row.recording) + (stands_out ? " ◀" : ""), row.recording->run.host,
+    add(recording_label(*row.recording) + (stands_out ? " ◀" : ""), row.recording->run.host, row.recorded,
         [&](size_t figure) { return row.figures[figure].bytes; });
   }
   if (shown.size() < ranks.rows.size())
     table.add({fmt::format("… {} more", ranks.rows.size() - shown.size())});
-  if (ranks.rows.size() > 2) {
-    add("least", "", [&](size_t figure) { return ranks.spreads[figure].least; });
-    add("median", "", [&](size_t figure) { return ranks.spreads[figure].median; });
-    add("most", "", [&](size_t figure) { return ranks.spreads[figure].most; });
-  }
+  const auto add_spread = [&](const std::string& name, uint64_t analysis::Spread::*which) {
+    add(name, "", true, [&](size_t figure) { return ranks.spreads[figure].*which; });
+  };
+  if (shown.size() < ranks.rows.size()) add_spread("least", &analysis::Spread::least);
+  if (ranks.rows.size() > 2) add_spread("median", &analysis::Spread::median);
+  if (shown.size() < ranks.rows.size()) add_spread("most", &analysis::Spread::most);
   context.sheet.table(std::move(table));
 }
 

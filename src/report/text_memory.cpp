@@ -5,6 +5,7 @@
 #include <cmath>
 #include <functional>
 
+#include "analysis/callers.hpp"
 #include "analysis/growers.hpp"
 #include "analysis/names.hpp"
 #include "analysis/overview.hpp"
@@ -17,15 +18,15 @@ namespace {
 
 using analysis::Owner;
 
-std::string bar(double part, double whole) {
-  constexpr double kFull = 20;
+std::string bar(uint64_t part, uint64_t whole, size_t width) {
+  const double share = std::min(static_cast<double>(part) / static_cast<double>(whole), 1.0);
   std::string blocks;
-  for (long left = std::lround(kFull * std::min(part / whole, 1.0)); left > 0; --left) blocks += "█";
+  for (long left = std::lround(share * (width < 100 ? 10 : 20)); left > 0; --left) blocks += "█";
   return blocks.empty() ? "▏" : blocks;
 }
 
-std::string file_text(const capture::ResidentFile& file) {
-  return fmt::format("{} {}", analysis::base_name(file.path), bytes_text(file.resident_bytes));
+void add_item(std::string& list, std::string_view name, uint64_t bytes) {
+  list += fmt::format("{}{} {}", list.empty() ? "" : ", ", name, bytes_text(bytes));
 }
 
 uint64_t first_value(const Owner& owner) { return owner.values[0]; }
@@ -44,131 +45,203 @@ void write_owner_table(const Context& context, std::vector<Column> columns, cons
   context.sheet.table(table.take());
 }
 
+/// "85% from f (a.c:3) through g", in place of a table.
+std::string leader_text(const Context& context, const Owner& owner, uint64_t whole) {
+  return fmt::format("{} from {}{}", context.estimate(share_text(owner.values[0], whole)), owner.site.head(),
+                     owner.site.via.empty() ? "" : " through " + owner.site.via);
+}
+
+std::string picture_note(const Context& context) {
+  const Process& process = context.main;
+  const capture::Picture& picture = process.peak_picture->picture;
+  const uint64_t total = picture.total();
+  std::string note = fmt::format("{} at {}", bytes_text(total), context.time_text(picture.time_ns));
+  if (total < process.peak_rss_bytes - process.peak_rss_bytes / 50) {
+    note += fmt::format(", the nearest picture of it ({})", share_text(total, process.peak_rss_bytes));
+  }
+  if (picture.swap_bytes > 0) note += fmt::format(", and {} more in swap", bytes_text(picture.swap_bytes));
+  if (process.peak_picture->coarse) note += " (coarse: pages could not be told apart)";
+  return note;
+}
+
+/// Whether requests peaked at a moment that the picture of peak RSS does not stand for.
+bool peaks_differ(const Process& process, std::span<const Owner> all) {
+  uint64_t gone = 0;
+  for (const Owner& owner : all) gone += memory_weight(owner) - owner.values[analysis::kResident];
+  return gone > process.totals.peak_bytes / 10;
+}
+
+/// Where no few lines own much, their callers may.
+void write_callers(const Context& context) {
+  const auto values = main_values(context, Metric::peak);
+  std::string list;
+  for (const auto& [symbol, bytes] : analysis::heavy_callers(context.job.stacks, values, kFewRows)) {
+    list +=
+        fmt::format("{}{} under {}", list.empty() ? "" : ", ",
+                    context.estimate(share_text(bytes, context.main.totals.peak_bytes)), symbol->function);
+  }
+  if (!list.empty()) context.sheet.note(fmt::format("It is spread thinly. By caller: {}.", list));
+}
+
 }  // namespace
 
 void write_rss(const Context& context) {
+  using capture::RssPart;
   const Process& process = context.main;
-  if (!process.peak_picture) return;
-  const capture::Picture& picture = process.peak_picture->picture;
-  const uint64_t total = picture.total();
+  const uint64_t total = process.peak_picture ? process.peak_picture->picture.total() : 0;
   if (total == 0) return;
-  std::string note = fmt::format("{} at {}", bytes_text(total), duration_text(picture.time_ns));
-  if (picture.swap_bytes > 0) note += fmt::format(", and {} more in swap", bytes_text(picture.swap_bytes));
-  if (process.peak_picture->coarse) note += " (coarse: pages could not be told apart)";
-  context.sheet.heading("Resident memory at the peak", note);
+  context.sheet.heading("Resident memory at the peak", picture_note(context));
 
-  Table table{{{}, {}, {"", Fit::whole, Tone::accent}, {"", Fit::whole}, {"", Fit::prose, Tone::faint}}};
-  const auto rows = analysis::rss_rows(process);
-  const size_t shown =
-      shown_count(context.options, rows.size(), rows, std::mem_fn(&analysis::RssRow::bytes), total);
-  uint64_t rest = 0;
-  std::string rest_labels;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const analysis::RssRow& row = rows[i];
-    if (i >= shown && !context.options.rows) {
-      rest += row.bytes;
-      rest_labels += (rest_labels.empty() ? "" : ", ") + row.label;
-      continue;
+  Table table{{{}, {}, {"", Fit::whole, Tone::accent}, {"", Fit::whole}, {"", Fit::aside, Tone::faint}}};
+  const auto add = [&](uint64_t bytes, bool is_split, const std::string& label, const std::string& remark) {
+    table.add({is_split ? context.estimate(bytes_text(bytes)) : bytes_text(bytes), share_text(bytes, total),
+               bar(bytes, total, context.options.style.width), label, remark});
+  };
+  auto rows = analysis::rss_rows(process);
+  const auto small = std::ranges::stable_partition(rows, [&](const analysis::RssRow& row) {
+    return context.options.rows || row.bytes >= total / (row.part == RssPart::untracked ? 1000 : 50);
+  });
+  const size_t shown = small.size() > 1 ? rows.size() - small.size() : rows.size();
+  for (const analysis::RssRow& row : std::span(rows).first(shown)) {
+    std::vector<std::string> remarks(1);
+    for (const auto& file : std::span(row.files).first(std::min(row.files.size(), context.rows(kFewRows)))) {
+      if (context.options.rows && !remarks.back().empty()) remarks.emplace_back();
+      add_item(remarks.back(), analysis::base_name(file.path), file.resident_bytes);
     }
-    const bool split = row.part == capture::RssPart::heap_live || row.part == capture::RssPart::heap_free;
-    Table::Row& line = table.add({split ? context.estimate(bytes_text(row.bytes)) : bytes_text(row.bytes),
-                                  share_text(row.bytes, total), bar(row.bytes, total), row.label, ""});
-    for (size_t file = 0; file < std::min(row.files.size(), context.rows(kFewRows)); ++file) {
-      if (file == 0 || !context.options.rows) {
-        line.cells.back() += (file == 0 ? "" : ", ") + file_text(row.files[file]);
-      } else {
-        table.add({"", "", "", "", file_text(row.files[file])});
-      }
+    if (row.part == RssPart::anonymous_maps &&
+        analysis::base_name(process.executable).starts_with("python")) {
+      remarks[0] = "where Python keeps its small objects";
     }
+    add(row.bytes, row.part == RssPart::heap_live || row.part == RssPart::heap_free, row.label, remarks[0]);
+    for (const std::string& remark : std::span(remarks).subspan(1)) table.add({"", "", "", "", remark});
   }
-  if (rest > 0)
-    table.add({bytes_text(rest), share_text(rest, total), bar(rest, total), "the rest", rest_labels});
+  uint64_t rest = 0;
+  std::string parts;
+  for (const analysis::RssRow& row : std::span(rows).subspan(shown)) {
+    rest += row.bytes;
+    parts += (parts.empty() ? "" : ", ") + row.label;
+  }
+  if (rest > 0) add(rest, false, "the rest", parts);
   context.sheet.table(std::move(table));
 }
 
 void write_owners(const Context& context) {
+  using analysis::kAtPeak;
   const Process& process = context.main;
-  const auto all = analysis::peak_owners(context.job, process, context.options.depth);
+  auto all = analysis::peak_owners(context.job, process, context.options.depth);
   if (all.empty()) return;
   const bool pictured = process.peak_picture.has_value();
-  context.sheet.heading(
-      "Owners", fmt::format("{} requested at {}{}", context.estimate(bytes_text(process.totals.peak_bytes)),
-                            duration_text(process.peak_time_ns),
-                            pictured ? ", beside what they had resident at peak RSS" : ""));
-  const auto weight = [](const Owner& owner) { return std::max(owner.values[0], owner.values[1]); };
-  // One sparse giant must not make those that fill the memory look negligible.
-  const uint64_t whole =
-      pictured ? std::min(process.totals.peak_bytes, process.peak_rss_bytes) : process.totals.peak_bytes;
-  write_owner_table(context, {{"requested"}, {"resident"}}, all,
-                    shown_count(context.options, kManyRows, all, weight, whole),
-                    [&](const std::vector<uint64_t>& values) -> std::vector<std::string> {
-                      return {context.estimate(bytes_text(values[0])),
-                              pictured ? context.estimate(bytes_text(values[1])) : ""};
+  const bool apart = !pictured || peaks_differ(process, all);
+  const std::string moment = context.time_text(process.peak_time_ns);
+  const std::string peak = fmt::format("when requests peaked ({} at {})",
+                                       context.estimate(bytes_text(process.totals.peak_bytes)), moment);
+  context.sheet.heading("Owners", !pictured ? peak : apart ? "at peak RSS, and " + peak : "at peak RSS");
+
+  uint64_t whole = 0;
+  for (const Owner& owner : all) whole += memory_weight(owner);
+  size_t shown = shown_count(context.options, kManyRows, all, analysis::memory_weight, whole);
+  // The largest request has a row, even if little of it was ever touched.
+  const auto giant = std::ranges::max_element(all, {}, first_value);
+  if (shown > 0 && giant >= all.begin() + shown && giant->values[kAtPeak] > process.totals.peak_bytes / 10) {
+    shown = std::min(shown + 1, context.rows(kManyRows));
+    std::rotate(all.begin() + shown - 1, giant, giant + 1);
+  }
+  write_owner_table(context, {{"resident"}, {"requested"}, {pictured ? "at " + moment : "requested"}}, all,
+                    shown, [&](const std::vector<uint64_t>& values) -> std::vector<std::string> {
+                      const auto cell = [&](bool wanted, size_t column) {
+                        return wanted ? context.estimate(bytes_text(values[column])) : "";
+                      };
+                      return {cell(pictured, analysis::kResident), cell(pictured, analysis::kRequested),
+                              cell(apart, kAtPeak)};
                     });
+  if (shown == 0 || context.wants_more()) return;
+  if (const analysis::Symbol& first = *all[0].site.frames[0]; !first.is_named && !first.module.empty()) {
+    context.sheet.note(
+        fmt::format("{} has no names here. Install its debug symbols, or build it with -g, and "
+                    "record again.",
+                    analysis::base_name(first.module)));
+  } else if (summed_values(std::span(all).first(shown))[kAtPeak] < process.totals.peak_bytes / 2) {
+    write_callers(context);
+  }
 }
 
-void write_growth(const Context& context) {
+void write_growth(const Context& context, bool is_told) {
   const auto all = growers(context.selection, context.options.depth);
   if (all.empty()) return;
-  context.sheet.heading("Growth", "live bytes that keep rising, even if they are freed before exit");
-  SiteTable table({{"gained"}, {"rate"}, {"process", Fit::name}}, context.options);
+  uint64_t total = 0;
+  for (const analysis::Grower& grower : all) total += grower.bytes;
   const size_t shown =
-      shown_count(context.options, kFewRows, all, std::mem_fn(&analysis::Growth::bytes), all[0].bytes);
-  for (size_t i = 0; i < shown; ++i) {
-    table.add({context.estimate(bytes_text(all[i].bytes)), context.estimate(rate_text(all[i])),
-               context.selection.processes.size() > 1 ? process_label(context.job, *all[i].process) : ""},
-              all[i].site);
+      shown_count(context.options, kFewRows, all, std::mem_fn(&analysis::Growth::bytes), total);
+  if (is_told && shown == 1 && !context.wants_more()) return;
+
+  context.sheet.heading("Growth", "live bytes that keep rising, even if they are freed before exit");
+  const bool elsewhere =
+      std::ranges::any_of(all, [&](const auto& each) { return each.process != &context.main; });
+  SiteTable table({{"gained"}, {"rate"}, {"process", Fit::name}}, context.options);
+  for (const analysis::Grower& grower : std::span(all).first(shown)) {
+    table.add({context.estimate(bytes_text(grower.bytes)), context.estimate(rate_text(grower)),
+               elsewhere ? process_label(context.job, *grower.process) : ""},
+              grower.site);
+    total -= grower.bytes;
   }
-  uint64_t rest = 0;
-  for (size_t i = shown; i < all.size(); ++i) rest += all[i].bytes;
-  table.add_rest({context.estimate(bytes_text(rest)), "", ""}, all.size() - shown);
+  table.add_rest({context.estimate(bytes_text(total)), "", ""}, all.size() - shown);
   context.sheet.table(table.take());
 }
 
 void write_leaks(const Context& context) {
   const Process& process = context.main;
-  if (process.totals.leaked_bytes == 0) return;
+  if (!process.not_recorded.empty()) return;
   const analysis::Leaks leaks = find_leaks(context.job.stacks, process, context.suppressions);
-  std::string note = leaks.total_bytes == 0
-                         ? "nothing"
-                         : fmt::format("{} in {}", context.estimate(bytes_text(leaks.total_bytes)),
-                                       context.estimate(count_text(leaks.total_blocks, "block")));
+  const auto all = owners(context.job.stacks, {leaks.bytes, leaks.blocks}, context.options.depth);
+  const bool brief = context.is_crowded() && leaks.total_bytes < process.totals.peak_bytes / 10;
+  std::string note = all.empty() ? "nothing"
+                                 : fmt::format("{} in {}", context.estimate(bytes_text(leaks.total_bytes)),
+                                               context.estimate(count_text(leaks.total_blocks, "block")));
   if (leaks.suppressed_bytes > 0) {
-    note += fmt::format(", and {} that is suppressed", context.estimate(bytes_text(leaks.suppressed_bytes)));
+    note += fmt::format(" ({} is suppressed)", context.estimate(bytes_text(leaks.suppressed_bytes)));
   }
+  if (brief && !all.empty()) note += "; " + leader_text(context, all[0], leaks.total_bytes);
   const bool ended_itself =
       process.ending == capture::Ending::exited || process.ending == capture::Ending::vanished;
   context.sheet.heading(ended_itself ? "Never freed" : "Live at the end", note);
 
-  const auto all = owners(context.job.stacks, {leaks.bytes, leaks.blocks}, context.options.depth);
-  write_owner_table(
-      context, {{"bytes"}, {"blocks"}}, all,
-      shown_count(context.options, kFewRows, all, first_value, leaks.total_bytes),
-      [&](const std::vector<uint64_t>& values) -> std::vector<std::string> {
-        return {context.estimate(bytes_text(values[0])), context.estimate(count_text(values[1]))};
-      });
-  if (context.suppressions.patterns.empty()) return;
+  if (!brief) {
+    write_owner_table(
+        context, {{"bytes"}, {"blocks"}}, all,
+        shown_count(context.options, kFewRows, all, first_value, leaks.total_bytes),
+        [&](const std::vector<uint64_t>& values) -> std::vector<std::string> {
+          return {context.estimate(bytes_text(values[0])), context.estimate(count_text(values[1]))};
+        });
+  }
+  if (context.suppressions.patterns.empty() && !context.options.rows) return;
   Table used{{{"suppressed"}, {"by", Fit::name}}};
-  for (const auto& [pattern, bytes] : leaks.by_suppression)
+  for (const auto& [pattern, bytes] : leaks.by_suppression) {
     used.add({context.estimate(bytes_text(bytes)), pattern});
+  }
   context.sheet.table(std::move(used));
 }
 
 void write_churn(const Context& context) {
   // A few allocations cost no time worth saving.
-  constexpr uint64_t kNotableCalls = 1000;
+  constexpr uint64_t kNotableCalls = 10'000;
   const capture::HeapTotals& totals = context.main.totals;
-  if (totals.allocations < (context.options.rows ? 1 : kNotableCalls)) return;
+  if (totals.allocations == 0) return;
+  const std::string note = fmt::format("{} for {}", context.estimate(count_text(totals.allocations, "call")),
+                                       context.estimate(bytes_text(totals.allocated_bytes)));
+  const auto calls = main_values(context, Metric::allocations);
+  if (context.is_crowded() || (totals.allocations < kNotableCalls && !context.wants_more())) {
+    const auto all = owners(context.job.stacks, {calls});
+    return context.sheet.heading(
+        "Churn", all.empty() ? note : note + "; " + leader_text(context, all[0], totals.allocations));
+  }
   context.sheet.heading("Churn",
-                        fmt::format("{} asked for {}; {} were freed at once",
-                                    context.estimate(count_text(totals.allocations, "call")),
-                                    context.estimate(bytes_text(totals.allocated_bytes)),
+                        fmt::format("{}; {} were temporary, freed before the next allocation", note,
                                     context.estimate(share_text(totals.temporary, totals.allocations))));
-  const auto all = owners(context.job.stacks,
-                          {main_values(context, Metric::allocations), main_values(context, Metric::allocated),
-                           main_values(context, Metric::temporary)},
-                          context.options.depth);
-  write_owner_table(context, {{"calls"}, {"bytes"}, {"at once"}}, all,
+  const auto all =
+      owners(context.job.stacks,
+             {calls, main_values(context, Metric::allocated), main_values(context, Metric::temporary)},
+             context.options.depth);
+  write_owner_table(context, {{"calls"}, {"bytes"}, {"temporary"}}, all,
                     shown_count(context.options, kFewRows, all, first_value, totals.allocations),
                     [&](const std::vector<uint64_t>& values) -> std::vector<std::string> {
                       return {context.estimate(count_text(values[0])),

@@ -4,15 +4,16 @@
 
 #include <algorithm>
 
-#include "report/summary.hpp"
+#include "analysis/names.hpp"
+#include "analysis/overview.hpp"
 
 namespace memtally::report::text {
 
 SiteTable::SiteTable(std::vector<Column> figures, const TextOptions& options)
     : table_{std::move(figures)}, depth_(options.depth) {
   table_.columns.push_back({"where", depth_ == analysis::kAllFrames ? Fit::prose : Fit::name, Tone::accent});
-  table_.columns.push_back({"through", Fit::name});
-  table_.columns.push_back({"called from", Fit::prose, Tone::faint});
+  table_.columns.push_back({"through", Fit::aside});
+  table_.columns.push_back({"called from", Fit::aside, Tone::faint});
 }
 
 void SiteTable::add(std::vector<std::string> figures, const analysis::Site& site) {
@@ -34,6 +35,17 @@ std::string Context::title_for(const std::string& title, const Process& process)
              : title;
 }
 
+std::string Context::time_text(uint64_t time_ns) const {
+  return duration_text(analysis::age_ns(main, time_ns));
+}
+
+bool Context::is_crowded() const {
+  return !wants_more() &&
+         (job.recordings.size() > 1 || std::ranges::any_of(selection.processes, [](const Process* each) {
+            return each->buffers.at_peak.size() + each->operations.size() + each->devices.size() > 0;
+          }));
+}
+
 const Process* Context::process_with(uint64_t (*amount)(const Process&)) const {
   if (amount(main) > 0) return &main;
   const Process* most =
@@ -43,7 +55,7 @@ const Process* Context::process_with(uint64_t (*amount)(const Process&)) const {
 
 std::string command_line(const std::vector<std::string>& command) {
   std::string line;
-  for (const std::string& word : command) line += (line.empty() ? "" : " ") + shell_word(word);
+  for (const std::string& word : command) line += (line.empty() ? "" : " ") + analysis::shell_word(word);
   return line;
 }
 

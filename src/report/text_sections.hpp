@@ -40,7 +40,8 @@ size_t shown_count(const TextOptions& options, size_t usual, const auto& items, 
          (options.rows || count == 0 || 100 * static_cast<double>(weight(items[count])) >= whole)) {
     ++count;
   }
-  return count;
+  // "… 1 more" would take the room of the row that it hides.
+  return !options.rows && count + 1 == items.size() && count == usual ? count + 1 : count;
 }
 
 struct Context {
@@ -52,6 +53,11 @@ struct Context {
   const TextOptions& options;
 
   size_t rows(size_t usual) const { return options.rows.value_or(usual); }
+  bool wants_more() const { return options.rows || options.depth != analysis::kUsualDepth; }
+  /// Whether there are ranks, tensors, operations or devices to show, for which lesser sections make room.
+  bool is_crowded() const;
+  /// A time of the run, counted from the start of the main process.
+  std::string time_text(uint64_t time_ns) const;
   /// `text`, marked if --sample has made it an estimate.
   std::string estimate(const std::string& text) const { return job.is_sampled() ? "~" + text : text; }
   /// `title`, with the process's name if there are several.
@@ -65,7 +71,8 @@ std::string command_line(const std::vector<std::string>& command);
 
 void write_rss(const Context& context);
 void write_owners(const Context& context);
-void write_growth(const Context& context);
+/// `is_told`: a finding has named the largest grower.
+void write_growth(const Context& context, bool is_told);
 void write_leaks(const Context& context);
 void write_churn(const Context& context);
 

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "analysis/buffers.hpp"
 #include "analysis/devices.hpp"
@@ -169,16 +170,23 @@ void write_buffers(const Context& context) {
                {"operation", Fit::name},
                {"where", Fit::name, Tone::accent},
                {"on", Fit::prose, Tone::faint}}};
-  const size_t shown = std::min(rows.size(), context.rows(kManyRows));
+  const size_t shown = shown_count(context.options, kManyRows, rows, std::mem_fn(&analysis::BufferRow::bytes),
+                                   rows.empty() ? 0 : static_cast<double>(rows[0].bytes));
   for (const analysis::BufferRow& row : std::span(rows).first(shown)) {
     table.add({row.is_view ? fmt::format("({})", bytes_text(row.bytes)) : bytes_text(row.bytes),
                count_text(row.count), analysis::type_text(row), row.name, row.operation, row.site,
                row.device});
   }
+  if (shown < rows.size()) {
+    // Host and devices are never added together.
+    const auto rest = analysis::buffer_totals(std::span(rows).subspan(shown));
+    const bool adds_up = rest.size() == 1;
+    table.add({adds_up ? bytes_text(rest[0].bytes) : "", adds_up ? count_text(rest[0].count) : "",
+               fmt::format("… {} more", count_text(rows.size() - shown))});
+  }
   context.sheet.table(std::move(table));
   if (std::ranges::any_of(std::span(rows).first(shown), &analysis::BufferRow::is_view)) {
-    context.sheet.line("  Those in brackets share their bytes with others, and are in no total.",
-                       Tone::faint);
+    context.sheet.note("Those in brackets share their bytes with others, and are in no total.");
   }
   write_pools(context, *process);
 }
@@ -189,21 +197,23 @@ void write_operations(const Context& context) {
   if (process == nullptr) return;
   const auto all = operation_rows(analysis::Selection(context.job, *process));
   const auto leading = leading_operations(all, context.rows(kManyRows));
-  context.sheet.heading(context.title_for("Operations", *process),
-                        leading.size() < all.size()
-                            ? fmt::format("{} of {}, those that lead by time, memory or calls",
-                                          leading.size(), count_text(all.size()))
-                            : "");
+  context.sheet.heading(
+      context.title_for("Operations", *process),
+      leading.size() < all.size()
+          ? fmt::format("{} of {}, those that lead by time or memory", leading.size(), count_text(all.size()))
+          : "");
   Table table{{{"self time"},
                {"total"},
                {"calls"},
                {"allocated"},
                {"tensors at peak"},
-               {"", Fit::name, Tone::accent}}};
+               {"operation", Fit::name, Tone::accent}}};
+  const bool nested =
+      std::ranges::any_of(leading, [](const auto& row) { return row.time_ns != row.self_time_ns; });
   for (const analysis::OperationRow& row : leading) {
-    table.add({duration_text(row.self_time_ns), duration_text(row.time_ns), count_text(row.calls),
-               context.estimate(bytes_text(row.allocated_bytes)), bytes_or_blank(row.peak_buffer_bytes),
-               row.is_phase ? row.name + " (phase)" : row.name});
+    table.add({duration_text(row.self_time_ns), nested ? duration_text(row.time_ns) : "",
+               count_text(row.calls), context.estimate(bytes_text(row.allocated_bytes)),
+               bytes_or_blank(row.peak_buffer_bytes), row.is_phase ? row.name + " (phase)" : row.name});
   }
   context.sheet.table(std::move(table));
 }

@@ -38,12 +38,26 @@ std::string cut_off(std::string_view text, size_t width) {
   return fmt::format("{}…", fitting(text, std::max<size_t>(width, 1) - 1, false));
 }
 
-std::vector<std::string> wrapped(std::string_view text, size_t width) {
+std::string first_items(std::string_view text, size_t width) {
+  if (width_of(text) <= width) return std::string(text);
+  for (const std::string_view joint : {" ← ", ", "}) {
+    const size_t end = fitting(text, std::max<size_t>(width, 1) - 1, false).rfind(joint);
+    if (end != std::string_view::npos) return fmt::format("{}…", text.substr(0, end + joint.size()));
+  }
+  return cut_off(text, width);
+}
+
+std::vector<std::string> wrapped(std::string_view text, size_t width, size_t taken) {
   std::vector<std::string> lines(1);
   while (!text.empty()) {
-    const std::string_view word = text.substr(0, text.find(' '));
+    size_t end = text.find(' ');
+    if (end != std::string_view::npos && end > 0 && text[end - 1] >= '0' && text[end - 1] <= '9') {
+      end = text.find(' ', end + 1);
+    }
+    const std::string_view word = text.substr(0, end);
     text.remove_prefix(std::min(word.size() + 1, text.size()));
-    if (!lines.back().empty() && width_of(lines.back()) + 1 + width_of(word) > width) lines.emplace_back();
+    const size_t used = width_of(lines.back()) + (lines.size() == 1 ? taken : 0);
+    if (!lines.back().empty() && used + 1 + width_of(word) > width) lines.emplace_back();
     if (!lines.back().empty()) lines.back() += ' ';
     lines.back() += word;
   }
