@@ -1,0 +1,77 @@
+"""Each finding about host memory appears for a program with that habit, and its remedy works."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import MEMTALLY, MIB, ROOT, build, output, report, run_recorded
+
+
+@pytest.fixture(scope="module")
+def habits(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("habits"))
+        return build(ROOT / "tests/e2e/specimens/habits.c")
+
+
+def observe(*command, **env):
+    """The findings by id, and the process."""
+    run_recorded(*command, **env)
+    job = report()
+    return {finding["id"]: finding for finding in job["findings"]}, job["processes"][0]
+
+
+@pytest.mark.parametrize(
+    ("habit", "name", "evidence", "remedy", "figure"),
+    [
+        ("scatter", "kept-by-allocator", "kept by glibc", "malloc_trim(0)", lambda p: p["peak_rss_bytes"]),
+        ("scan", "mapped-files", "table.bin", "MADV_DONTNEED", lambda p: p["peak_rss_bytes"]),
+        ("bypass", "untracked", "48.0 MiB", "mmap", lambda p: p["rss"]["untracked"]),
+        ("hoard", "growth", "hoard (habits.c:", "free it", lambda p: p["peak_rss_bytes"]),
+        ("churn", "temporaries", "200,000", "reuse", lambda p: p["allocations"]),
+        ("gulp", "failed-request", "1.00 GiB failed in gulp", "pieces", lambda p: p["exit_status"]),
+        ("crowd", "failed-request", "240 MiB live", "hold less", lambda p: p["exit_status"]),
+    ],
+    ids=lambda value: value if isinstance(value, str) and value.isalpha() else "",
+)
+def test_a_change_to_the_code_mends_it(habits, habit, name, evidence, remedy, figure):
+    found, before = observe(habits, habit)
+    assert list(found) == [name]
+    assert evidence in found[name]["evidence"] and remedy in found[name]["remedy"]
+    found, after = observe(habits, habit, "mended")
+    assert not found
+    assert figure(after) < 0.65 * figure(before)
+
+
+@pytest.mark.parametrize(
+    ("allocator", "library"),
+    [
+        ("glibc", ""),
+        ("jemalloc", "libjemalloc.so.2"),
+        ("tcmalloc", "libtcmalloc_minimal.so.4"),
+        ("mimalloc", "libmimalloc.so.2"),
+    ],
+)
+def test_the_setting_that_is_advised_makes_the_allocator_let_go(habits, allocator, library):
+    found, before = observe(habits, "scatter", LD_PRELOAD=library)
+    finding = found["kept-by-allocator"]
+    assert f"kept by {allocator}" in finding["evidence"]
+    settings = dict(re.findall(r"([A-Z_]+)=([\w:]+)", finding["remedy"]))
+    found, after = observe(habits, "scatter", LD_PRELOAD=library, **settings)
+    assert not found
+    assert after["peak_rss_bytes"] < before["peak_rss_bytes"] - 40 * MIB
+
+
+def test_a_failed_request_leads_the_summary_and_the_report(habits):
+    summary = run_recorded(habits, "crowd").err
+    assert summary.startswith("memtally: a request for 16.0 MiB failed, with 240 MiB live\n")
+    sections = output(MEMTALLY, "report", "run.db").split("\n\n")
+    assert sections[1].startswith("Out of memory") and "crowd (habits.c:" in sections[1]
+
+
+def test_every_finding_is_documented():
+    shutil.copy(ROOT / "tests/fixtures/format-1.db", "run.db")
+    documented = set(re.findall(r"^\| `([a-z-]+)` \|", Path(ROOT / "docs/reports.md").read_text(), re.M))
+    found = {finding["id"] for finding in report()["findings"]}
+    assert len(found) >= 8 and found <= documented

@@ -1,0 +1,276 @@
+// The analysis and the reports, on made-up captures whose answers are known.
+#include <gtest/gtest.h>
+
+#include <fstream>
+#include <random>
+#include <sstream>
+
+#include "analysis/call_tree.hpp"
+#include "analysis/findings.hpp"
+#include "analysis/names.hpp"
+#include "analysis/overview.hpp"
+#include "analysis/owners.hpp"
+#include "analysis/process_tree.hpp"
+#include "analysis/units.hpp"
+#include "capture/writer.hpp"
+#include "report/folded.hpp"
+#include "report/json.hpp"
+#include "report/summary.hpp"
+#include "report/text.hpp"
+#include "sample_capture.hpp"
+#include "scratch_directory.hpp"
+
+namespace memtally::analysis {
+namespace {
+
+using capture::Update;
+
+class Questions : public testing::Test {
+ protected:
+  Job job_of(const std::vector<Update>& captures) {
+    paths_.clear();
+    for (const Update& update : captures) {
+      paths_.push_back(scratch_ / (std::to_string(paths_.size()) + ".db"));
+      capture::Writer(paths_.back(), true).commit(update);
+    }
+    return load_job(paths_);
+  }
+
+  /// One process, in which each stack holds that many bytes at the peak and leaks them.
+  Update holding(const std::vector<StackValue>& values) const {
+    Process process;
+    for (const auto& [stack, bytes] : values)
+      process.stacks.push_back({stack, {1, bytes, bytes, bytes, 0, 1}});
+    return b_.finish({process});
+  }
+
+  /// "head | via | callers" of a stack.
+  std::string shown(std::initializer_list<core::FrameId> frames) {
+    const StackId stack = b_.stack(frames);
+    const Job job = job_of({holding({})});
+    const Site site = site_of(job.stacks, stack);
+    return site.head() + " | " + site.via + " | " + site.callers();
+  }
+
+  core::FrameId own(const std::string& function, uint32_t line) {
+    return b_.native("/srv/app", {{function, "/srv/app.cpp", line}});
+  }
+  core::FrameId libc(const std::string& function) { return b_.native("/usr/lib/libc.so.6", {{function}}); }
+
+  static std::string text_of(const Job& job) {
+    std::ostringstream out;
+    report::write_text(out, Selection(job), {}, {.style = {.width = 300}});
+    return out.str();
+  }
+  static std::string folded_of(const Job& job, Metric metric) {
+    std::ostringstream out;
+    report::write_folded(out, Selection(job), metric);
+    return out.str();
+  }
+
+  sample::Builder b_;
+  ScratchDirectory scratch_;
+  std::vector<std::string> paths_;
+};
+
+TEST_F(Questions, ASiteIsTheUsersOwnCode) {
+  const auto start = libc("__libc_start_main");
+  const auto main = own("main", 9);
+  const auto walk = own("walk(int)", 5);
+  const auto push =
+      b_.native("/srv/app", {{"std::vector<int>::push_back(int&&)", "/usr/include/c++/12/vector", 1},
+                             {"allocate", "/usr/include/c++/12/bits/new_allocator.h", 2}});
+  EXPECT_EQ(shown({start, main, walk, walk, push}), "walk (app.cpp:5) | std::vector<…>::push_back | main:9");
+  EXPECT_EQ(shown({start, main, libc("fopen"), libc("__fopen_internal")}), "main (app.cpp:9) | fopen | ");
+  EXPECT_EQ(shown({main, own("site_malloc", 3), own("xmalloc", 1)}), "site_malloc (app.cpp:3) |  | main:9");
+  EXPECT_EQ(shown({start, libc("opendir"), libc("__alloc_dir")}), "opendir (libc.so.6) |  | ");
+  EXPECT_EQ(shown({b_.native("/lib/libz.so.1", {})}), "libz.so.1+0x1f0 |  | ");
+  EXPECT_EQ(shown({}), "[unknown] |  | ");
+}
+
+TEST_F(Questions, InPythonASiteIsTheUsersOwnLine) {
+  const std::string packages = "/env/lib/python3.12/site-packages/";
+  const auto eval = b_.native("/env/bin/python3.12", {{"_PyEval_EvalFrameDefault", "ceval.c", 1}});
+  const auto script = b_.python("<module>", "/srv/train.py", 3);
+  const auto importer = b_.python("_find_and_load", "<frozen importlib._bootstrap>", 1);
+  const auto torch = b_.python("<module>", packages + "torch/__init__.py", 1);
+  const auto numpy = b_.python("<module>", packages + "numpy/__init__.py", 1);
+  const auto loads = b_.python("loads", "/env/lib/python3.12/json/__init__.py", 7);
+  EXPECT_EQ(shown({eval, script, importer, torch, importer, numpy, eval}),
+            "<module> (train.py:3) | import torch | ");
+  EXPECT_EQ(shown({eval, script, eval, loads, eval}), "<module> (train.py:3) | json.loads | ");
+  EXPECT_EQ(shown({eval, loads, libc("qsort")}), "loads (__init__.py:7) | qsort | ");
+}
+
+TEST_F(Questions, FoldedStacksAreMergedByNameAndSummedOverCaptures) {
+  const auto first = b_.stack({own("main", 1), own("f(int)", 2)});
+  const auto second = b_.stack({own("main", 3), own("f(int)", 2)});
+  const auto odd = b_.stack({own("main", 1), own("a;b\n", 2)});
+  const Update update = holding({{first, 1}, {second, 2}, {odd, 4}, {StackId::empty, 8}});
+  EXPECT_EQ(folded_of(job_of({update}), Metric::peak), "[unknown] 8\nmain;a,b\\n 4\nmain;f 3\n");
+  EXPECT_EQ(folded_of(job_of({update, holding({{second, 10}})}), Metric::peak),
+            "[unknown] 8\nmain;a,b\\n 4\nmain;f 13\n");
+}
+
+TEST_F(Questions, EveryViewOfAMetricHasTheSameTotal) {
+  const Job job = job_of({sample::update(), sample::update("other")});
+  for (const MetricInfo& metric : kMetrics) {
+    const auto values = stack_values(Selection(job), metric.metric);
+    const uint64_t total = total_of(values);
+    ASSERT_GT(total, 0) << metric.name;
+    EXPECT_EQ(summed_values(owners(job.stacks, {values}))[0], total);
+    for (const Detail detail : {Detail::all_frames, Detail::folded}) {
+      const CallTree tree = pruned(call_tree(job.stacks, values, detail), 3);
+      uint64_t selves = 0;
+      for (const CallTree::Node& node : tree.nodes) selves += node.self;
+      EXPECT_LE(tree.nodes.size(), 3);
+      EXPECT_EQ(tree.nodes[0].total, total);
+      EXPECT_EQ(selves, total);
+    }
+  }
+}
+
+TEST_F(Questions, BuiltInSuppressionsStopWhereTheRuntimeCallsBack) {
+  const auto loader = b_.native("/lib64/ld-linux-x86-64.so.2", {});
+  const Job job = job_of({holding({{b_.stack({own("main", 1), libc("puts"), libc("_IO_file_doallocate")}), 1},
+                                   {b_.stack({own("main", 1), libc("dlopen"), loader}), 2},
+                                   {b_.stack({loader, own("constructor()", 2)}), 4},
+                                   {b_.stack({own("keep(int)", 3), libc("strdup")}), 8}})});
+  const auto left = [&](const Suppressions& suppressions) {
+    const Leaks leaks = find_leaks(job.stacks, job.processes[0], suppressions);
+    EXPECT_EQ(leaks.total_bytes + leaks.suppressed_bytes, 15);
+    return leaks.total_bytes;
+  };
+  EXPECT_EQ(left({}), 12);
+  EXPECT_EQ(left({.built_in = false}), 15);
+  EXPECT_EQ(left({{"^keep$"}}), 4);
+  EXPECT_EQ(left({{"keep(int)"}}), 4);
+  EXPECT_EQ(left({{"app.cpp"}}), 0);
+  EXPECT_EQ(left({{"libc.so"}}), 4);
+}
+
+TEST_F(Questions, ADiffTellsLinesApartUnlessTheyHaveMoved) {
+  const auto at = [&](uint32_t line) { return b_.stack({own("load", line)}); };
+  const Job before = job_of({holding({{at(10), 100}, {at(20), 5}})});
+  const Job grown = job_of({holding({{at(10), 100}, {at(20), 50}})});
+  const Job moved = job_of({holding({{at(11), 100}, {at(21), 5}})});
+  const auto changes = diff(before, grown, Metric::peak).stacks;
+  ASSERT_EQ(changes.size(), 1);
+  EXPECT_EQ(changes[0].name, "load (app.cpp:20)");
+  EXPECT_EQ(changes[0].delta(), 45);
+  EXPECT_TRUE(diff(before, moved, Metric::peak).stacks.empty());
+
+  const CallTree tree =
+      compared_call_tree(moved.stacks, stack_values(Selection(moved), Metric::peak), grown.stacks,
+                         stack_values(Selection(grown), Metric::peak), Detail::folded);
+  ASSERT_EQ(tree.nodes.size(), 2);
+  EXPECT_EQ(tree.nodes[1].old_total, 105);
+  EXPECT_EQ(tree.nodes[1].total, 150);
+}
+
+TEST_F(Questions, ABudgetIsNotPassedOnMissingEvidence) {
+  Update update = holding({{b_.stack({own("main", 1)}), 100}});
+  EXPECT_FALSE(check_budgets(job_of({update}), {{{Figure::peak, 100}}})[0].broken());
+  update.processes[0].lost_events = 1;
+  EXPECT_TRUE(check_budgets(job_of({update}), {{{Figure::peak, 99}}})[0].broken());
+  EXPECT_THROW(check_budgets(job_of({update}), {{{Figure::peak, 100}}}), std::runtime_error);
+  update.processes[0] = {.not_recorded = "it is static"};
+  EXPECT_THROW(check_budgets(job_of({update}), {{{Figure::peak, 100}}}), std::runtime_error);
+  EXPECT_FALSE(check_budgets(job_of({update}), {{{Figure::rss, 100}}})[0].broken());
+}
+
+TEST_F(Questions, RanksAreOrderedAndOnlyARealExcessStandsOut) {
+  const auto stack = b_.stack({own("cache", 7)});
+  std::vector<Update> ranks;
+  for (const int rank : {2, 0, 1}) {
+    ranks.push_back(holding({{stack, (100 + rank) * kMiB}}));
+    ranks.back().run = {.host = rank == 2 ? "b" : "a", .rank = rank, .finished = true, .peak_pss_bytes = 10};
+  }
+  EXPECT_FALSE(compare_ranks(job_of(ranks), {}).standout);
+  ranks[2].processes = holding({{stack, 200 * kMiB}}).processes;
+  const Job job = job_of(ranks);
+  EXPECT_EQ(peak_pss_bytes(job), 20);
+  EXPECT_EQ(findings(Selection(job)).at(0).evidence,
+            "rank 1 stands out: its peak requested is 200 MiB, against a median of 102 MiB. It has 98.0 MiB "
+            "more from "
+            "cache (app.cpp:7).");
+}
+
+TEST_F(Questions, TheProcessTreeKeepsTheAncestorsOfTheLargest) {
+  const auto child_of = [](uint32_t parent, uint64_t rss) {
+    return Process{.parent = capture::ProcessId{parent}, .peak_rss_bytes = rss};
+  };
+  Process before_exec = child_of(0, 100);
+  before_exec.forked = true;
+  before_exec.ending = capture::Ending::replaced;
+  const Job job = job_of({b_.finish({{}, before_exec, child_of(0, 5), child_of(1, 1), child_of(3, 9)})});
+  std::string rows;
+  for (const TreeRow& row : process_tree(Selection(job), 1)) {
+    rows += std::string(row.depth, '>') + std::to_string(static_cast<int>(row.process->id));
+  }
+  EXPECT_EQ(rows, "0>3>>4");
+}
+
+TEST_F(Questions, AKillForLackOfMemoryComesFirst) {
+  Update update = sample::update();
+  update.processes[1].oom_killed = true;
+  const std::string text = text_of(job_of({update}));
+  EXPECT_LT(text.find("Killed for lack of memory after 2.00 s, with at least 30.0 MiB resident. Its cgroup "
+                      "allows 2.00 GiB."),
+            text.find("Findings"));
+  EXPECT_TRUE(contains(text, "Details are for python (pid 101)")) << text;
+  EXPECT_TRUE(
+      report::summary(update.run, update.processes, "my run.db")
+          .starts_with(
+              "memtally: python (pid 101) was killed for lack of memory; its cgroup allows 2.00 GiB\n"));
+}
+
+TEST_F(Questions, EstimatesAreMarkedInEveryOutput) {
+  Update update = sample::update();
+  update.run.sample_bytes = 4096;
+  const Job job = job_of({update});
+  EXPECT_TRUE(contains(text_of(job), "peak RSS 260 MiB · peak requested ~148 MiB"));
+  EXPECT_TRUE(folded_of(job, Metric::peak).starts_with("[estimated];"));
+  EXPECT_FALSE(folded_of(job, Metric::device_peak).starts_with("[estimated];"));
+  EXPECT_TRUE(contains(report::summary(update.run, update.processes, ""), "peak requested about 148 MiB"));
+  std::ostringstream out;
+  report::write_json(out, Selection(job), {}, 1);
+  report::write_diff_text(out, diff(job, job, Metric::peak), {});
+  report::write_verdicts(out, job, check_budgets(job, {{{Figure::peak, 1}}}), {});
+  for (const char* mark : {"\"estimated\": true", "~148 MiB", "an estimated 148 MiB"})
+    EXPECT_TRUE(contains(out.str(), mark)) << mark;
+}
+
+TEST_F(Questions, ADamagedCaptureIsRefusedOrReportedWithoutHarm) {
+  const Job intact = job_of({sample::update()});
+  std::stringstream whole;
+  whole << std::ifstream(paths_[0]).rdbuf();
+  const std::string bytes = whole.str();
+  // Most of the file is empty space and the text of the views.
+  std::vector<size_t> places;
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    if (bytes[i] != 0 && (bytes[i] < ' ' || i % 64 == 0) && bytes[i] != '\n') places.push_back(i);
+  }
+  std::mt19937 random(1);
+  int refused = 0;
+  constexpr int kRounds = 200;
+  for (int round = 0; round < kRounds; ++round) {
+    std::string damaged = bytes;
+    for (int i = 0; i < 2; ++i) damaged[places[random() % places.size()]] = static_cast<char>(random());
+    std::ofstream(paths_[0]) << damaged;
+    try {
+      const Job job = load_job(paths_, {.trace = true});
+      std::ostringstream out;
+      report::write_json(out, Selection(job), {}, 10);
+      report::write_diff_text(out, diff(intact, job, Metric::peak), {});
+      EXPECT_FALSE(contains(text_of(job) + folded_of(job, Metric::peak) + out.str(), "\x1b"));
+    } catch (const capture::Error&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 0);
+  EXPECT_LT(refused, kRounds);
+}
+
+}  // namespace
+}  // namespace memtally::analysis
