@@ -7,6 +7,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${MEMTALLY_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC takes the sources of a unity build for headers, and version 12 misreads `"text" + string` (its bug 105329).
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage> -Wno-restrict)
+endif()
 
 # memtally_part(NAME [DEPENDENCY...]): the static library memtally_NAME, made of the calling folder's sources.
 function(memtally_part name)

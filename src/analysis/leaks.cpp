@@ -73,7 +73,7 @@ Leaks find_leaks(const Stacks& stacks, const Process& process, const Suppression
   SymbolMatcher users(suppressions.patterns);
   SymbolMatcher runtimes(kRuntimePatterns);
   const auto suppression_of = [&](StackId stack) {
-    if (suppressions.built_in && is_kept_by_our_library(stacks, stack)) return kBuiltInSuppression;
+    if (suppressions.built_in && is_kept_by_our_library(stacks, stack)) return kLibrarySuppression;
     std::string_view found;
     // Only while the walk has not left the runtime: what it calls back, such as a constructor, is not its
     // own. Likewise, a module of the user's answers for what it does when it is imported.

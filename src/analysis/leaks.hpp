@@ -11,6 +11,7 @@ namespace memtally::analysis {
 /// The names under which the built-in suppressions are totalled.
 constexpr std::string_view kRuntimeSuppression = "[C and C++ runtimes]";
 constexpr std::string_view kImportSuppression = "[Python's start-up and imports]";
+constexpr std::string_view kLibrarySuppression = "[memtally's library]";
 
 struct Leaks {
   std::vector<StackValue> bytes;   ///< Of the stacks that are not suppressed.

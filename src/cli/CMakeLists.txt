@@ -5,6 +5,5 @@ add_executable(memtally_cli ${sources})
 set_target_properties(memtally_cli PROPERTIES OUTPUT_NAME memtally)
 target_compile_definitions(memtally_cli PRIVATE MEMTALLY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(memtally_cli PRIVATE memtally_report memtally_collect CLI11::CLI11)
-
-# What only `memtally run` needs.
-include(${CMAKE_CURRENT_SOURCE_DIR}/run.cmake OPTIONAL)
+add_dependencies(memtally_cli memtally_probe)
+install(TARGETS memtally_cli RUNTIME DESTINATION bin COMPONENT tool)
