@@ -36,8 +36,7 @@ int listen_for_armnn() {
   throw std::runtime_error(
       error == EADDRINUSE
           ? "Arm NN's profiling socket is taken, by gatord or another memtally run --armnn: stop that, or "
-            "run "
-            "under `unshare -rn`"
+            "run under `unshare -rn`"
           : fmt::format("cannot listen on Arm NN's profiling socket ({}): run without --armnn",
                         std::strerror(error)));
 }

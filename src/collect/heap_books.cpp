@@ -117,8 +117,8 @@ void HeapBooks::fill(capture::Process& process) const {
   process.lost_events += unseen_releases_;
   process.warnings.push_back(
       fmt::format("{} blocks were freed by a way that memtally does not see, such as an allocator's own "
-                  "functions. Each counted as "
-                  "live until its address was used again, so the peak and the leaks may be too high.",
+                  "functions. Each counted as live until its address was used again, so the peak and the "
+                  "leaks may be too high.",
                   unseen_releases_));
 }
 

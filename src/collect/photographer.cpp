@@ -118,8 +118,7 @@ void Photographer::fill(capture::Process& process) const {
   if (was_refused_) {
     process.warnings.emplace_back(
         "Its memory map could not be read, as it changed its user or made itself non-dumpable: the RSS "
-        "breakdown is "
-        "missing or early.");
+        "breakdown is missing or early.");
   }
 }
 

@@ -44,7 +44,7 @@ bool Recording::drain(uint64_t now_ns) {
 void Recording::drain_remains(uint64_t now_ns) {
   note_time(now_ns);
   while (reader_.drain(*this)) continue;
-  reader_.drain_remains(*this, tids_.size());
+  reader_.drain_remains(*this);
   note_peak();
 }
 
@@ -174,9 +174,8 @@ void Recording::fill(capture::Process& process) {
   process.lost_events += noticed_losses_ + unread;
   if (unread > 0) {
     process.warnings.push_back(
-        fmt::format("{} records were overwritten or never finished{}. The program may be writing through a "
-                    "stray pointer, or "
-                    "suspending its threads.",
+        fmt::format("Records were overwritten or never finished ({} in all){}. The program may be writing "
+                    "through a stray pointer, or suspending its threads.",
                     unread, reader_.is_closed() ? ", and recording stopped there" : ""));
   }
 

@@ -67,6 +67,7 @@ class Recording {
   // For the ring's reader.
   void on_record(const wire::Record& record);
   void on_message(const wire::Message& message);
+  size_t thread_count() const { return tids_.size(); }
 
  private:
   static constexpr size_t kMostWarnings = 50;

@@ -27,7 +27,7 @@ struct Message {
   Words words;  ///< A private copy, valid until the next message.
 };
 
-/// A Visitor has on_record(const Record&) and on_message(const Message&).
+/// A Visitor has on_record(const Record&) and on_message(const Message&), and tells its thread_count().
 class RingReader {
  public:
   RingReader(RingHeader* header, size_t slots) : header_(header), capacity_(slots) {}
@@ -51,22 +51,24 @@ class RingReader {
     return has_more;
   }
 
-  /// Reads all that is left once the writers are dead. Each of its `threads` may have died between claiming a
-  /// slot and filling it. That is no loss: the call never returned.
+  /// Reads all that is left once the writers are dead. Each may have died between claiming a slot and
+  /// filling it, also one that was announcing itself. That is no loss: the call never returned.
   template <class Visitor>
-  void drain_remains(Visitor& visitor, size_t threads) {
+  void drain_remains(Visitor& visitor) {
     if (is_closed_) return;
     const uint64_t limit = tail_ + capacity_;
-    for (size_t gaps = 1;; ++gaps) {
+    uint64_t gaps = 0;
+    uint64_t unfilled = 0;
+    for (;; ++gaps) {
       read_until(limit, visitor);
       const uint64_t head = header_->head.load();
       if (!is_plausible(head)) return close_damaged();
       const uint64_t end = std::min(limit, head);
-      if (tail_ >= end) return;
+      if (tail_ >= end) break;
       const Gap gap = skip_gap(end);
-      const size_t writers_needed = tail_ < end ? gaps + 1 : gaps;
-      if (gap.is_damaged || writers_needed > threads) lost_records_ += gap.slots;
+      (gap.is_damaged ? lost_records_ : unfilled) += gap.slots;
     }
+    if (gaps > visitor.thread_count() + 1) lost_records_ += unfilled;
   }
 
   /// Tells the writers to stop.

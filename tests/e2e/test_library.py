@@ -54,6 +54,10 @@ def cpp_from_sources(tmp_path_factory):
     return built("cpp", tmp_path_factory.mktemp("sources"), f"-DMEMTALLY_SOURCES={ROOT}", *unity)
 
 
+def leaking_functions(process):
+    return {leak["frames"][-1].split(" (")[0] for leak in process["leaks"]}
+
+
 def rows(sql):
     with closing(sqlite3.connect("run.db")) as capture:
         return sorted(capture.execute(sql), key=str)
@@ -101,7 +105,7 @@ def test_every_call_reaches_the_capture_once(consumer, request):
     assert process["peak_bytes"] < MIB + 262144
 
     # What the library keeps for itself is no leak of the program's.
-    assert {leak["frames"][-1] for leak in process["leaks"]} <= {"reserve_arena", "forget_cache"}
+    assert leaking_functions(process) <= {"reserve_arena", "forget_cache"}
 
     (device,) = process["devices"]
     assert (device["name"], device["api"]) == ("gpu0", "mine")
@@ -143,7 +147,7 @@ def test_its_own_books_and_the_capture_leave_each_other_alone(cpp_installed):
     check_own_books(output(MEMTALLY, "run", "-o", "run.db", "--", cpp_installed, "print"))
     assert rows("SELECT name, calls FROM operations") == [("matmul", 3), ("pack", 6), ("train", 1)]
     assert rows("SELECT reserved_bytes, peak_used_bytes FROM pools") == [(MIB, 262144 + 65536)]
-    assert {leak["frames"][-1] for leak in largest(report())["leaks"]} == {"reserve_arena", "forget_cache"}
+    assert leaking_functions(largest(report())) == {"reserve_arena", "forget_cache"}
 
 
 @pytest.mark.parametrize(

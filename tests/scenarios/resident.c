@@ -75,7 +75,8 @@ static void workers(long count) {
 static void* use_stack(void* unused) {
   char area[4 * MIB];
   touch(area, sizeof area);
-  pthread_barrier_wait(&all_filled);
+  if (pthread_barrier_wait(&all_filled) != 0) exit(puts("ok") < 0);
+  pause();
   return unused;
 }
 

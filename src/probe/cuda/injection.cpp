@@ -164,8 +164,7 @@ void hand_over(Holding kept) {
   send(wire::Notice{
       kept == Holding::nothing
           ? "CUDA was not recorded once the program had subscribed to CUPTI itself, as torch.profiler can. "
-            "Device "
-            "memory that was live then is shown as never freed."
+            "Device memory that was live then is shown as never freed."
           : "CUDA kernels and copies were not recorded once the program had started its own CUPTI trace, as "
             "torch.profiler does. Device memory still was.",
       1});

@@ -31,8 +31,8 @@ void report_program(std::span<char* const> arguments) {
   if (executable && SymbolTable(*executable).address_of("malloc")) {
     send(
         wire::Notice{"The executable has a malloc of its own, which no preloaded library can replace: unless "
-                     "it forwards its calls, "
-                     "its heap is seen only as the mappings that it makes. Link the allocator as a shared "
+                     "it forwards its calls, its heap is seen only as the mappings that it makes. Link the "
+                     "allocator as a shared "
                      "library to see blocks."});
   }
 }

@@ -15,6 +15,7 @@ class Ring : public testing::Test {
  public:
   void on_record(const Record& record) { records.push_back(record); }
   void on_message(const Message& message) { texts.emplace_back(decode<Argument>(message.words).text); }
+  static size_t thread_count() { return 1; }
 
  protected:
   struct Memory {
@@ -89,9 +90,19 @@ TEST_F(Ring, AWriterKilledBeforeFillingItsSlotHidesNothing) {
   write(2);
   reader.drain(*this);
   EXPECT_THAT(addresses(), ElementsAre(1));
-  reader.drain_remains(*this, 2);
+  reader.drain_remains(*this);
   EXPECT_THAT(addresses(), ElementsAre(1, 2));
   EXPECT_EQ(reader.lost_records(), 0);
+}
+
+TEST_F(Ring, MoreUnfilledSlotsThanWritersCountAsLost) {
+  for (uint64_t address = 1; address <= 3; ++address) {
+    claim_and_die();
+    write(address);
+  }
+  reader.drain_remains(*this);
+  EXPECT_THAT(addresses(), ElementsAre(1, 2, 3));
+  EXPECT_EQ(reader.lost_records(), 3);
 }
 
 TEST_F(Ring, AnOverwrittenRecordCountsAsLost) {
