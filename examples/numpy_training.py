@@ -57,7 +57,7 @@ def train(steps: int, fixed: bool) -> None:
     for step in range(1, steps + 1):
         batch = rng.integers(SAMPLES, size=BATCH)
         loss, probabilities = train_step(model, inputs[batch], labels[batch], rate=1.0)
-        examples = probabilities[:4]  # 8 kB that hold on to 1 MB
+        examples = probabilities[0, :10]  # 40 bytes that hold on to 1 MB
         log.append(examples.copy() if fixed else examples)
         if step % 50 == 0:
             print(f"step {step}: loss {loss:.2f}")
