@@ -298,7 +298,7 @@ std::vector<Finding> findings(const Selection& selection, const Ranks& ranks,
       heaviest->evidence.insert(0, process_label(job, *heaviest->process) + ": ");
     all.push_back(std::move(*heaviest));
   }
-  std::ranges::stable_partition(all, &Finding::urgent);
+  std::stable_partition(all.begin(), all.end(), [](const Finding& finding) { return finding.urgent; });
   return all;
 }
 

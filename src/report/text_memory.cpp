@@ -98,10 +98,10 @@ void write_rss(const Context& context) {
                bar(bytes, total, context.options.style.width), label, remark});
   };
   auto rows = analysis::rss_rows(process);
-  const auto small = std::ranges::stable_partition(rows, [&](const analysis::RssRow& row) {
+  const auto small = std::stable_partition(rows.begin(), rows.end(), [&](const analysis::RssRow& row) {
     return context.options.rows || row.bytes >= total / (row.part == RssPart::untracked ? 1000 : 50);
   });
-  const size_t shown = small.size() > 1 ? rows.size() - small.size() : rows.size();
+  const size_t shown = rows.end() - small > 1 ? small - rows.begin() : rows.size();
   for (const analysis::RssRow& row : std::span(rows).first(shown)) {
     std::vector<std::string> remarks(1);
     for (const auto& file : std::span(row.files).first(std::min(row.files.size(), context.rows(kFewRows)))) {

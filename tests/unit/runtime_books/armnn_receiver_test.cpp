@@ -55,7 +55,7 @@ class ArmnnReceiverTest : public testing::Test {
     return process;
   }
 
-  const ArmnnStream stream;
+  const ArmnnStream stream{};
 };
 
 TEST_F(ArmnnReceiverTest, AnswersAClientAndReadsWhatIsLeftWhenItStops) {
