@@ -13,11 +13,26 @@ bool differs_visibly(uint64_t a, uint64_t b) {
   return std::max(a, b) - std::min(a, b) > std::max(kLeastChangeBytes, b / 50);
 }
 
+/// 1.5% while more than half of the budget is left, 12% when it is spent, and steeply more after that.
+double rise_at(double level) { return 0.015 * std::exp2(6 * std::clamp(0.5 - level, 0.0, 1.0)); }
+
+/// RSS lingers after a program has taken its data down, and may even creep higher. That explains no peak.
+bool is_aftermath(const capture::Picture& picture, const capture::Picture& best) {
+  using capture::RssPart;
+  return picture.total() < best.total() + best.total() / 25 &&
+         picture[RssPart::heap_free] > best[RssPart::heap_free] + best.total() / 10;
+}
+
 }  // namespace
 
-double Photographer::needed_rise() const {
-  // 1.5% while more than half of the budget is left, 12% when it is spent, and steeply more after that.
-  return 0.015 * std::exp2(6 * std::clamp(0.5 - budgets_.pictures.level(), 0.0, 1.0));
+double Photographer::needed_rise() const { return rise_at(budgets_.pictures.level()); }
+
+double Photographer::needed_rise_before_release() const {
+  if (rss_bytes_ < budgets_.largest_pictured_bytes) return needed_rise();
+  // Any release may be the one that ends the job's peak, so the largest process may overdraw.
+  constexpr double kOverdraft = 2, kRiseWhenOverdrawn = 0.03;
+  return std::min(needed_rise(),
+                  std::max(kRiseWhenOverdrawn, rise_at(budgets_.pictures.level() + kOverdraft)));
 }
 
 bool Photographer::stands_above_best(double rise) const {
@@ -28,7 +43,7 @@ bool Photographer::stands_above_best(double rise) const {
 
 bool Photographer::is_wanted(Occasion occasion, uint64_t now_ns) const {
   const double level = budgets_.pictures.level();
-  if (occasion == Occasion::release) return stands_above_best(needed_rise());
+  if (occasion == Occasion::release) return stands_above_best(needed_rise_before_release());
   if (occasion == Occasion::last_chance) {
     // The picture of a small process costs little beside starting it.
     constexpr uint64_t kSmallBytes = 32 << 20;
@@ -80,7 +95,8 @@ bool Photographer::take(const ProcFiles& files, const MemoryStatus& status, uint
   best_rss_bytes_ = std::max(best_rss_bytes_,
                              differs_visibly(total, rss_bytes_) ? std::min(total, rss_bytes_) : rss_bytes_);
   budgets_.largest_pictured_bytes = std::max(budgets_.largest_pictured_bytes, best_rss_bytes_);
-  const bool is_best = !best_ || total >= best_->picture.total();
+  const bool is_best =
+      !best_ || (total >= best_->picture.total() && !is_aftermath(drawn.picture, best_->picture));
   const capture::Picture picture = drawn.picture;
   if (is_best) best_ = std::move(drawn);
   keep(picture);
@@ -104,7 +120,7 @@ void Photographer::keep(const capture::Picture& picture) {
 
 void Photographer::publish(wire::RingHeader& header) const {
   const bool may_wait = budgets_.waits.level() > 0;
-  const bool is_due = stands_above_best(needed_rise());
+  const bool is_due = stands_above_best(needed_rise_before_release());
   // A spike can come and go between two polls, so a very large release is worth a look in any case.
   const uint64_t very_large = may_wait ? std::max<uint64_t>(4 << 20, best_rss_bytes_ / 32) : 0;
   const uint64_t threshold = is_due ? std::max<uint64_t>(256 << 10, rss_bytes_ / 256) : very_large;

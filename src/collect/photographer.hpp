@@ -12,7 +12,7 @@
 namespace memtally::collect {
 
 /// Shared by all processes of a run. Together these stay under 5% of its time, or half a second if that is
-/// more.
+/// more, apart from 0.4 s that the largest process may overdraw.
 struct PictureBudgets {
   TimeBudget pictures{200 * kMillisecond, 0.02};
   TimeBudget waits{20 * kMillisecond, 0.002};  ///< For holding the program back when no picture came of it.
@@ -42,6 +42,7 @@ class Photographer {
   bool is_wanted(Occasion occasion, uint64_t now_ns) const;
   bool stands_above_best(double rise) const;
   double needed_rise() const;
+  double needed_rise_before_release() const;
   bool take(const ProcFiles& files, const MemoryStatus& status, uint64_t now_ns);
   void keep(const capture::Picture& picture);
 

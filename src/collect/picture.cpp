@@ -10,15 +10,13 @@ using capture::RssPart;
 class Painter {
  public:
   Painter(const Residency& residency, const KnownMemory& known)
-      : residency_(residency),
-        known_(known),
-        owners_(find_owners(residency.mappings(), known)),
-        stacks_(known.ledger.size()) {
+      : residency_(residency), known_(known), owners_(find_owners(residency.mappings(), known)) {
     result_.coarse = residency.method() == Residency::Method::coarse;
     // Each stack starts out fully resident. Only the blocks that are not need a visit.
-    for (size_t i = 0; i < stacks_.size(); ++i) {
+    places_.resize(known.ledger.size());
+    for (size_t i = 0; i < places_.size(); ++i) {
       const auto row = static_cast<Row>(i);
-      stacks_[i] = {known.ledger.stack_of(row), known.ledger.live_bytes(row), known.ledger.live_bytes(row)};
+      if (known.ledger.live_bytes(row) != 0) stack_at(row);
     }
   }
 
@@ -41,6 +39,17 @@ class Painter {
   }
 
  private:
+  /// Most stacks hold nothing, as nine in ten do after `import torch`, and get no entry.
+  capture::ResidentStack& stack_at(Row row) {
+    uint32_t& place = places_[index_of(row)];
+    if (place == 0) {
+      const uint64_t live = known_.ledger.live_bytes(row);
+      stacks_.push_back({known_.ledger.stack_of(row), live, live});
+      place = stacks_.size();
+    }
+    return stacks_[place - 1];
+  }
+
   void add_ranges() {
     absl::btree_map<std::pair<std::string_view, RssPart>, capture::ResidentFile> files;
     for (const OwnedRange& range : owners_) {
@@ -82,13 +91,13 @@ class Painter {
                                        static_cast<double>(counted));
     }
     if (owner) live_in_[owner->part] += resident;
-    stacks_[index_of(block.row)].resident_bytes -= counted - resident;
+    if (resident != counted) stack_at(block.row).resident_bytes -= counted - resident;
   }
 
   void add_mapping(const MappingBooks::Range& range) {
     if (range.kind > wire::MappingKind::file) return;
     const uint64_t resident = residency_.resident_bytes(range.begin, range.end);
-    capture::ResidentStack& stack = stacks_[index_of(range.row)];
+    capture::ResidentStack& stack = stack_at(range.row);
     if (range.is_counted()) {
       stack.resident_bytes -= range.bytes() - resident;
     } else {
@@ -100,8 +109,9 @@ class Painter {
   const Residency& residency_;
   const KnownMemory& known_;
   std::vector<OwnedRange> owners_;
-  std::vector<capture::ResidentStack> stacks_;  ///< By row.
-  capture::Picture live_in_;  ///< The live blocks' resident bytes, by the part that they lie in.
+  std::vector<capture::ResidentStack> stacks_;
+  std::vector<uint32_t> places_;  ///< By row: the index in `stacks_` plus one.
+  capture::Picture live_in_;      ///< The live blocks' resident bytes, by the part that they lie in.
   capture::PeakPicture result_;
 };
 

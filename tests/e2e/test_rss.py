@@ -89,6 +89,10 @@ def test_a_brief_peak_is_caught():
     assert_parts(record(*scenario("resident", "spike", 96)), heap_live=96, anonymous_maps=0)
 
 
+def test_memory_that_lingers_after_the_peak_does_not_explain_it():
+    assert record(*scenario("resident", "aftermath", 128))["rss"]["heap_live"] >= 128 * MIB
+
+
 def test_pages_that_were_only_read_or_given_back_are_not_resident():
     assert_parts(record(*scenario("resident", "hollow", 128)), heap_live=32, anonymous_maps=0)
 

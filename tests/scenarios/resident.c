@@ -92,6 +92,16 @@ static void spike(long mebibytes) {
   usleep(50000);
 }
 
+/// The blocks are freed, but the last one keeps glibc from giving them back. Then RSS creeps a little higher.
+static void aftermath(long mebibytes) {
+  void** blocks = calloc(mebibytes * 64, sizeof *blocks);
+  for (long i = 0; i < mebibytes * 64; ++i) blocks[i] = site_block(MIB / 64);
+  site_block(MIB / 64);
+  free(site_block(8 * MIB));
+  for (long i = 0; i < mebibytes * 64; ++i) free(blocks[i]);
+  site_mapping(10 * MIB, MAP_PRIVATE);
+}
+
 /// Pages that were only read, or given back, are not resident.
 static void hollow(long mebibytes) {
   const size_t bytes = mebibytes * MIB;
@@ -136,6 +146,7 @@ int main(int argc, char** argv) {
   SCENARIO(workers);
   SCENARIO(stacks);
   SCENARIO(spike);
+  SCENARIO(aftermath);
   SCENARIO(hollow);
   SCENARIO(reserved);
   SCENARIO(mappings);
