@@ -4,12 +4,12 @@ import re
 import sys
 from pathlib import Path
 
-from harness import ROOT, folded_total, output, run
+from harness import BUILD, ROOT, folded_total, output, run
 from python_programs import script
 
 
 def test_the_wheel_brings_the_command_its_libraries_and_the_module():
-    built = run(ROOT / "scripts/build-wheel", "dist", timeout=1200)
+    built = run(ROOT / "scripts/build-wheel", "dist", timeout=600, MEMTALLY_BUILD_DIR=str(BUILD))
     assert built.status == 0, built.err
     output(sys.executable, "-m", "venv", "env")
     output("env/bin/pip", "install", "--no-index", built.out.strip())
