@@ -34,10 +34,16 @@ def line_with(text, name="job.py"):
     return number
 
 
+def unexpected_warnings():
+    """PyPI's PyTorch has CUDA code, which needs a driver, and runs the static ldconfig as it is imported."""
+    expected = ("loaded no NVIDIA driver", "ldconfig (pid")
+    return [text for text in report()["warnings"] if not any(words in text for words in expected)]
+
+
 def record_script(source, *arguments, options=(), **env):
     """Returns the report of the largest process, having checked that nothing was left unrecorded."""
     process = record(PYTHON, script(source), *arguments, options=options, **env)
-    assert options or report()["warnings"] == []
+    assert options or unexpected_warnings() == []
     return process
 
 

@@ -154,7 +154,8 @@ def test_a_forked_child_has_its_frames():
             os._exit(0)
         os.wait()
         """)
-    assert python_frames(stacks_by_megabytes()[30])[-1] == ("work", "job.py", line_with("return bytes"))
+    (stack,) = stacks_of(29 * MB).values()
+    assert python_frames(stack)[-1] == ("work", "job.py", line_with("return bytes"))
 
 
 def test_a_very_deep_stack_keeps_its_innermost_frames():

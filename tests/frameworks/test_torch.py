@@ -4,8 +4,17 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import MEMTALLY, MIB, WORKLOADS, output, record, report, run, run_recorded
-from python_programs import PYTHON, kinds, line_with, record_script, require, rows, script
+from harness import MEMTALLY, MIB, WORKLOADS, largest, output, record, report, run, run_recorded
+from python_programs import (
+    PYTHON,
+    kinds,
+    line_with,
+    record_script,
+    require,
+    rows,
+    script,
+    unexpected_warnings,
+)
 
 TRAIN = WORKLOADS / "torch_train.py"
 
@@ -100,7 +109,7 @@ def test_the_peak_and_the_calls_are_those_of_torch_profiler():
 
 def test_the_leaking_line_is_named_and_rss_is_explained():
     process = record(PYTHON, TRAIN)
-    assert report()["warnings"] == []
+    assert unexpected_warnings() == []
     assert described_share(process["buffers"]) >= 0.99
     blamed = grown_bytes(process, f"{TRAIN.name}:{line_with('what leaks', TRAIN)})")
     assert blamed >= 200 * MIB
@@ -141,13 +150,14 @@ def test_ranges_custom_functions_checkpoints_and_wrapped_optimizers():
         """
     result = run_recorded(PYTHON, script(source))
     assert (result.status, result.out) == (0, output(PYTHON, "job.py"))
-    assert report()["warnings"] == []
+    assert unexpected_warnings() == []
     operations = {
         name: (is_phase, calls)
         for name, is_phase, calls in rows("SELECT name, is_phase, calls FROM operations")
     }
     assert operations["forward"] == operations["Double"] == (1, 3)
     assert operations["aten::mul"] == operations["DoubleBackward"] == operations["SinBackward0"] == (0, 3)
+    assert operations.get("detach", (0,))[0] == 0
     assert rows("SELECT count(*) FROM steps") == [(3,)]
 
 
@@ -201,12 +211,15 @@ def test_the_leaking_rank_of_a_torchrun_job_stands_out():
     )
     assert result.status == 0, result.err
 
-    healthy, leaky = (report(f"rank{rank}.db")["processes"][0] for rank in (0, 1))
+    healthy, leaky = (largest(report(f"rank{rank}.db")) for rank in (0, 1))
     assert grown_bytes(healthy) <= 8 * MIB
     assert grown_bytes(leaky, f"job.py:{line_with('history.append')})") >= 80 * MIB
     job = report("rank0.db", "rank1.db")
     assert job["complete"]
-    assert {healthy["pid"], leaky["pid"]} <= {process["pid"] for process in job["processes"]}
+    assert [(each["rank"], each["stands_out"]) for each in job["captures"]] == [(0, False), (1, True)]
+    text = " ".join(output(MEMTALLY, "report", "rank0.db", "rank1.db").split())
+    assert "rank 1 stands out" in text
+    assert f"job.py:{line_with('history.append')}" in text
 
 
 def test_a_real_model_through_transformers():

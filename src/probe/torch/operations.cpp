@@ -46,7 +46,10 @@ struct OpenOperations {
 };
 constinit thread_local OpenOperations open_operations{};
 
-bool is_operation(std::string_view name) { return name.find("::") != std::string_view::npos; }
+/// Autograd records its own detaching under bare names.
+bool is_operation(std::string_view name) {
+  return name.find("::") != std::string_view::npos || name == "detach" || name == "detach_";
+}
 
 // A phase may end out of order, or on another thread.
 NoContext begin_phase(const void* record) {

@@ -27,12 +27,17 @@ struct Dtype {
   uint8_t bytes;
 };
 /// In the order of c10::ScalarType, which saved models depend on.
-constexpr std::array<Dtype, 30> kDtypes = {{
-    {"u8", 1},       {"i8", 1},         {"i16", 2},        {"i32", 4},   {"i64", 8},      {"f16", 2},
-    {"f32", 4},      {"f64", 8},        {"c32", 4},        {"c64", 8},   {"c128", 16},    {"bool", 1},
-    {"qint8", 1},    {"quint8", 1},     {"qint32", 4},     {"bf16", 2},  {"quint4x2", 1}, {"quint2x4", 1},
-    {"bits1x8", 1},  {"bits2x4", 1},    {"bits4x2", 1},    {"bits8", 1}, {"bits16", 2},   {"f8e5m2", 1},
-    {"f8e4m3fn", 1}, {"f8e5m2fnuz", 1}, {"f8e4m3fnuz", 1}, {"u16", 2},   {"u32", 4},      {"u64", 8},
+constexpr std::array<Dtype, 48> kDtypes = {{
+    {"u8", 1},         {"i8", 1},         {"i16", 2},       {"i32", 4},     {"i64", 8},
+    {"f16", 2},        {"f32", 4},        {"f64", 8},       {"c32", 4},     {"c64", 8},
+    {"c128", 16},      {"bool", 1},       {"qint8", 1},     {"quint8", 1},  {"qint32", 4},
+    {"bf16", 2},       {"quint4x2", 1},   {"quint2x4", 1},  {"bits1x8", 1}, {"bits2x4", 1},
+    {"bits4x2", 1},    {"bits8", 1},      {"bits16", 2},    {"f8e5m2", 1},  {"f8e4m3fn", 1},
+    {"f8e5m2fnuz", 1}, {"f8e4m3fnuz", 1}, {"u16", 2},       {"u32", 4},     {"u64", 8},
+    {"u1", 1},         {"u2", 1},         {"u3", 1},        {"u4", 1},      {"u5", 1},
+    {"u6", 1},         {"u7", 1},         {"i1", 1},        {"i2", 1},      {"i3", 1},
+    {"i4", 1},         {"i5", 1},         {"i6", 1},        {"i7", 1},      {"f8e8m0fnu", 1},
+    {"f4e2m1fnx2", 1}, {"bc32", 4},       {"f8e5m3fnu", 1},
 }};
 
 void* (*real_allocate)(size_t bytes);
