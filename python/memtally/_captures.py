@@ -36,5 +36,5 @@ def read(capture: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Repo
 
 
 def query(capture: str | os.PathLike[str], sql: str) -> list[dict[str, Any]]:
-    """The rows of a read-only query over the views of docs/sql.md."""
+    """The rows of a read-only query over the views of docs/capture.md."""
     return cast(list[dict[str, Any]], _ask("query", "--json", "--", capture, sql))

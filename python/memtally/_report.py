@@ -1,4 +1,4 @@
-"""The types of `memtally report --json`. docs/json.md explains each field; later releases may add some."""
+"""The types of `memtally report --json`. docs/reports.md explains each field; later releases may add some."""
 
 from typing import TypedDict
 
