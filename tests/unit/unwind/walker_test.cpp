@@ -103,6 +103,7 @@ TEST_F(WalkerTest, AgreesWithTheGeneralUnwinderOnRandomStacks) {
 
 TEST_F(WalkerTest, CrossesSignalFrames) {
   const auto previous = std::signal(SIGUSR1, [](int) { descend(77); });
+#pragma GCC unroll 1
   for (int i = 0; i < 10; ++i) {
     std::raise(SIGUSR1);
     std::raise(SIGUSR1);
@@ -128,6 +129,7 @@ TEST_F(WalkerTest, KeepsTheInnermostFramesOfADeepStack) {
 }
 
 TEST_F(WalkerTest, NoHashSurvivesAnUnloadedModule) {
+#pragma GCC unroll 1
   for (int i = 0; i < 20; ++i) {
     forget_modules();
     descend(5);
