@@ -199,7 +199,8 @@ def test_an_interpreter_that_is_loaded_and_unloaded_by_a_native_program():
         int main(int count, char** words) {
           void* python = dlopen(words[1], RTLD_NOW | RTLD_GLOBAL);
           ((void (*)(void))dlsym(python, "Py_Initialize"))();
-          ((int (*)(const char*))dlsym(python, "PyRun_SimpleString"))("def load(): bytes(30_000_000)\\nload()");
+          int (*run)(const char*) = dlsym(python, "PyRun_SimpleString");
+          run("def load(): bytes(30_000_000)\\nload()");
           ((void (*)(void))dlsym(python, "Py_Finalize"))();
           dlclose(python);
           return !(void* volatile){malloc(40000000)};
