@@ -11,7 +11,7 @@ namespace {
 
 class TreeBuilder {
  public:
-  TreeBuilder(Detail detail, bool by_stable_name) : detail_(detail), by_stable_name_(by_stable_name) {}
+  TreeBuilder(Detail detail, Identity identity) : detail_(detail), identity_(identity) {}
 
   void add(const Stacks& stacks, std::span<const StackValue> values, uint64_t CallTree::Node::*self) {
     const auto& nodes = stacks.nodes();
@@ -52,8 +52,7 @@ class TreeBuilder {
     const auto [label, is_new] = labels_.try_emplace(symbol);
     if (is_new) {
       const auto next = static_cast<core::FrameId>(names_.size());
-      label->second =
-          names_.try_emplace(by_stable_name_ ? symbol->stable_name() : symbol->name, next).first->second;
+      label->second = names_.try_emplace(identity_of(*symbol, identity_), next).first->second;
     }
     const StackId node = tree_.child(parent, label->second);
     if (index_of(node) == result_.nodes.size())
@@ -62,7 +61,7 @@ class TreeBuilder {
   }
 
   Detail detail_;
-  bool by_stable_name_;
+  Identity identity_;
   absl::flat_hash_map<std::string, core::FrameId> names_;
   absl::flat_hash_map<const Symbol*, core::FrameId> labels_;
   core::FrameTree tree_;
@@ -71,15 +70,21 @@ class TreeBuilder {
 
 }  // namespace
 
-CallTree call_tree(const Stacks& stacks, std::span<const StackValue> values, Detail detail) {
-  TreeBuilder builder(detail, false);
+std::string identity_of(const Symbol& symbol, Identity identity) {
+  if (identity == Identity::stable_name) return symbol.stable_name();
+  return identity == Identity::name ? symbol.name : symbol.name + '\0' + symbol.place();
+}
+
+CallTree call_tree(const Stacks& stacks, std::span<const StackValue> values, Detail detail,
+                   Identity identity) {
+  TreeBuilder builder(detail, identity);
   builder.add(stacks, values, &CallTree::Node::self);
   return builder.finish();
 }
 
 CallTree compared_call_tree(const Stacks& old_stacks, std::span<const StackValue> old_values,
                             const Stacks& new_stacks, std::span<const StackValue> new_values, Detail detail) {
-  TreeBuilder builder(detail, true);
+  TreeBuilder builder(detail, Identity::stable_name);
   builder.add(new_stacks, new_values, &CallTree::Node::self);
   builder.add(old_stacks, old_values, &CallTree::Node::old_self);
   return builder.finish();

@@ -27,8 +27,17 @@ struct CallTree {
   std::vector<Node> nodes;
 };
 
-/// Children are told apart by Symbol::name.
-CallTree call_tree(const Stacks& stacks, std::span<const StackValue> values, Detail detail);
+/// What tells a node's children apart.
+enum class Identity : uint8_t {
+  name,            ///< Symbol::name, in which a native frame has no line.
+  name_and_place,  ///< So that the line which a node shows is true of all its stacks.
+  stable_name,
+};
+
+std::string identity_of(const Symbol& symbol, Identity identity);
+
+CallTree call_tree(const Stacks& stacks, std::span<const StackValue> values, Detail detail,
+                   Identity identity = Identity::name);
 
 /// Both jobs in one tree, for a differential flame graph. Children are told apart by Symbol::stable_name().
 CallTree compared_call_tree(const Stacks& old_stacks, std::span<const StackValue> old_values,

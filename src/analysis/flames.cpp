@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include "analysis/site.hpp"
 #include "core/frame_tree.hpp"
@@ -80,14 +81,16 @@ Flame invert(const CallTree& tree, std::span<const uint32_t> labels, size_t labe
 
 class FlameMaker::State {
  public:
-  State(const Stacks& stacks, const Stacks* old_stacks) : new_{&stacks}, old_{old_stacks} {}
+  State(const Stacks& stacks, const Stacks* old_stacks) : new_(stacks) {
+    if (old_stacks != nullptr) old_.emplace(*old_stacks);
+  }
 
   CallTree whole_tree(std::span<const StackValue> values, std::span<const StackValue> old_values,
                       FlameDetail detail) {
     if (detail == FlameDetail::own_code) return site_tree(values, old_values);
     const Detail frames = detail == FlameDetail::all_frames ? Detail::all_frames : Detail::folded;
-    return old_.stacks != nullptr ? compared_call_tree(*old_.stacks, old_values, *new_.stacks, values, frames)
-                                  : call_tree(*new_.stacks, values, frames);
+    return old_ ? compared_call_tree(old_->stacks, old_values, new_.stacks, values, frames)
+                : call_tree(new_.stacks, values, frames, Identity::name_and_place);
   }
 
   Flame inverted(const CallTree& tree, size_t most_nodes) {
@@ -98,14 +101,17 @@ class FlameMaker::State {
 
  private:
   struct Side {
-    const Stacks* stacks = nullptr;
-    absl::flat_hash_map<StackId, StackId> places;  ///< In `sites_`.
+    explicit Side(const Stacks& all) : stacks(all), sites(all, kDeepestSite) {}
+
+    const Stacks& stacks;
+    Sites sites;
+    absl::flat_hash_map<uint64_t, StackId> places;  ///< In `sites_`, by Sites::key().
   };
 
   uint32_t label_of(const Symbol* symbol) {
     const auto [label, is_new] = labels_.try_emplace(symbol);
     if (is_new) {
-      const std::string name = old_.stacks != nullptr ? symbol->stable_name() : symbol->name;
+      const std::string name = identity_of(*symbol, old_ ? Identity::stable_name : Identity::name_and_place);
       label->second = names_.try_emplace(name, names_.size()).first->second;
     }
     return label->second;
@@ -118,10 +124,10 @@ class FlameMaker::State {
   }
 
   size_t place_of(Side& side, StackId stack) {
-    const auto [entry, is_new] = side.places.try_emplace(stack);
+    const auto [entry, is_new] = side.places.try_emplace(side.sites.key(stack));
     StackId& place = entry->second;
     if (!is_new) return index_of(place);
-    const Site site = site_of(*side.stacks, stack, kDeepestSite);
+    const Site site = side.sites.site(stack);
     for (auto frame = site.frames.rbegin(); frame != site.frames.rend(); ++frame)
       place = child(place, *frame);
     if (!site.via.empty()) {
@@ -132,12 +138,17 @@ class FlameMaker::State {
   }
 
   CallTree site_tree(std::span<const StackValue> values, std::span<const StackValue> old_values) {
-    for (const StackValue& entry : values) place_of(new_, entry.stack);
-    for (const StackValue& entry : old_values) place_of(old_, entry.stack);
     CallTree tree{skeleton_};
     auto& nodes = tree.nodes;
-    for (const StackValue& entry : values) nodes[place_of(new_, entry.stack)].self += entry.value;
-    for (const StackValue& entry : old_values) nodes[place_of(old_, entry.stack)].old_self += entry.value;
+    const auto add = [&](Side& side, std::span<const StackValue> entries, uint64_t CallTree::Node::*self) {
+      for (const StackValue& entry : entries) {
+        const size_t place = place_of(side, entry.stack);
+        nodes.insert(nodes.end(), skeleton_.begin() + std::ssize(nodes), skeleton_.end());
+        nodes[place].*self += entry.value;
+      }
+    };
+    add(new_, values, &CallTree::Node::self);
+    if (old_) add(*old_, old_values, &CallTree::Node::old_self);
     size_t used = 1;
     for (size_t i = nodes.size(); i-- > 1;) {
       nodes[nodes[i].parent].total += nodes[i].total += nodes[i].self;
@@ -148,7 +159,7 @@ class FlameMaker::State {
   }
 
   Side new_;
-  Side old_;
+  std::optional<Side> old_;
   absl::flat_hash_map<std::string, uint32_t> names_;
   absl::flat_hash_map<const Symbol*, uint32_t> labels_;
   std::map<std::string, Symbol> activities_;

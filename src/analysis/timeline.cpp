@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 namespace memtally::analysis {
 namespace {
@@ -15,17 +16,39 @@ bool is_restless(size_t part) {
          part == static_cast<size_t>(capture::RssPart::untracked);
 }
 
+/// How far `now` has come between two sizes, from 0 to 1. Nothing if they are too alike to tell.
+std::optional<double> progress_of(uint64_t now, uint64_t first, uint64_t last) {
+  const auto from = static_cast<double>(first);
+  const auto to = static_cast<double>(last);
+  if (std::abs(to - from) <= 0.1 * std::max(from, to)) return std::nullopt;
+  return std::clamp((static_cast<double>(now) - from) / (to - from), 0.0, 1.0);
+}
+
 /// How far `point` has come from one picture to the next: by RSS if that has changed much, else by time.
 double progress_between(const Picture& before, const Picture& after, const capture::TimelinePoint& point) {
-  const auto from = static_cast<double>(before.total());
-  const auto to = static_cast<double>(after.total());
-  if (std::abs(to - from) > 0.1 * std::max(from, to)) {
-    return std::clamp((static_cast<double>(point.rss_bytes) - from) / (to - from), 0.0, 1.0);
-  }
+  if (const auto by_rss = progress_of(point.rss_bytes, before.total(), after.total())) return *by_rss;
   if (point.time_ns >= after.time_ns) return 1;
   if (point.time_ns <= before.time_ns) return 0;
   return static_cast<double>(point.time_ns - before.time_ns) /
          static_cast<double>(after.time_ns - before.time_ns);
+}
+
+/// A free turns live heap into free heap at once, and RSS does not show it. Requested bytes do.
+void split_heap(Shares& shares, const Picture& before, const Picture& after,
+                const capture::TimelinePoint& point, std::span<const capture::TimelinePoint> timeline) {
+  const auto requested_at = [&](const Picture& picture) {
+    const auto found =
+        std::ranges::lower_bound(timeline, picture.time_ns, {}, &capture::TimelinePoint::time_ns);
+    return (found != timeline.end() ? *found : timeline.back()).live_bytes;
+  };
+  const auto progress = progress_of(point.live_bytes, requested_at(before), requested_at(after));
+  if (!progress) return;
+  constexpr auto kLive = static_cast<size_t>(capture::RssPart::heap_live);
+  constexpr auto kFree = static_cast<size_t>(capture::RssPart::heap_free);
+  const double heap = shares[kLive] + shares[kFree];
+  shares[kLive] = std::min(heap, std::lerp(static_cast<double>(before.parts[kLive]),
+                                           static_cast<double>(after.parts[kLive]), *progress));
+  shares[kFree] = heap - shares[kLive];
 }
 
 /// Scales `shares` to the point's RSS. The restless parts take up the difference if they can.
@@ -74,6 +97,7 @@ std::vector<Picture> rss_history(const Process& process) {
       shares[part] = std::lerp(static_cast<double>(before.parts[part]),
                                static_cast<double>(after.parts[part]), progress);
     }
+    split_heap(shares, before, after, point, process.timeline);
     history.push_back(fitted_to(point, shares));
   }
   return history;
