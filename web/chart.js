@@ -4,10 +4,10 @@ import { timeTicks, valueText, valueTicks } from "./format.js";
 
 const AXIS_WIDTH = 62;
 
-// A point stands for the interval that ends at it.
-function valueAt({ times, values }, time) {
-  const index = d3.bisectLeft(times, time);
-  return index === times.length || time < times[0] ? null : values[index];
+// A point stands for the interval that ends at it or, if its value holds, for the one that it begins.
+function valueAt({ times, values, holds }, time) {
+  if (time < times[0] || time > times[times.length - 1]) return null;
+  return values[holds ? d3.bisectRight(times, time) - 1 : d3.bisectLeft(times, time)];
 }
 
 // The series' points in a range, and one beyond each end: [time, value, index].
@@ -65,7 +65,7 @@ export class Chart {
     const [series] = this.series;
     series.readout = h("b");
     return h("div", { class: "legend caption" }, h("h3", { title: `${title}\n${note}` }, title),
-      h("p", {}, h("span", {}, series.label), series.readout));
+      h("p", {}, series.readout, h("span", {}, series.label)));
   }
 
   hover(event) {
@@ -73,9 +73,10 @@ export class Chart {
     this.clock.point(this.x && x >= AXIS_WIDTH ? this.x.invert(x) : null);
   }
 
-  peakTime() {
+  // When one of `some` series is highest, within the range that is shown.
+  peakTime(some = this.total ? [this.total] : this.series) {
     const [from, to] = this.clock.range;
-    const points = (this.total ? [this.total] : this.series)
+    const points = some
       .flatMap((series) => pointsIn(series, [from, to])).filter(([time]) => time >= from && time <= to);
     return points.length > 0 ? points[d3.scan(points, (a, b) => b[1] - a[1])][0] : from;
   }
@@ -117,6 +118,7 @@ export class Chart {
     const inner = svg.append("svg").attr("x", AXIS_WIDTH).attr("width", box[2]).attr("viewBox", box);
     const area = d3.area().x((point) => x(point[0])).y0((point) => y(point[1])).y1((point) => y(point[2]));
     for (const { series, points } of layers) {
+      area.curve(series.holds ? d3.curveStepAfter : d3.curveLinear);
       const add = (kind, path) =>
         inner.append("path").attr("class", kind).attr("d", path).style("--colour", series.colour);
       if (series.stacked || !this.isMain) add(series.stacked ? "area" : "wash", area(points));
@@ -138,7 +140,7 @@ export class Chart {
     if (this.isMain) {
       rule("picture", data.pictures.filter(inRange).map((time) => `M${x(time)},${bottom}v4`).join(""));
       for (const [time, text] of timeTicks(clock.range, width / 110)) {
-        label(text, x(time), height - 4, x(time) > width - 20 ? "end" : "middle");
+        if (x(time) < width - 3 * text.length) label(text, x(time), height - 4, "middle");
       }
     }
 
@@ -157,11 +159,14 @@ export class Chart {
     if (!this.x) return;
     const { cursor, steps } = this.clock;
     const time = cursor === null ? this.peak : cursor;
+    // Lines that are not parts of a whole each have a peak of their own.
+    const apart = cursor === null && !this.total;
     const text = (series) => {
-      const value = valueAt(series, time);
+      const value = valueAt(series, apart ? this.peakTime([series]) : time);
       return value === null ? "–" : valueText(this.data.unit, value, series.estimated);
     };
-    this.cursor.attr("transform", `translate(${this.x(time)})`).classed("resting", cursor === null);
+    this.cursor.attr("transform", `translate(${this.x(time)})`).classed("resting", cursor === null)
+      .attr("display", apart ? "none" : null);
     for (const series of this.series) series.readout.textContent = text(series);
     if (!this.isMain) {
       if (cursor === null) this.series[0].readout.prepend(h("small", {}, "highest "));
@@ -169,7 +174,7 @@ export class Chart {
     }
     const step = steps.find((each) => each.time >= time);
     const when = valueText("nanoseconds", time) + (step && step !== steps[0] ? `, step ${step.number}` : "");
-    this.moment.textContent = `${cursor === null ? "Highest, at" : "At"} ${when}`;
+    this.moment.textContent = apart ? "Highest" : `${cursor === null ? "Highest, at" : "At"} ${when}`;
     this.sum.textContent = this.total ? text(this.total) : "";
   }
 }

@@ -5,6 +5,18 @@ import { ancestors } from "./flame_tree.js";
 const ROW_HEIGHT = 20;
 const NARROWEST_FRAME = 1.5;
 const NARROWEST_LABEL = 26;
+const LETTER_WIDTH = 6;
+
+// The part of a frame's label that says most in so little room: "relu", not "at::native::…".
+function caption({ label, file, kind }, width) {
+  const folder = file.match(/([^/]+)\/__init__\.py$/);
+  const text = folder ? label.replace("(__init__.py", () => `(${folder[1]}/__init__.py`) : label;
+  if (LETTER_WIDTH * text.length <= width || kind === "marker") return text;
+  if (text.startsWith("<module> (")) return text.slice("<module> (".length, -1);
+  const [name] = text.split(" (");
+  if (kind === "own" && !name.includes("::")) return text;
+  return LETTER_WIDTH * name.length <= width ? name : name.split("::").pop();
+}
 
 export class FlameGraph {
   // `style` gives a node's colour(), its brief() figure, and the lines that describe() it.
@@ -54,8 +66,11 @@ export class FlameGraph {
         style: `left: ${left}px; top: ${depth * ROW_HEIGHT}px; width: ${Math.max(width - 1, 1)}px;` +
           `--colour: ${this.style.colour(node)}`,
       });
-      if (width >= NARROWEST_LABEL) box.append(h("span", {}, node.label));
-      if (width >= 7 * node.label.length + 90) box.append(h("small", {}, this.style.brief(node)));
+      if (width >= NARROWEST_LABEL) {
+        const text = caption(node, width - 8);
+        box.append(h("span", {}, text));
+        if (width >= 7 * text.length + 80) box.append(h("small", {}, this.style.brief(node)));
+      }
       this.nodeOf.set(box, node);
       this.boxes.set(node, box);
       fragment.append(box);

@@ -14,7 +14,7 @@ const FRAME_KINDS = {
   own: "your code",
   python: "Python library",
   native: "native library",
-  marker: "operation",
+  marker: "operation or note",
   plumbing: "plumbing",
 };
 
@@ -24,12 +24,20 @@ function changeColour({ total, old }) {
   return `color-mix(in srgb, var(--${change > 0 ? "more" : "less"}) ${strength}%, var(--frame-plumbing))`;
 }
 
+// Frames of one file share a shade, so that neighbours from different ones stand apart.
+function kindColour({ kind, file }) {
+  let hash = 0;
+  for (let i = 0; i < file.length; ++i) hash = (31 * hash + file.charCodeAt(i)) % 65521;
+  const strength = kind === "python" || kind === "native" ? 100 - 10 * (hash % 4) : 100;
+  return `color-mix(in srgb, var(--frame-${kind}) ${strength}%, var(--card))`;
+}
+
 class FlameSection {
-  constructor(page, graphs, settings) {
-    Object.assign(this, { page, graphs, settings });
+  constructor(page, { graphs, isSummed }, settings) {
+    Object.assign(this, { page, graphs, isSummed, settings });
     const set = (changes) => this.update(changes);
     this.flame = new FlameGraph({
-      colour: page.isComparison ? changeColour : (node) => `var(--frame-${node.kind})`,
+      colour: page.isComparison ? changeColour : kindColour,
       brief: (node) => this.brief(node),
       describe: (node) => [node.name, this.figures(node), node.file + (node.line ? `:${node.line}` : "")],
     });
@@ -115,7 +123,8 @@ class FlameSection {
     this.graph = graph;
     this.pruned = flame.pruned;
     this.nodes = flameNodes(flame, this.page.frames, WIDTHS[settings.width].of);
-    this.note.textContent = `${graph.description}${graph.estimated ? ", estimated" : ""}.` +
+    const summed = this.isSummed ? ", summed over processes" : "";
+    this.note.textContent = `${graph.description}${summed}${graph.estimated ? ", estimated" : ""}.` +
       (flame.pruned ? " The smallest frames are not drawn, but count in all totals." : "");
     this.fillKey();
     this.markSearch();
@@ -127,7 +136,9 @@ class FlameSection {
     return this.graphs.some((graph) => graph.metric === metric);
   }
 
-  async reveal(metric, search) {
+  async reveal(metric, site) {
+    // The frames of a comparison have no lines and no offsets.
+    const search = this.page.isComparison ? site.replace(/( \(.*\)|\+0x[0-9a-f]+)$/, "") : site;
     await this.update({ metric, search, inverted: false, detail: 0 });
     this.flame.element.focus({ preventScroll: true });
     this.element.scrollIntoView({ block: "nearest" });
@@ -140,8 +151,8 @@ class FlameSection {
   }
 }
 
-export async function flameSection(page, graphs, settings) {
-  const section = new FlameSection(page, graphs, settings);
+export async function flameSection(page, view, settings) {
+  const section = new FlameSection(page, view, settings);
   await section.update({});
   return section;
 }

@@ -35,6 +35,6 @@ export function valueTicks(unit, [low, high], count) {
 
 export function timeTicks([from, to], count) {
   const units = [[3600e9, "h"], [60e9, "min"], [1e9, "s"], [1e6, "ms"]];
-  const [size, name] = units.find(([each]) => to - from >= 3 * each) || units[to >= 3e9 ? 2 : 3];
+  const [size, name] = units.find(([each]) => (each > 1e9 ? to - from >= 3 * each : to >= each)) || units[3];
   return d3.ticks(from / size, to / size, count).map((value) => [value * size, `${value} ${name}`]);
 }

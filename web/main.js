@@ -35,7 +35,7 @@ async function showView(page, index, settings) {
   const main = document.querySelector("main");
   main.setAttribute("aria-busy", true);
   const view = { ...page.views[index], ...(await unpack(page.views[index].content)) };
-  const flames = view.graphs.length > 0 ? await flameSection(page, view.graphs, settings) : null;
+  const flames = view.graphs.length > 0 ? await flameSection(page, view, settings) : null;
   const tables = tablesSection(view.tables, flames);
 
   fillHeader(view, index);

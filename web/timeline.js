@@ -77,11 +77,13 @@ export function timelineSection(charts, steps) {
       list.append(chart.element);
     }
   };
-  add(charts.slice(0, USUAL_CHARTS));
-  const rest = charts.slice(USUAL_CHARTS);
+  const usual = charts.length > USUAL_CHARTS + 1 ? USUAL_CHARTS : charts.length;
+  add(charts.slice(0, usual));
+  const rest = charts.slice(usual);
   const more = rest.length > 0 && h("button", { class: "more", onclick: () => {
     add(rest);
     more.remove();
+    clock.charts[usual].plot.focus();
     clock.draw();
   } }, `Show ${rest.length} more`);
   onWidth(list, () => clock.draw());

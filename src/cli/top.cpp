@@ -50,7 +50,7 @@ class Watcher {
   void press(char key) {
     const size_t columns = report::kLiveColumns.size();
     const size_t count = job_.processes.size();
-    if (key == 'l' || key == 'h') sorted_by_ = (sorted_by_ + (key == 'l' ? 1 : columns - 1)) % columns;
+    if (key == 'l' || key == 'h') sorted_by_ = (sorted_by() + (key == 'l' ? 1 : columns - 1)) % columns;
     if ((key == 'j' || key == 'k') && count > 0) {
       chosen_ = (static_cast<size_t>(shown()->id) + (key == 'j' ? 1 : count - 1)) % count;
     }
@@ -63,7 +63,7 @@ class Watcher {
     const char* live = paused_ ? "paused" : "recording";
     const char* over = recording.run.finished ? "finished" : "cut short";
     return report::live_lines(
-        job_, {process, process != nullptr ? rates_[static_cast<size_t>(process->id)] : 0, sorted_by_,
+        job_, {process, process != nullptr ? rates_[static_cast<size_t>(process->id)] : 0, sorted_by(),
                recording.being_written ? live : over, terminal_style(), height});
   }
 
@@ -92,12 +92,18 @@ class Watcher {
     return analysis::main_process(running.empty() ? all.processes : running);
   }
 
+  /// Until the user chooses, by what is live. Little is once a process has ended, so then by its peak.
+  size_t sorted_by() const {
+    const analysis::Process* process = shown();
+    return sorted_by_.value_or(process != nullptr && process->ending != capture::Ending::running ? 1 : 0);
+  }
+
   std::vector<std::string> paths_;
   analysis::Job job_;
   std::vector<double> rates_;  ///< Allocations a second, by process.
   TopClock::time_point due_ = TopClock::now() + 1s;
   std::optional<size_t> chosen_;
-  size_t sorted_by_ = 0;
+  std::optional<size_t> sorted_by_;
   bool paused_ = false;
 };
 

@@ -31,7 +31,7 @@ std::vector<Tile> process_tiles(const Subject& subject) {
   const auto size = [&](uint64_t bytes) { return marked(bytes_text(bytes), subject.is_sampled()); };
   const auto count = [&](uint64_t number) { return marked(count_text(number), subject.is_sampled()); };
   std::vector<Tile> tiles{{"Peak RSS", bytes_text(process.peak_rss_bytes),
-                           limit ? "of a limit of " + bytes_text(*limit) : "the kernel's high-water mark",
+                           limit ? "of a limit of " + bytes_text(*limit) : "as the kernel saw it",
                            process.oom_killed ? "bad" : ""}};
   if (process.not_recorded.empty()) {
     const analysis::Growth growth = analysis::total_growth(process);
@@ -41,9 +41,11 @@ std::vector<Tile> process_tiles(const Subject& subject) {
     tiles.push_back(growth.bytes > 0 ? Tile{"Growth", size(growth.bytes),
                                             marked(rate_text(growth), subject.is_sampled()), "bad"}
                                      : Tile{"Growth", "none", "no stack keeps growing"});
+    const std::string suppressed =
+        leaks.suppressed_bytes > 0 ? " · " + size(leaks.suppressed_bytes) + " suppressed" : "";
     tiles.push_back({process.ending == capture::Ending::exited ? "Never freed" : "Live at the end",
                      size(leaks.total_bytes),
-                     "in " + marked(count_text(leaks.total_blocks, "block"), subject.is_sampled())});
+                     marked(count_text(leaks.total_blocks, "block"), subject.is_sampled()) + suppressed});
     tiles.push_back(
         {"Allocations", count(process.totals.allocations), size(process.totals.allocated_bytes) + " in all"});
   }
@@ -127,7 +129,8 @@ View job_view(const analysis::Selection& selection, const analysis::Ranks& ranks
                              count_text(selection.processes.size(), "process", "processes"), start_text(run)),
       .tiles = job_tiles(selection, suppressions),
       .graphs = graphs(maker, selection, nullptr, kFullRoom.nodes),
-      .tables = {ranks_table(job, ranks, views), processes_table(selection, views)}};
+      .tables = {ranks_table(job, ranks, views), processes_table(selection, views)},
+      .is_summed = true};
   if (Chart chart = job_chart(job, views); !chart.series.empty()) view.charts.push_back(std::move(chart));
   return view;
 }

@@ -1,6 +1,7 @@
 // The page of `diff`.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "analysis/diff.hpp"
@@ -53,18 +54,18 @@ Table stacks_table(const analysis::Diff& diff) {
 }
 
 std::vector<Tile> change_tiles(const analysis::Diff& diff) {
-  const std::map<std::string_view, std::string> labels = {
-      {"peak-rss", "Peak RSS"}, {"peak", "Peak requested"},     {"growth", "Growth"},
-      {"leaked", "Leaked"},     {"allocations", "Allocations"}, {"device-peak", "Device peak"}};
+  const std::vector<std::pair<std::string_view, std::string>> labels = {
+      {"peak-rss", "Peak RSS"},      {"peak", "Peak requested"},     {"growth", "Growth"},
+      {"leaked", "Live at the end"}, {"allocations", "Allocations"}, {"device-peak", "Device peak"}};
   std::vector<Tile> tiles;
-  for (const Change& change : diff.totals) {
-    const auto label = labels.find(change.name);
-    if (label == labels.end() || (change.old_value == 0 && change.new_value == 0)) continue;
+  for (const auto& [name, label] : labels) {
+    const auto found = std::ranges::find(diff.totals, name, &Change::name);
+    if (found == diff.totals.end() || (found->old_value == 0 && found->new_value == 0)) continue;
+    const Change& change = *found;
     const Row cells = compared_cells(change);
     const bool notable = 100 * std::abs(change.delta()) > change.old_value;
     const char* tone = change.delta() > 0 ? "bad" : "good";
-    tiles.push_back(
-        {label->second, cells[0].text, cells[1].text + " → " + cells[2].text, notable ? tone : ""});
+    tiles.push_back({label, cells[0].text, cells[1].text + " → " + cells[2].text, notable ? tone : ""});
   }
   return tiles;
 }
@@ -99,7 +100,11 @@ void write_diff_html(std::ostream& out, const analysis::Job& old_job, const anal
                   changes_table("Operation time", changes.operations, Unit::nanoseconds),
                   changes_table("Operation bytes", changes.operations, Unit::bytes),
                   changes_table("Operation calls", changes.operations, Unit::count),
-                  changes_table("Counters", changes.counters)}});
+                  changes_table("Counters", changes.counters)},
+       .is_summed = changes.is_summed});
+  if (page::Chart chart = page::compared_chart(old_job, new_job); !chart.series.empty()) {
+    page.views[0].charts.push_back(std::move(chart));
+  }
   write_page(out, page);
 }
 

@@ -65,8 +65,9 @@ void draw_rss(Sheet& sheet, const Process& process, size_t width, long rows) {
 }
 
 Table sites_table(const Job& job, const LiveView& view) {
-  constexpr size_t kWide = 110;
-  const bool wide = view.style.width >= kWide;
+  // A whole "where" matters more than the columns after it.
+  const bool has_via = view.style.width >= 105;
+  const bool has_callers = view.style.width >= 150;
   // The first of the values orders the owners.
   std::vector<std::vector<analysis::StackValue>> values(1);
   Table table;
@@ -78,7 +79,7 @@ Table sites_table(const Job& job, const LiveView& view) {
   }
   values[0] = values[view.sorted_by + 1];
   table.columns.push_back({"where", Column::Fit::name, Tone::accent});
-  table.columns.push_back({"through", Column::Fit::prose});
+  table.columns.push_back({has_callers ? "through" : "through, or ← from", Column::Fit::prose});
   table.columns.push_back({"called from", Column::Fit::prose, Tone::faint});
 
   for (const analysis::Owner& owner : owners(job.stacks, {values.begin(), values.end()})) {
@@ -90,8 +91,11 @@ Table sites_table(const Job& job, const LiveView& view) {
       const char* mark = is_estimate(job, metric) ? "~" : "";
       cells.push_back(value == 0 ? "-" : mark + value_text(info(metric).unit, value));
     }
-    cells.insert(cells.end(),
-                 {owner.site.head(), wide ? owner.site.via : "", wide ? owner.site.callers() : ""});
+    const analysis::Site& site = owner.site;
+    const std::string callers = site.callers();
+    // With room for one of the two, the callers stand in where there is no callee to name.
+    const std::string via = has_callers || !site.via.empty() || callers.empty() ? site.via : "← " + callers;
+    cells.insert(cells.end(), {site.head(), has_via ? via : "", has_callers ? callers : ""});
     table.add(std::move(cells));
   }
   return table;

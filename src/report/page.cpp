@@ -40,12 +40,20 @@ std::string_view unit_key(Unit unit) {
 /// The frames of all graphs, each once.
 class FrameList {
  public:
+  /// In a comparison a node stands for all lines of its function, and for all unnamed frames of a module.
+  explicit FrameList(bool is_comparison) : is_comparison_(is_comparison) {}
+
   size_t index_of(const analysis::Symbol* symbol) {
     const auto [entry, is_new] = indices_.try_emplace(symbol, frames_.size());
     if (is_new) {
-      const std::string& name = symbol->kind == capture::FrameKind::python ? symbol->function : symbol->name;
-      frames_.push_back({brief(symbol->text()), kind_of(*symbol), brief(name),
-                         brief(symbol->file.empty() ? symbol->module : symbol->file), symbol->line});
+      analysis::Symbol shown = *symbol;
+      if (shown.kind == capture::FrameKind::python) shown.name = shown.function;
+      if (is_comparison_) {
+        shown.line = 0;
+        if (shown.kind != capture::FrameKind::python) shown.name = shown.function = symbol->stable_name();
+      }
+      frames_.push_back({brief(shown.text()), kind_of(shown), brief(shown.name),
+                         brief(shown.file.empty() ? shown.module : shown.file), shown.line});
     }
     return entry->second;
   }
@@ -62,6 +70,7 @@ class FrameList {
     return symbol.kind == capture::FrameKind::python ? "python" : "native";
   }
 
+  bool is_comparison_;
   absl::flat_hash_map<const analysis::Symbol*, size_t> indices_;
   Json frames_ = Json::array();
 };
@@ -113,9 +122,13 @@ Json table_json(const Table& table) {
 }
 
 Json series_json(const Series& series) {
-  return {{"label", printable(series.label)}, {"key", series.key},
-          {"stacked", series.stacked},        {"estimated", series.estimated},
-          {"times", series.times_ns},         {"values", array_of(series.values, json::number)}};
+  return {{"label", printable(series.label)},
+          {"key", series.key},
+          {"stacked", series.stacked},
+          {"estimated", series.estimated},
+          {"times", series.times_ns},
+          {"values", array_of(series.values, json::number)},
+          {"holds", series.holds}};
 }
 
 Json chart_json(const Chart& chart) {
@@ -145,6 +158,7 @@ Json view_json(const View& view, bool with_old, FrameList& frames) {
                         {"findings", array_of(view.findings, advice_json)},
                         {"charts", array_of(view.charts, chart_json)},
                         {"steps", array_of(view.steps, step_json)},
+                        {"isSummed", view.is_summed},
                         {"tables", array_of(view.tables, table_json)}};
   return {{"label", printable(view.label)},
           {"group", printable(view.group)},
@@ -157,7 +171,7 @@ Json view_json(const View& view, bool with_old, FrameList& frames) {
 }  // namespace
 
 void write_page(std::ostream& out, const Page& page) {
-  FrameList frames;
+  FrameList frames(page.is_comparison);
   Json data = {{"warnings", array_of(page.warnings, printable)},
                {"estimated", page.estimated},
                {"isComparison", page.is_comparison},

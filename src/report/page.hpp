@@ -55,6 +55,8 @@ struct Series {
   bool estimated = false;
   std::vector<uint64_t> times_ns;  ///< The same for all that are stacked.
   std::vector<double> values;
+  /// A value holds until the next. Otherwise it is the highest of the interval that ends at its time.
+  bool holds = false;
 };
 
 struct Chart {
@@ -87,6 +89,7 @@ struct View {
   std::vector<capture::StepMark> steps;
   std::vector<Graph> graphs;
   std::vector<Table> tables;
+  bool is_summed = false;  ///< Its flame graphs add up several processes.
 };
 
 struct Page {

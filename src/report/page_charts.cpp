@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "analysis/overview.hpp"
 #include "analysis/rss.hpp"
 #include "analysis/timeline.hpp"
 #include "report/page_parts.hpp"
@@ -58,12 +59,14 @@ Chart rss_chart(const Subject& subject) {
   return chart;
 }
 
-Chart counter_chart(const capture::Counter& counter) {
+Chart counter_chart(const capture::Counter& counter, uint64_t end_ns) {
   const std::string core = counter.core ? fmt::format(" (core {})", *counter.core) : "";
   const bool is_size = counter.units == "bytes";
   Chart chart{fmt::format("{}: {}{}", counter.category, counter.name, core), counter.description,
               is_size ? Unit::bytes : Unit::count};
-  add_series(chart, {is_size ? "" : counter.units, "counter"}, counter.samples,
+  auto samples = counter.samples;
+  if (!samples.empty() && samples.back().time_ns < end_ns) samples.push_back({end_ns, samples.back().value});
+  add_series(chart, {.label = is_size ? "" : counter.units, .key = "counter", .holds = true}, samples,
              &capture::Counter::Sample::value);
   return chart;
 }
@@ -74,7 +77,8 @@ std::vector<Chart> process_charts(const Subject& subject) {
   std::vector<Chart> charts{rss_chart(subject), {"Device memory", "Live on all devices together"}};
   add_series(charts.back(), {"", "device"}, subject.process.timeline, &TimelinePoint::device_bytes);
   for (const capture::Counter& counter : subject.process.counters) {
-    if (charts.size() < subject.room.rows / 5) charts.push_back(counter_chart(counter));
+    if (charts.size() < subject.room.rows / 5)
+      charts.push_back(counter_chart(counter, subject.process.end_ns));
   }
   std::erase_if(charts, [](const Chart& chart) { return chart.series.empty(); });
   return charts;
@@ -92,6 +96,17 @@ Chart job_chart(const Job& job, const ViewIndex& views) {
   for (const Process* process : largest) {
     add_series(chart, {process_label(job, *process)}, process->timeline, &TimelinePoint::rss_bytes,
                analysis::clock_offset_ns(job, *process));
+  }
+  return chart;
+}
+
+Chart compared_chart(const Job& old_job, const Job& new_job) {
+  Chart chart{"Resident memory", "The largest process of each, from the start of its run."};
+  for (const auto& [side, job] : {std::pair("old", &old_job), std::pair("new", &new_job)}) {
+    if (const Process* process = analysis::main_process(analysis::Selection(*job).processes)) {
+      add_series(chart, {fmt::format("{}: {}", side, process_label(*job, *process)), side}, process->timeline,
+                 &TimelinePoint::rss_bytes);
+    }
   }
   return chart;
 }

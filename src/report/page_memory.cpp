@@ -1,6 +1,8 @@
 // The page's tables of host memory, processes and ranks.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "analysis/leaks.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/owners.hpp"
@@ -43,7 +45,11 @@ Table growth_table(const Subject& subject) {
 Table owners_table(const Subject& subject) {
   Table table{"Owners", "What each site had asked for at the peak, and what it had resident at peak RSS.",
               with_site({{"Requested", "bar"}, {"Resident", "bar"}}), Metric::peak};
-  add_owners(table, subject, peak_owners(subject.job, subject.process), {Unit::bytes, Unit::bytes});
+  std::vector<Owner> all = peak_owners(subject.job, subject.process);
+  std::ranges::stable_sort(all, std::greater{}, [](const Owner& owner) {
+    return std::max(owner.values[analysis::kAtPeak], owner.values[analysis::kResident]);
+  });
+  add_owners(table, subject, all, {Unit::bytes, Unit::bytes});
   return table;
 }
 

@@ -81,6 +81,7 @@ std::vector<Graph> graphs(analysis::FlameMaker& maker, const analysis::Selection
 std::vector<Chart> process_charts(const Subject& subject);
 /// A line of RSS for each of the processes.
 Chart job_chart(const Job& job, const ViewIndex& views);
+Chart compared_chart(const Job& old_job, const Job& new_job);
 
 // A table without rows is not shown.
 void add_memory_tables(const Subject& subject, std::vector<Table>& tables);

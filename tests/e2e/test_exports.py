@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MEMTALLY, MIB, folded, folded_total, largest, output, record, report, run
+from harness import BUILD, MEMTALLY, MIB, folded, folded_total, largest, output, report, run, run_recorded
 from output_harness import AWKWARD, AWKWARD_FILE_SHOWN, AWKWARD_SHOWN, captured, sampled
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
@@ -143,11 +143,11 @@ def test_perfetto_has_one_clock():
 
 
 def test_perfetto_has_device_queues():
-    program, pocl = BUILD / "tests/devices/opencl_scenarios", Path("/etc/OpenCL/vendors/pocl.icd")
-    if not (program.exists() and pocl.exists()):
-        pytest.skip("needs OpenCL and PoCL")
-    env = {"OCL_ICD_VENDORS": str(pocl), "POCL_CACHE_DIR": str(BUILD / "tests/pocl-cache")}
-    [device] = record(program, "commands", **env)["devices"]
+    result = run_recorded(
+        BUILD / "bin/memtally-example-runtime", POCL_CACHE_DIR=str(BUILD / "tests/pool/pocl")
+    )
+    assert result.status == 0, result.err
+    [device] = largest(report())["devices"]
     tracks = Tracks(export("perfetto", "run.db"))
     work = tracks.slices_on("device 0")
     assert device["kernels"]

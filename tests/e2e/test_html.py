@@ -78,6 +78,9 @@ def test_the_timeline_has_owners_devices_steps_and_counters(show):
     expect(charts.nth(0).locator("text", has_text="step")).to_have_count(1)
     expect(charts.nth(1)).to_contain_text("2.00 MiB")
     expect(charts.nth(2)).to_contain_text("20,480")
+    plot = page.locator(".plot").first
+    plot.press("End")
+    expect(charts.nth(2).locator(".legend b")).to_have_text("20,480")
     areas = page.locator("path.area").count()
     page.get_by_role("button", name="live heap blocks").click()
     expect(page.locator("path.area")).to_have_count(areas - 1)
@@ -116,9 +119,10 @@ def test_pruning_keeps_totals_exact(show):
         choose(page, detail, "radio")
         for _ in range(2):
             choose(page, "Invert", "button")
-            expect(page.locator("#flames")).to_contain_text("smallest frames are not drawn")
+            if detail == "All frames":
+                expect(page.locator("#flames")).to_contain_text("smallest frames are not drawn")
             assert root_total(page) == largest(report(captured("branches")))["allocated_bytes"]
-    frame(page, "branch").hover()
+    frame(page, "main (annotated.cpp").hover()
     expect(page.locator("#tooltip")).to_contain_text("(819,200 bytes)")
 
 
@@ -145,6 +149,15 @@ def test_zoom_search_and_inversion(show):
     page.keyboard.press("ArrowRight")
     page.keyboard.press("Enter")
     assert frame(page, "load_weights").bounding_box()["width"] == whole
+
+
+def test_a_native_frame_is_one_line_of_its_function(show):
+    page = show(captured("train"))
+    for detail in ("Your code", "Libraries"):
+        choose(page, detail, "radio")
+        frames = page.locator(".frame", has_text="train (annotated.cpp:")
+        expect(frames).to_contain_text(["MiB", "MiB"])
+        assert sorted(frames.locator("small").all_text_contents()) == ["16.0 MiB", "40.0 MiB"]
 
 
 def test_tables_sort_and_filter(show):
@@ -242,5 +255,9 @@ def test_diff_shows_what_came_and_what_went(show):
         frame(page, name).hover()
         expect(page.locator("#tooltip")).to_contain_text(text)
         assert colour in frame(page, name).get_attribute("style")
+    expect(page.locator(".legend button")).to_contain_text(["old: annotated", "new: annotated"])
+    expect(page.locator(".frame", has_text=re.compile(r":\d"))).to_have_count(0)
+    page.locator("td .link").first.click()
+    expect(page.locator("output")).to_contain_text("20.0 MiB → 56.0 MiB")
     choose(page, "Change", "radio")
     expect(frame(page, "load_weights")).to_have_count(0)

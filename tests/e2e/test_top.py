@@ -57,6 +57,7 @@ def test_it_follows_a_recording_to_its_end(terminal):
         recording.stdin.flush()
         screen = terminal.wait_for(r"^ *24.0 MiB .*take_request")
         assert screen.index("take_request") < screen.index("load_weights")
+        assert "▾live" in screen
         assert "Warning" not in screen
         terminal.keys("Space")
         terminal.wait_for("paused ·")
@@ -70,8 +71,8 @@ def test_it_follows_a_recording_to_its_end(terminal):
 
 def test_keys_sort_and_it_fits_the_window(terminal):
     terminal.top(captured("healthy"))
-    terminal.wait_for("▾live")
-    terminal.keys("Left", "Left")
+    terminal.wait_for("▾at peak")
+    terminal.keys("Left", "Left", "Left")
     terminal.wait_for("▾calls")
     terminal.tmux("resize-window", "-x", "70", "-y", "10")
     screen = terminal.wait_for(r"▾calls +allocated +where$")

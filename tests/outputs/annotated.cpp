@@ -87,5 +87,5 @@ int main(int /*argc*/, char** argv) {
 
 namespace {
 #line 1 "/src/=<img src=x onerror=alert(1)>\"a\";\033[31m\377.cpp"
-void* in_awkward_file() { return filled(3 * kMiB); }
+void* in_awkward_file() { return std::malloc(3 * kMiB); }
 }  // namespace
