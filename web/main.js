@@ -84,7 +84,7 @@ export function start() {
   dark.addEventListener("change", followSystem);
   document.getElementById("theme").addEventListener("click", switchTheme);
   openPage().catch((error) => {
-    const remedy = "It needs Chrome 86, Firefox 113, Safari 16.4 or later, and the whole file.";
+    const remedy = "It needs Chrome 111, Firefox 113, Safari 16.4 or later, and the whole file.";
     document.querySelector("main").append(
       h("p", { class: "notice bad", role: "alert" }, `This page could not be shown (${error}). ${remedy}`));
     throw error;
