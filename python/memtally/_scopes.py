@@ -27,7 +27,8 @@ class scope:
             raise TypeError('a scope needs a name: write @memtally.scope("name")')
         self._name = name
         self._encoded = encode("a scope's name", name)
-        self._open: list[int] = []
+        # Never empty, since emptying a list calls malloc, which would be charged to the program's scope.
+        self._open = [0]
 
     def __enter__(self) -> None:
         if RECORDED:
@@ -36,7 +37,7 @@ class scope:
             library.begin_scope(self._encoded, token)
 
     def __exit__(self, *exception: object) -> None:
-        if self._open:
+        if len(self._open) > 1:
             library.end_scope(self._open.pop())
 
     def __call__(self, function: _Function) -> _Function:
