@@ -23,7 +23,7 @@ struct Frame {
   uint64_t offset = 0;     ///< Only where there is no line: the call's address in `file`.
 
   /// Compares every field, case-sensitively, in the order above.
-  auto operator<=>(const Frame&) const = default;
+  auto operator<=>(const Frame&) const = default;  // NOLINT(modernize-use-nullptr): wrong in clang-tidy 14
 };
 
 /// Such as "relu (ops.cpp:12)" or "qsort (libc.so.6+0x3f9a4)".

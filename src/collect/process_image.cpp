@@ -10,7 +10,7 @@ constexpr size_t kMostCommandBytes = 64 << 10;
 
 std::string allocator_name(std::string_view library) {
   if (library.empty()) return "glibc";
-  const std::string file = std::filesystem::path(library).filename();
+  std::string file = std::filesystem::path(library).filename();
   for (const char* name : {"jemalloc", "tcmalloc", "mimalloc"}) {
     if (file.find(name) != std::string::npos) return name;
   }

@@ -45,7 +45,7 @@ ProfileState::ProfileState(ProfileOptions options)
   scope.stack = nullptr;
   if (scope.sinks & kToMethodTree && !scope.is_phase) {
     const Origin origin(unwind::skip_to(unwind::caller(), reinterpret_cast<uintptr_t>(innermost)));
-    state.or_count_as_lost([&] { scope.stack = new Stack(origin.stack()); });
+    state.or_count_as_lost([&] { scope.stack = std::make_unique<Stack>(origin.stack()).release(); });
   }
   if (scope.sinks & kToCapture) {
     send(wire::OperationBegin{.time_ns = monotonic_ns(),

@@ -51,7 +51,7 @@ MEMTALLY_HOOK void* mmap(void* address, size_t bytes, int protection, int flags,
   return mapped;
 }
 
-MEMTALLY_HOOK [[gnu::alias("mmap")]] void* mmap64(void*, size_t, int, int, int, off64_t) noexcept;
+MEMTALLY_HOOK void* mmap64(void*, size_t, int, int, int, off64_t) noexcept __attribute__((alias("mmap")));
 
 MEMTALLY_HOOK int munmap(void* address, size_t bytes) noexcept {
   // The record comes first, so leave out what the kernel is sure to refuse.
