@@ -7,6 +7,7 @@
 
 #include "analysis/coverage.hpp"
 #include "analysis/overview.hpp"
+#include "analysis/rss.hpp"
 #include "analysis/units.hpp"
 
 namespace memtally::analysis {
@@ -35,6 +36,22 @@ std::string doubt_about(const Job& job, Figure figure) {
   return "";
 }
 
+/// Those that make a twentieth or more of the gain on `base`, which may be null.
+std::vector<Change> gaining_parts(const Job& job, const Process* base, const Process& process) {
+  const capture::Picture before = base != nullptr ? rss_at_peak(*base) : capture::Picture();
+  std::vector<Change> parts;
+  double gain = 0;
+  for (const RssRow& row : rss_rows(process)) {
+    parts.push_back({row.label, Unit::bytes, static_cast<double>(before[row.part]),
+                     static_cast<double>(row.bytes),
+                     job.is_sampled() && row.part <= capture::RssPart::heap_free});
+    gain += std::max(parts.back().delta(), 0.0);
+  }
+  std::erase_if(parts, [&](const Change& part) { return part.delta() <= gain / 20; });
+  std::ranges::stable_sort(parts, std::greater{}, &Change::delta);
+  return parts;
+}
+
 void require_trust(const Job& job, Figure figure) {
   const std::string doubt = doubt_about(job, figure);
   if (doubt.empty()) return;
@@ -53,6 +70,7 @@ std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_
   const auto judge = [&](Verdict verdict, Figure figure, const Process* base) {
     verdict.estimated = is_estimate(job, info(figure));
     if (verdict.broken() && verdict.found.process != nullptr) {
+      if (figure == Figure::rss) verdict.parts = gaining_parts(job, base, *verdict.found.process);
       const Job& old_job = base != nullptr ? *budgets.baseline : job;
       verdict.responsible = changed_stacks(
           old_job.stacks,

@@ -25,6 +25,8 @@ struct Verdict {
   bool estimated = false;
   /// If broken: the stacks that have gained most on the baseline, or without one the largest.
   std::vector<StackChange> responsible;
+  /// Likewise the parts of RSS, by their labels, since not all of RSS belongs to a stack.
+  std::vector<Change> parts;
 
   bool broken() const { return found.bytes > limit_bytes; }
 };

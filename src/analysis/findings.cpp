@@ -122,14 +122,14 @@ Found growth(const Job& job, const Process& process) {
 
 std::string_view release_remedy(std::string_view allocator) {
   if (allocator == "glibc") {
-    return "Call malloc_trim(0) after freeing much. If the blocks are large, MALLOC_MMAP_THRESHOLD_=65536 "
-           "does "
-           "it, more slowly.";
+    return "Call malloc_trim(0) after freeing much, or trade some speed for it with "
+           "MALLOC_MMAP_THRESHOLD_=65536.";
   }
   if (allocator == "jemalloc") return "Trade some speed for it with MALLOC_CONF=dirty_decay_ms:0.";
   if (allocator == "tcmalloc") return "Trade some speed for it with TCMALLOC_AGGRESSIVE_DECOMMIT=true.";
   if (allocator == "mimalloc") {
-    return "Trade some speed for it with MIMALLOC_PURGE_DELAY=0 (before version 2.1, MIMALLOC_PAGE_RESET=1).";
+    return "Trade some speed for it with MIMALLOC_PURGE_DELAY=0 (before version 2.1, "
+           "MIMALLOC_DECOMMIT_DELAY=0).";
   }
   return "Reuse blocks of the same size, so that fewer lie free.";
 }

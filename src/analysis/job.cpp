@@ -3,13 +3,19 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
+#include <future>
 #include <set>
 
+#include "analysis/imports.hpp"
 #include "analysis/names.hpp"
 #include "capture/claim.hpp"
 
 namespace memtally::analysis {
 namespace {
+
+/// Reading a capture takes about twice as long as merging it, and each one that waits takes memory.
+constexpr size_t kReadsAtOnce = 3;
 
 struct Loaded {
   Recording recording;
@@ -58,18 +64,31 @@ bool Job::is_sampled() const {
   return std::ranges::any_of(recordings, [](const Recording& each) { return each.run.sample_bytes != 0; });
 }
 
-Job load_job(std::span<const std::string> paths, const capture::ReadOptions& options) {
+Job load_job(std::span<const std::string> paths, const LoadOptions& options) {
   refuse_repeats(paths);
-  Job job;
-  std::vector<Loaded> all;
-  for (const std::string& path : paths) {
+  const auto read = [&](const std::string& path) {
     // Asked first, or a run that ends in between would seem cut short.
     const bool being_written = capture::is_being_written(path);
-    capture::Capture capture = capture::read(path, options);
+    return std::pair(being_written, capture::read(path, {.trace = options.trace}));
+  };
+  Job job;
+  ImportFolder imports;
+  std::vector<Loaded> all;
+  std::deque<std::future<std::pair<bool, capture::Capture>>> reading;
+  size_t started = 0;
+  for (const std::string& path : paths) {
+    for (; started < paths.size() && reading.size() < kReadsAtOnce; ++started) {
+      reading.push_back(std::async(std::launch::async | std::launch::deferred, read, paths[started]));
+    }
+    auto [being_written, capture] = reading.front().get();
+    reading.pop_front();
     if (paths.size() == 1) {
       job.stacks.adopt(capture);
     } else {
       job.stacks.merge(capture);
+    }
+    if (options.fold_imports) {
+      for (Process& process : capture.processes) imports.fold(job.stacks, process);
     }
     const bool finished = capture.run.finished;
     all.push_back({{path, std::move(capture.run), being_written && !finished}, std::move(capture.processes)});

@@ -33,8 +33,13 @@ struct Job {
   bool is_sampled() const;
 };
 
+struct LoadOptions {
+  bool trace = false;         ///< See capture::ReadOptions.
+  bool fold_imports = false;  ///< For a caller that shows only sites: see imports.hpp.
+};
+
 /// Recordings are put in the order of their ranks. Throws capture::Error.
-Job load_job(std::span<const std::string> paths, const capture::ReadOptions& options = {.trace = false});
+Job load_job(std::span<const std::string> paths, const LoadOptions& options = {});
 
 /// Refers to the job, which must outlive it.
 struct Selection {

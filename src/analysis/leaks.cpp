@@ -81,7 +81,7 @@ Leaks find_leaks(const Stacks& stacks, const Process& process, const Suppression
     bool in_libraries = suppressions.built_in;
     stacks.walk_outwards(stack, [&](const Symbol& symbol) {
       in_runtime = in_runtime && is_in_runtime(symbol);
-      in_libraries = in_libraries && symbol.role != Role::user;
+      in_libraries = in_libraries && (symbol.role != Role::user || symbol.is_generated());
       if (in_runtime && runtimes.match(symbol) != nullptr) {
         found = kRuntimeSuppression;
       } else if (in_libraries && (symbol.role == Role::import || symbol.starts_python())) {

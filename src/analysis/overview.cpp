@@ -34,14 +34,7 @@ const Process* main_process(std::span<const Process* const> processes) {
 
 capture::HeapTotals summed_totals(std::span<const Process* const> processes) {
   capture::HeapTotals sum;
-  for (const Process* process : processes) {
-    sum.allocations += process->totals.allocations;
-    sum.allocated_bytes += process->totals.allocated_bytes;
-    sum.peak_bytes += process->totals.peak_bytes;
-    sum.leaked_bytes += process->totals.leaked_bytes;
-    sum.temporary += process->totals.temporary;
-    sum.leaked_blocks += process->totals.leaked_blocks;
-  }
+  for (const Process* process : processes) sum += process->totals;
   return sum;
 }
 

@@ -10,7 +10,16 @@
 namespace memtally::analysis {
 
 /// A site is made of the frames of the highest standing that its stack has.
-enum class Sites::Standing : uint8_t { none, wrapper, plumbing, library, python_library, start_up, user };
+enum class Sites::Standing : uint8_t {
+  none,
+  wrapper,
+  launcher,
+  plumbing,
+  library,
+  python_library,
+  start_up,
+  user
+};
 
 /// Of the frames beneath a site's, the outermost of the highest kind says what it was doing.
 enum class Sites::Callee : uint8_t { none, native, python_special, python, import, imported, marker };
@@ -75,6 +84,8 @@ Sites::Standing Sites::standing_of(const Symbol& symbol) {
     case Role::allocator:
     case Role::marker:
       return Standing::wrapper;
+    case Role::startup:
+      return Standing::launcher;
     default:
       return symbol.starts_python() ? Standing::start_up : Standing::plumbing;
   }
@@ -108,6 +119,8 @@ std::string Sites::callee_text(const Step& step) {
 
 Sites::Id Sites::descend(Id from, const Symbol& symbol) {
   Step step = steps_[from];
+  // Generated code has no line to look at, so the line that led to it answers for it.
+  if (symbol.is_generated() && step.standing == Standing::user && !step.frame->is_generated()) return from;
   const Standing standing = standing_of(symbol);
   if (standing > step.standing) {
     step = {.frame = standing == Standing::start_up ? &python_start_up() : &symbol, .standing = standing};

@@ -95,9 +95,10 @@ Role native_role(const Symbol& symbol, std::string_view directory) {
   if (is_users_module(symbol, directory)) {
     return symbol.file.starts_with("/usr/include/") ? Role::library : Role::user;
   }
-  const bool wraps = contains_any(name, {"alloc", "Alloc", "strdup", "strndup", "memalign"}) ||
-                     starts_with_any(name, {"at::detail::empty", "at::native::empty", "at::empty",
-                                            "c10::make_storage_impl", "c10::StorageImpl", "PyDataMem_"});
+  const bool wraps =
+      contains_any(name, {"alloc", "Alloc", "strdup", "strndup", "memalign", "::operator new"}) ||
+      starts_with_any(name, {"at::detail::empty", "at::native::empty", "at::empty", "c10::make_storage_impl",
+                             "c10::StorageImpl", "PyDataMem_"});
   return wraps ? Role::allocator : Role::library;
 }
 

@@ -38,6 +38,8 @@ struct Symbol {
   bool is_named = true;  ///< Otherwise an address stands for the name.
 
   bool starts_python() const { return role == Role::interpreter && name == "Py_InitializeFromConfig"; }
+  /// Python made from a text: by `python -c`, or by a library such as dataclasses.
+  bool is_generated() const { return kind == capture::FrameKind::python && file == "<string>"; }
   /// "train.py:19", else the module's file name, else empty.
   std::string place() const;
   /// "step (train.py:19)", "deflate (libz.so.1)", "libz.so.1+0x1f0".

@@ -21,6 +21,16 @@ struct HeapTotals {
   uint64_t temporary = 0;      ///< Blocks freed before their thread's next allocation.
   uint64_t leaked_blocks = 0;  ///< The number of blocks in `leaked_bytes`.
   bool operator==(const HeapTotals&) const = default;
+
+  HeapTotals& operator+=(const HeapTotals& other) {
+    allocations += other.allocations;
+    allocated_bytes += other.allocated_bytes;
+    peak_bytes += other.peak_bytes;
+    leaked_bytes += other.leaked_bytes;
+    temporary += other.temporary;
+    leaked_blocks += other.leaked_blocks;
+    return *this;
+  }
 };
 
 struct StackTotals {

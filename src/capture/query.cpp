@@ -60,6 +60,7 @@ void query(const std::filesystem::path& path, const std::string& sql,
   } catch (const SqlError& error) {
     if (error.code != SQLITE_ERROR) throw read_failure(path, error);
     const std::string_view cause = error.what();
+    if (cause.starts_with("no such table: main.raw_")) throw read_failure(path, error);
     if (cause.starts_with("no such table")) {
       throw Error(fmt::format("{}; the views are {}", cause, view_names(database)));
     }

@@ -55,8 +55,8 @@ int check_captures(const Arguments& arguments) {
   }
   const report::TextOptions options = text_options(arguments);
 
-  const analysis::Job job = analysis::load_job(arguments.operands);
-  const analysis::Job baseline = analysis::load_job(baseline_path);
+  const analysis::Job job = load_for_sites(arguments.operands, arguments);
+  const analysis::Job baseline = load_for_sites(baseline_path, arguments);
   if (!baseline_path.empty()) budgets.baseline = &baseline;
   const auto verdicts = check_budgets(job, budgets, options.depth);
   write_output({}, [&](std::ostream& out) { report::write_verdicts(out, job, verdicts, options); });

@@ -58,7 +58,7 @@ std::string bash_script() {
     case ${{COMP_WORDS[1]}} in
 {}    esac
   fi
-  COMPREPLY=($(compgen -W "$words" -- "$current"))
+  COMPREPLY=($(compgen -W "$words" -- "$current" || true))
 }}
 complete -o default -F _memtally memtally
 )sh",

@@ -97,6 +97,11 @@ report::TextOptions text_options(const Arguments& arguments) {
           arguments.has("--all-frames") ? analysis::kAllFrames : depth};
 }
 
+analysis::Job load_for_sites(std::span<const std::string> paths, const Arguments& arguments) {
+  const bool looks_inside = arguments.has("--all-frames") || arguments.has("--no-default-suppressions");
+  return analysis::load_job(paths, {.fold_imports = paths.size() > 1 && !looks_inside});
+}
+
 void refuse_together(const Arguments& arguments, const std::string& one, const std::string& other) {
   if (arguments.has(one) && arguments.has(other)) {
     throw UsageError(fmt::format("{} and {} do not go together; give one of them", one, other));

@@ -30,4 +30,7 @@ report::TextOptions text_options(const Arguments& arguments);
 /// Throws UsageError if both were given.
 void refuse_together(const Arguments& arguments, const std::string& one, const std::string& other);
 
+/// Loads captures for a text or JSON answer, which needs less of them than a flame graph does.
+analysis::Job load_for_sites(std::span<const std::string> paths, const Arguments& arguments);
+
 }  // namespace memtally::cli

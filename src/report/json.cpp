@@ -155,9 +155,10 @@ Json process_json(const Job& job, const Process& process, const analysis::Suppre
   entry["rss"] = rss_json(picture);
   entry["swap_bytes"] = picture.swap_bytes;
   entry["files"] = files_json(process);
-  entry["owners"] =
-      owners_json(peak_owners(job, process), rows, {"peak_bytes", "resident_bytes", "requested_bytes"});
-  entry["leaks"] = owners_json(owners(job.stacks, {leaks.bytes, leaks.blocks}), rows, {"bytes", "blocks"});
+  entry["owners"] = owners_json(peak_leaders(job, process, rows).owners, rows,
+                                {"peak_bytes", "resident_bytes", "requested_bytes"});
+  entry["leaks"] =
+      owners_json(leaders(job.stacks, {leaks.bytes, leaks.blocks}, rows).owners, rows, {"bytes", "blocks"});
   entry["failures"] = failures_json(job, process.failures);
   entry["buffers"] = buffers_json(job, process);
   entry["pools"] = array_of(process.buffers.pools, pool_json);

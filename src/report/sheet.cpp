@@ -17,7 +17,8 @@ using Fit = Column::Fit;
 
 constexpr size_t kGutter = 2;
 constexpr size_t kNarrowest = 12;
-constexpr size_t kNarrowestAside = 18;
+constexpr size_t kNarrowestAside = 32;
+constexpr size_t kNarrowestLastAside = 18;  // A list, whose first item is of use alone.
 
 bool can_shrink(const Column& column) { return column.fit >= Fit::name; }
 
@@ -90,7 +91,8 @@ std::vector<size_t> Sheet::column_widths(const Table& table) const {
     const Column& kind = table.columns[column];
     width = std::max(width, width_of(kind.title));
     if (can_shrink(kind)) width = std::min(width, style_.width);
-    least[column] = !can_shrink(kind) ? width : kind.fit == Fit::aside ? kNarrowestAside : style_.width / 2;
+    const size_t aside = column + 1 == widths.size() ? kNarrowestLastAside : kNarrowestAside;
+    least[column] = !can_shrink(kind) ? width : kind.fit == Fit::aside ? aside : style_.width / 2;
   }
   // Asides go, the last one first, before a name is cut to less than half of the line.
   for (size_t column = widths.size(); column-- > 0;) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "analysis/coverage.hpp"
 #include "analysis/rss.hpp"
@@ -19,10 +20,20 @@ constexpr size_t kChangeRows = 8;
 constexpr std::string_view kPssLabel = "all processes at once (PSS)";
 
 std::string total_label(const std::string& name) {
-  if (name == "peak-rss") return "peak RSS";
-  if (name == "peak") return "peak requested";
-  if (name == "leaked") return "live at the end";
-  return name == "peak-pss" ? std::string(kPssLabel) : name;
+  static const std::map<std::string, std::string_view> labels = {
+      {"peak-rss", "peak RSS"},
+      {"peak-pss", kPssLabel},
+      {"peak", "peak requested"},
+      {"allocated", "allocated in all"},
+      {"leaked", "live at the end"},
+      {"temporary", "temporary blocks"},
+      {"resident", "resident in blocks and mappings"},
+      {"op-time", "time in operations"},
+      {"device-peak", "device peak"},
+      {"device-time", "time on devices"},
+      {"transferred", "copied to and from devices"}};
+  const auto found = labels.find(name);
+  return found == labels.end() ? name : std::string(found->second);
 }
 
 std::vector<Column> change_columns() { return {{"old"}, {"new"}, {"change", Fit::number, Tone::strong}, {}}; }
@@ -38,6 +49,7 @@ std::vector<std::string> change_cells(const Change& change) {
             : change.new_value == 0 ? "gone"
             : ratio >= 10           ? fmt::format("×{:.0f}", ratio)
                                     : sign + share_text(std::abs(delta), std::abs(change.old_value));
+    if (share.ends_with("<1%")) share = "<1%";
   }
   return {mark + value_text(change.unit, change.old_value), mark + value_text(change.unit, change.new_value),
           delta == 0 ? "same" : mark + sign + value_text(change.unit, std::abs(delta)), share};
@@ -73,23 +85,42 @@ void write_by_unit(Sheet& sheet, const TextOptions& options, const std::vector<C
   }
 }
 
+Change sum_from(const std::vector<analysis::StackChange>& changes, size_t first) {
+  Change sum;
+  for (const Change& change : std::span(changes).subspan(first)) {
+    sum = {"", change.unit, sum.old_value + change.old_value, sum.new_value + change.new_value,
+           change.estimated};
+  }
+  return sum;
+}
+
 void write_stack_changes(Sheet& sheet, const TextOptions& options,
                          const std::vector<analysis::StackChange>& changes, size_t shown) {
   SiteTable table(change_columns(), options);
   for (const auto& change : std::span(changes).first(shown)) table.add(change_cells(change), change.site);
-  table.add_rest({"", "", "", ""}, changes.size() - shown);
+  std::vector<std::string> rest = change_cells(sum_from(changes, shown));
+  rest.back().clear();
+  table.add_rest(std::move(rest), changes.size() - shown);
   sheet.table(table.take());
 }
 
 void write_responsible(Sheet& sheet, const analysis::Verdict& verdict, const TextOptions& options) {
+  std::string parts;
+  for (const Change& part : verdict.parts) {
+    parts += fmt::format("{}{}{}{} {}", parts.empty() ? "" : ", ", part.estimated ? "~" : "",
+                         verdict.baseline_bytes ? "+" : "", bytes_text(part.delta()), part.name);
+  }
+  if (!parts.empty()) sheet.note(parts);
+
   const auto& changes = verdict.responsible;
   const size_t shown = notable_count(options, kManyRows, changes);
   if (verdict.baseline_bytes) return write_stack_changes(sheet, options, changes, shown);
   SiteTable table({{"bytes"}}, options);
-  for (const auto& change : std::span(changes).first(shown)) {
-    table.add({(change.estimated ? "~" : "") + bytes_text(change.new_value)}, change.site);
-  }
-  table.add_rest({""}, changes.size() - shown);
+  const auto cell = [](const Change& change) {
+    return (change.estimated ? "~" : "") + bytes_text(change.new_value);
+  };
+  for (const auto& change : std::span(changes).first(shown)) table.add({cell(change)}, change.site);
+  table.add_rest({cell(sum_from(changes, shown))}, changes.size() - shown);
   sheet.table(table.take());
 }
 

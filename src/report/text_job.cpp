@@ -20,6 +20,13 @@ void write_processes(const Context& context) {
   const bool only_execs = analysis::pid_count(job.processes_of(recording)) < 2;
   if (together.processes.size() < 2 || (only_execs && !context.wants_more())) return;
 
+  const auto is_minor = [&](const Process* each) {
+    return each->pid == context.main.pid ||
+           (each->peak_rss_bytes < context.main.peak_rss_bytes / 10 && each->exit_status.value_or(0) == 0);
+  };
+  // The title has counted them.
+  if (context.is_crowded() && std::ranges::all_of(together.processes, is_minor)) return;
+
   const std::string title =
       job.recordings.size() > 1 ? "Processes of " + recording_label(recording) : "Processes";
   context.sheet.heading(title, context.selection.is_whole()

@@ -36,12 +36,13 @@ std::vector<analysis::StackValue> main_values(const Context& context, Metric met
 }
 
 /// Lists the leading owners with the `cells` of their values, then the sums of the others.
-void write_owner_table(const Context& context, std::vector<Column> columns, const std::vector<Owner>& all,
+void write_owner_table(const Context& context, std::vector<Column> columns, const analysis::Leaders& all,
                        size_t shown, auto cells) {
   SiteTable table(std::move(columns), context.options);
-  for (size_t i = 0; i < shown; ++i) table.add(cells(all[i].values), all[i].site);
-  if (shown < all.size())
-    table.add_rest(cells(summed_values(std::span(all).subspan(shown))), all.size() - shown);
+  for (size_t i = 0; i < shown; ++i) table.add(cells(all.owners[i].values), all.owners[i].site);
+  const std::vector<uint64_t> rest = all.values_after(shown);
+  if (cells(rest) != cells(std::vector<uint64_t>(rest.size())))
+    table.add_rest(cells(rest), all.count_after(shown));
   context.sheet.table(table.take());
 }
 
@@ -65,10 +66,20 @@ std::string picture_note(const Context& context) {
 }
 
 /// Whether requests peaked at a moment that the picture of peak RSS does not stand for.
-bool peaks_differ(const Process& process, std::span<const Owner> all) {
-  uint64_t gone = 0;
-  for (const Owner& owner : all) gone += memory_weight(owner) - owner.values[analysis::kResident];
+bool peaks_differ(const Process& process, const analysis::Leaders& all) {
+  uint64_t gone = memory_weight(Owner{.values = all.other_values}) - all.other_values[analysis::kResident];
+  for (const Owner& owner : all.owners) gone += memory_weight(owner) - owner.values[analysis::kResident];
   return gone > process.totals.peak_bytes / 10;
+}
+
+std::string_view suppressed_text(const analysis::Leaks& leaks) {
+  const auto& [name, bytes] =
+      *std::ranges::max_element(leaks.by_suppression, {}, [](const auto& each) { return each.second; });
+  if (bytes >= leaks.suppressed_bytes - leaks.suppressed_bytes / 10) {
+    if (name == analysis::kImportSuppression) return "that Python's imports keep";
+    if (name == analysis::kRuntimeSuppression) return "that the C and C++ runtimes keep";
+  }
+  return "that is suppressed";
 }
 
 /// Where no few lines own much, their callers may.
@@ -102,6 +113,7 @@ void write_rss(const Context& context) {
     return context.options.rows || row.bytes >= total / (row.part == RssPart::untracked ? 1000 : 50);
   });
   const size_t shown = rows.end() - small > 1 ? small - rows.begin() : rows.size();
+  std::ranges::stable_sort(std::span(rows).first(shown), std::greater{}, &analysis::RssRow::bytes);
   for (const analysis::RssRow& row : std::span(rows).first(shown)) {
     std::vector<std::string> remarks(1);
     for (const auto& file : std::span(row.files).first(std::min(row.files.size(), context.rows(kFewRows)))) {
@@ -128,16 +140,17 @@ void write_rss(const Context& context) {
 void write_owners(const Context& context) {
   using analysis::kAtPeak;
   const Process& process = context.main;
-  auto all = analysis::peak_owners(context.job, process, context.options.depth);
+  auto found = analysis::peak_leaders(context.job, process, context.rows(kManyRows), context.options.depth);
+  std::vector<Owner>& all = found.owners;
   if (all.empty()) return;
   const bool pictured = process.peak_picture.has_value();
-  const bool apart = !pictured || peaks_differ(process, all);
+  const bool apart = !pictured || peaks_differ(process, found);
   const std::string moment = context.time_text(process.peak_time_ns);
   const std::string peak = fmt::format("when requests peaked ({} at {})",
                                        context.estimate(bytes_text(process.totals.peak_bytes)), moment);
   context.sheet.heading("Owners", !pictured ? peak : apart ? "at peak RSS, and " + peak : "at peak RSS");
 
-  uint64_t whole = 0;
+  uint64_t whole = memory_weight(Owner{.values = found.other_values});
   for (const Owner& owner : all) whole += memory_weight(owner);
   size_t shown = shown_count(context.options, kManyRows, all, analysis::memory_weight, whole);
   // The largest request has a row, even if little of it was ever touched.
@@ -146,7 +159,7 @@ void write_owners(const Context& context) {
     shown = std::min(shown + 1, context.rows(kManyRows));
     std::rotate(all.begin() + shown - 1, giant, giant + 1);
   }
-  write_owner_table(context, {{"resident"}, {"requested"}, {pictured ? "at " + moment : "requested"}}, all,
+  write_owner_table(context, {{"resident"}, {"requested"}, {pictured ? "at " + moment : "requested"}}, found,
                     shown, [&](const std::vector<uint64_t>& values) -> std::vector<std::string> {
                       const auto cell = [&](bool wanted, size_t column) {
                         return wanted ? context.estimate(bytes_text(values[column])) : "";
@@ -166,7 +179,11 @@ void write_owners(const Context& context) {
 }
 
 void write_growth(const Context& context, bool is_told) {
-  const auto all = growers(context.selection, context.options.depth);
+  auto all = growers(context.selection, context.options.depth);
+  const uint64_t least = std::min(analysis::kNotableGrowthBytes, context.main.totals.peak_bytes / 20);
+  std::erase_if(all, [&](const analysis::Grower& grower) {
+    return !context.wants_more() && analysis::total_growth(*grower.process).bytes < least;
+  });
   if (all.empty()) return;
   uint64_t total = 0;
   for (const analysis::Grower& grower : all) total += grower.bytes;
@@ -192,22 +209,26 @@ void write_leaks(const Context& context) {
   const Process& process = context.main;
   if (!process.not_recorded.empty()) return;
   const analysis::Leaks leaks = find_leaks(context.job.stacks, process, context.suppressions);
-  const auto all = owners(context.job.stacks, {leaks.bytes, leaks.blocks}, context.options.depth);
+  const auto found =
+      leaders(context.job.stacks, {leaks.bytes, leaks.blocks}, context.rows(kFewRows), context.options.depth);
+  const std::vector<Owner>& all = found.owners;
   const bool brief = context.is_crowded() && leaks.total_bytes < process.totals.peak_bytes / 10;
   std::string note = all.empty() ? "nothing"
                                  : fmt::format("{} in {}", context.estimate(bytes_text(leaks.total_bytes)),
                                                context.estimate(count_text(leaks.total_blocks, "block")));
   if (leaks.suppressed_bytes > 0) {
-    note += fmt::format(" ({} is suppressed)", context.estimate(bytes_text(leaks.suppressed_bytes)));
+    note += fmt::format(", besides {} {}", context.estimate(bytes_text(leaks.suppressed_bytes)),
+                        suppressed_text(leaks));
   }
-  if (brief && !all.empty()) note += "; " + leader_text(context, all[0], leaks.total_bytes);
+  if (brief && leaks.total_bytes >= analysis::kMiB)
+    note += "; " + leader_text(context, all[0], leaks.total_bytes);
   const bool ended_itself =
       process.ending == capture::Ending::exited || process.ending == capture::Ending::vanished;
   context.sheet.heading(ended_itself ? "Never freed" : "Live at the end", note);
 
   if (!brief) {
     write_owner_table(
-        context, {{"bytes"}, {"blocks"}}, all,
+        context, {{"bytes"}, {"blocks"}}, found,
         shown_count(context.options, kFewRows, all, first_value, leaks.total_bytes),
         [&](const std::vector<uint64_t>& values) -> std::vector<std::string> {
           return {context.estimate(bytes_text(values[0])), context.estimate(count_text(values[1]))};
@@ -219,6 +240,10 @@ void write_leaks(const Context& context) {
     used.add({context.estimate(bytes_text(bytes)), pattern});
   }
   context.sheet.table(std::move(used));
+  const auto idle = std::ranges::count_if(context.suppressions.patterns, [&](const std::string& pattern) {
+    return !leaks.by_suppression.contains(pattern);
+  });
+  if (idle > 0) context.sheet.note(count_text(static_cast<uint64_t>(idle), "suppression") + " went unused.");
 }
 
 void write_churn(const Context& context) {
@@ -230,7 +255,7 @@ void write_churn(const Context& context) {
                                        context.estimate(bytes_text(totals.allocated_bytes)));
   const auto calls = main_values(context, Metric::allocations);
   if (context.is_crowded() || (totals.allocations < kNotableCalls && !context.wants_more())) {
-    const auto all = owners(context.job.stacks, {calls});
+    const auto all = leaders(context.job.stacks, {calls}, 1).owners;
     return context.sheet.heading(
         "Churn", all.empty() ? note : note + "; " + leader_text(context, all[0], totals.allocations));
   }
@@ -238,11 +263,11 @@ void write_churn(const Context& context) {
                         fmt::format("{}; {} were temporary, freed before the next allocation", note,
                                     context.estimate(share_text(totals.temporary, totals.allocations))));
   const auto all =
-      owners(context.job.stacks,
-             {calls, main_values(context, Metric::allocated), main_values(context, Metric::temporary)},
-             context.options.depth);
+      leaders(context.job.stacks,
+              {calls, main_values(context, Metric::allocated), main_values(context, Metric::temporary)},
+              context.rows(kFewRows), context.options.depth);
   write_owner_table(context, {{"calls"}, {"bytes"}, {"temporary"}}, all,
-                    shown_count(context.options, kFewRows, all, first_value, totals.allocations),
+                    shown_count(context.options, kFewRows, all.owners, first_value, totals.allocations),
                     [&](const std::vector<uint64_t>& values) -> std::vector<std::string> {
                       return {context.estimate(count_text(values[0])),
                               context.estimate(bytes_text(values[1])),

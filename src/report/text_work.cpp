@@ -15,6 +15,15 @@ namespace {
 
 std::string bytes_or_blank(uint64_t bytes) { return bytes > 0 ? bytes_text(bytes) : ""; }
 
+/// How many of a device's `items`, which are in order of `weight`, to show.
+size_t device_rows(const Context& context, const auto& items, auto weight) {
+  double whole = 0;
+  for (const auto& item : items) whole += static_cast<double>(weight(item));
+  return shown_count(context.options, kFewRows, items, weight, whole);
+}
+
+uint64_t leading_value(const analysis::Owner& owner) { return owner.values[0]; }
+
 void add_rest_row(Table& table, size_t column, size_t count) {
   if (count == 0) return;
   std::vector<std::string> cells(column);
@@ -70,11 +79,14 @@ void write_copiers(const Context& context, const capture::Device& device) {
                            analysis::device_values(device, &capture::DeviceStack::transfers)},
                           context.options.depth);
   SiteTable table({{"copied"}, {"copies"}}, context.options);
-  const size_t shown = std::min(all.size(), context.rows(kFewRows));
+  const size_t shown = device_rows(context, all, leading_value);
   for (const analysis::Owner& owner : std::span(all).first(shown)) {
     table.add({bytes_text(owner.values[0]), count_text(owner.values[1])}, owner.site);
   }
-  table.add_rest({"", ""}, all.size() - shown);
+  if (shown < all.size()) {
+    const auto rest = summed_values(std::span(all).subspan(shown));
+    table.add_rest({bytes_text(rest[0]), count_text(rest[1])}, all.size() - shown);
+  }
   context.sheet.table(table.take());
 }
 
@@ -110,11 +122,17 @@ void write_device(const Context& context, const Process& process, const capture:
                            analysis::device_values(device, &capture::DeviceStack::leaked_bytes)},
                           context.options.depth);
   SiteTable memory({{"at peak"}, {"never freed"}}, context.options);
-  const size_t shown = std::min(all.size(), context.rows(kManyRows));
+  // A leak has a row even if it held little at the peak.
+  const bool leaks = std::ranges::any_of(all, [](const auto& owner) { return owner.values[1] > 0; });
+  const size_t shown =
+      leaks ? std::min(all.size(), context.rows(kManyRows)) : device_rows(context, all, leading_value);
   for (const analysis::Owner& owner : std::span(all).first(shown)) {
     memory.add({bytes_text(owner.values[0]), bytes_or_blank(owner.values[1])}, owner.site);
   }
-  memory.add_rest({"", ""}, all.size() - shown);
+  if (shown < all.size()) {
+    const auto rest = summed_values(std::span(all).subspan(shown));
+    memory.add_rest({bytes_text(rest[0]), bytes_or_blank(rest[1])}, all.size() - shown);
+  }
   sheet.table(memory.take());
 
   Table copies{{{"time"}, {"copies"}, {"bytes"}, {"bandwidth"}, {"", Fit::whole}}};
@@ -129,8 +147,10 @@ void write_device(const Context& context, const Process& process, const capture:
 
   const auto kernels = analysis::kernels_by_time(device);
   Table hitters{{{"time"}, {"launches"}, {"kernel", Fit::name, Tone::accent}}};
-  for (const capture::Kernel& kernel :
-       std::span(kernels).first(std::min(kernels.size(), context.rows(kManyRows)))) {
+  const size_t shown_kernels =
+      shown_count(context.options, kManyRows, kernels, std::mem_fn(&capture::Kernel::time_ns),
+                  static_cast<double>(analysis::kernel_time_ns(device)));
+  for (const capture::Kernel& kernel : std::span(kernels).first(shown_kernels)) {
     hitters.add({duration_text(kernel.time_ns), count_text(kernel.launches), kernel.name});
   }
   add_rest_row(hitters, 2, kernels.size() - hitters.rows.size());
@@ -139,7 +159,8 @@ void write_device(const Context& context, const Process& process, const capture:
   const auto operations = analysis::device_operations_by_time(device);
   Table by_operation{
       {{"computing"}, {"copying"}, {"copied"}, {"allocated"}, {"for operation", Fit::name, Tone::accent}}};
-  for (const auto& each : std::span(operations).first(std::min(operations.size(), context.rows(kFewRows)))) {
+  const auto busy_ns = [](const auto& each) { return each.kernel_time_ns + each.transfer_time_ns; };
+  for (const auto& each : std::span(operations).first(device_rows(context, operations, busy_ns))) {
     by_operation.add({duration_text(each.kernel_time_ns), duration_text(each.transfer_time_ns),
                       bytes_text(each.transferred_bytes), bytes_text(each.allocated_bytes), each.name});
   }
@@ -175,7 +196,7 @@ void write_buffers(const Context& context) {
   for (const analysis::BufferRow& row : std::span(rows).first(shown)) {
     table.add({row.is_view ? fmt::format("({})", bytes_text(row.bytes)) : bytes_text(row.bytes),
                count_text(row.count), analysis::type_text(row), row.name, row.operation, row.site,
-               row.device});
+               places.size() > 1 ? row.device : ""});
   }
   if (shown < rows.size()) {
     // Host and devices are never added together.

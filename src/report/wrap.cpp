@@ -44,7 +44,9 @@ std::string first_items(std::string_view text, size_t width) {
     const size_t end = fitting(text, std::max<size_t>(width, 1) - 1, false).rfind(joint);
     if (end != std::string_view::npos) return fmt::format("{}…", text.substr(0, end + joint.size()));
   }
-  return cut_off(text, width);
+  // A function's whole name says more than half of its file's.
+  const std::string_view name = text.substr(0, std::min(text.find(" ("), text.find(" ← ")));
+  return width_of(name) + 2 <= width ? fmt::format("{} …", name) : cut_off(text, width);
 }
 
 std::vector<std::string> wrapped(std::string_view text, size_t width, size_t taken) {

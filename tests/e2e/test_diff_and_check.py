@@ -36,7 +36,8 @@ def check(line):
 def test_a_diff_across_builds_shows_only_what_changed():
     changes = json.loads(output(MEMTALLY, "diff", "old.db", "new.db", "--json"))
     (stack,) = changes["stacks"]
-    assert (stack["frames"], stack["old"], stack["new"]) == (["main", "store::build_index"], 2 * MIB, 12 * MIB)
+    assert stack["frames"] == ["main (service.cpp:39)", "store::build_index (service.cpp:26)"]
+    assert (stack["old"], stack["new"]) == (2 * MIB, 12 * MIB)
     totals = {total["name"]: total["new"] - total["old"] for total in changes["totals"]}
     assert (totals["peak"], totals["allocations"], totals["leaked"]) == (10 * MIB, 0, 0)
     assert changes["categories"][0]["name"] == "heap_live"
@@ -93,7 +94,7 @@ def test_suppressed_leaks_pass_a_budget_and_are_still_totalled():
     assert process["suppressed_bytes"] == plain["suppressed_bytes"] + 3000
     assert [leak["bytes"] for leak in process["leaks"]] == [500]
     text = output(MEMTALLY, "report", "old.db", "--suppressions", "one.supp")
-    assert "2.93 KiB  forget_c*g" in text
+    assert "2.93 KiB  forget_c*g" in text and "1 suppression went unused" in text
 
 
 def test_what_was_not_recorded_passes_no_budget_and_is_no_improvement():

@@ -63,6 +63,32 @@ def test_the_setting_that_is_advised_makes_the_allocator_let_go(habits, allocato
     assert after["peak_rss_bytes"] < before["peak_rss_bytes"] - 40 * MIB
 
 
+@pytest.fixture(scope="module")
+def device_habits(tmp_path_factory):
+    if not (Path("/etc/OpenCL/vendors/pocl.icd").exists() and Path("/usr/include/CL/cl.h").exists()):
+        pytest.skip("needs PoCL and OpenCL's headers")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("device_habits"))
+        return build(ROOT / "tests/e2e/specimens/device_habits.c", "-lOpenCL")
+
+
+@pytest.mark.parametrize(
+    ("habit", "name", "remedy", "counter"),
+    [
+        ("dribble", "tiny-copies", "one buffer", "to_device_count"),
+        ("shuttle", "transfers-dominate", "Keep data on the device", "to_device_bytes"),
+        ("grab", "failed-device-request", "pieces", "alloc_failed_count"),
+    ],
+)
+def test_a_change_to_the_code_mends_it_on_a_device(device_habits, habit, name, remedy, counter):
+    # Compiling a kernel has findings of its own.
+    found, before = observe(device_habits, habit)
+    assert habit in found[name]["evidence"] and remedy in found[name]["remedy"]
+    found, after = observe(device_habits, habit, "mended")
+    assert name not in found
+    assert after["devices"][0]["counters"][counter] < before["devices"][0]["counters"][counter] / 50
+
+
 def test_a_failed_request_leads_the_summary_and_the_report(habits):
     summary = run_recorded(habits, "crowd").err
     assert summary.startswith("memtally: a request for 16.0 MiB failed, with 240 MiB live\n")

@@ -1,5 +1,6 @@
 """One capture per rank under mpirun, and one report over them."""
 
+import shlex
 import shutil
 import socket
 from pathlib import Path
@@ -22,7 +23,11 @@ def test_the_rank_that_leaks_stands_out():
     job = report(*captures)
     assert [(each["rank"], each["stands_out"]) for each in job["captures"]] == [(r, r == 2) for r in range(4)]
     assert [bool(process["growth"]) for process in job["processes"]] == [False, False, True, False]
-    assert job["findings"][0]["id"] == "rank-stands-out" and "remember_request" in job["findings"][0]["evidence"]
+    assert (
+        job["findings"][0]["id"] == "rank-stands-out" and "remember_request" in job["findings"][0]["evidence"]
+    )
+    advised = shlex.split(job["findings"][0]["remedy"].split(": memtally ")[1])
+    assert "remember_request" in output(MEMTALLY, *advised)
     assert job["peak_pss_bytes"] > 4 * (10 << 20)
 
     text = output(MEMTALLY, "report", *captures)

@@ -1,5 +1,6 @@
 """What every command that reads a capture has in common: bad files, odd names, pipes and permissions."""
 
+import gzip
 import json
 import os
 import random
@@ -24,7 +25,7 @@ READERS = [
     ["check", "run.db", "--max-peak", "1TiB"],
     ["query", "run.db", "SELECT * FROM stacks"],
 ]
-HOSTILE = b'</script>"\'\n;\x1b[2J\x07\xff\xc2\x9b=1'
+HOSTILE = b"</script>\"'\n;\x1b[2J\x07\xff\xc2\x9b=1"
 ESCAPED = r"""</script>"'\n;\x1b[2J\x07\xff\x9b=1"""
 IN_JSON = HOSTILE.decode(errors="replace")
 
@@ -43,6 +44,11 @@ def execute(script, *values):
 def is_harmless(text):
     """Valid UTF-8 with no control character but newline and tab."""
     return not re.search("[\x00-\x08\x0b-\x1f\x7f-\x9f\udc80-\udcff]", text)
+
+
+def errors_in(text):
+    """export repeats a capture's warnings on stderr."""
+    return [line for line in text.splitlines() if not line.startswith("memtally: warning: ")]
 
 
 def test_a_capture_of_format_1_opens_whole(capture):
@@ -72,10 +78,31 @@ def test_a_capture_of_format_1_opens_whole(capture):
     assert trainer["counters"][0] == {"category": "data", "name": "batches", "value": 6}
     assert (worker["parent_pid"], worker["exit_status"]) == (100, 143)
     assert "libz.so.1+0x1f0 500\n" in folded("leaked")
-    views = output(MEMTALLY, "query", capture, "SELECT name FROM sqlite_master WHERE type = 'view'").split()[1:]
+    views = output(MEMTALLY, "query", capture, "SELECT name FROM sqlite_master WHERE type = 'view'").split()[
+        1:
+    ]
     assert len(views) >= 20
     for view in views:
         assert json.loads(output(MEMTALLY, "query", "--json", capture, f"SELECT * FROM {view}")), view
+
+
+def test_every_command_reads_format_1(capture):
+    for form, mark in {"folded": b"Loader::read", "csv": b"Loader::read", "openmetrics": b"# EOF"}.items():
+        output(MEMTALLY, "export", capture, "--format", form, "-o", form)
+        assert mark in Path(form).read_bytes()
+    for form in ("pprof", "perfetto"):
+        output(MEMTALLY, "export", capture, "--format", form, "-o", form)
+    assert b"Loader::read" in gzip.decompress(Path("pprof").read_bytes())
+    assert b"aten::relu" in Path("perfetto").read_bytes()
+    for command in (["report", capture], ["diff", capture, FIXTURE]):
+        assert output(MEMTALLY, *command, "--html", "-").lower().startswith("<!doctype html>")
+    text = output(MEMTALLY, "report", capture)
+    assert all(name in text for name in ("weights.bin", "f32[4,128,1024]", "arena", "gemm", "batches"))
+    assert "260 MiB" in output(MEMTALLY, "top", capture)
+    assert "no change" in output(MEMTALLY, "diff", capture, FIXTURE)
+    limits = (148 * MIB + 4096, 148 * MIB + 4095)
+    assert [run(MEMTALLY, "check", capture, "--max-peak", limit).status for limit in limits] == [0, 1]
+    assert capture.read_bytes() == FIXTURE.read_bytes()
 
 
 def test_todays_captures_keep_every_column_of_format_1():
@@ -120,7 +147,7 @@ def test_random_damage_never_crashes(capture):
         capture.write_bytes(damaged)
         status, out, err = run(MEMTALLY, *READERS[attempt % len(READERS)], timeout=20)
         assert status in (0, 1, 2) and is_harmless(out + err), attempt
-        assert err.count("\n") == (status == 2), attempt
+        assert len(errors_in(err)) == (status == 2), attempt
         statuses.add(status)
     assert {0, 2} <= statuses
 
@@ -157,7 +184,7 @@ def test_a_closed_pipe_ends_quietly_and_a_full_disk_does_not(capture, command):
     os.close(reader)
     done = subprocess.run([MEMTALLY, *command], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
-    assert (done.returncode, done.stderr) == (0, b"")
+    assert (done.returncode, errors_in(done.stderr.decode())) == (0, [])
     with open("/dev/full", "w") as full:
         done = subprocess.run([MEMTALLY, *command], stdout=full, stderr=subprocess.PIPE)
     assert done.returncode == 2 and b"No space left" in done.stderr
@@ -194,7 +221,9 @@ def test_a_programs_own_names_stay_text():
 
 
 def test_a_native_functions_name_stays_text():
-    Path("odd.c").write_text("#include <stdlib.h>\nvoid* p;\nint main(void) { p = malloc(1 << 20); }\n")
+    Path("odd.c").write_text(
+        "#include <stdlib.h>\nvoid* p;\nint main(void) { return !(p = malloc(1 << 20)); }\n"
+    )
     program = build("odd.c", "-g0", "-Dmain=plain", "-Wl,--defsym=main=plain")
     output("objcopy", "--strip-symbol=main", "--redefine-sym", "plain=a;b\x1b[2J\udcff", program)
     record(program)

@@ -85,6 +85,9 @@ TEST_F(Questions, ASiteIsTheUsersOwnCode) {
   EXPECT_EQ(shown({main, own("site_malloc", 3), own("xmalloc", 1)}), "site_malloc (app.cpp:3) |  | main:9");
   EXPECT_EQ(shown({start, libc("opendir"), libc("__alloc_dir")}), "opendir (libc.so.6) |  | ");
   EXPECT_EQ(shown({b_.native("/lib/libz.so.1", {})}), "libz.so.1+0x1f0 |  | ");
+  EXPECT_EQ(shown({libc("start_thread"), b_.native("/lib/libz.so.1", {})}), "libz.so.1+0x1f0 |  | ");
+  EXPECT_EQ(shown({start, libc("ir::parse()"), libc("ir::Node::operator new(unsigned long)")}),
+            "ir::parse (libc.so.6) |  | ");
   EXPECT_EQ(shown({}), "[unknown] |  | ");
 }
 
@@ -100,6 +103,50 @@ TEST_F(Questions, InPythonASiteIsTheUsersOwnLine) {
             "<module> (train.py:3) | import torch | ");
   EXPECT_EQ(shown({eval, script, eval, loads, eval}), "<module> (train.py:3) | json.loads | ");
   EXPECT_EQ(shown({eval, loads, libc("qsort")}), "loads (__init__.py:7) | qsort | ");
+  const auto generated = b_.python("__init__", "<string>", 2);
+  EXPECT_EQ(shown({script, loads, generated}), "<module> (train.py:3) | json.loads | ");
+  EXPECT_EQ(shown({eval, generated, loads}), "__init__ (<string>:2) | json.loads | ");
+}
+
+TEST_F(Questions, LeadersAreTheFirstOwnersAndTheSumOfTheRest) {
+  constexpr uint64_t kSites = 3000;
+  std::vector<StackValue> values;
+  for (uint32_t line = 1; line <= kSites; ++line)
+    values.push_back({b_.stack({own("f", line)}), line * 7 % kSites + 1});
+  const Job job = job_of({holding(values)});
+  const Leaders found = leaders(job.stacks, {values}, 2);
+  EXPECT_GT(found.other_count, 0);
+  EXPECT_EQ(found.owners[0].values[0], kSites);
+  EXPECT_EQ(found.owners[1].stack, owners(job.stacks, {values})[1].stack);
+  EXPECT_EQ(found.count_after(2), kSites - 2);
+  EXPECT_EQ(found.values_after(2)[0], (kSites - 2) * (kSites - 1) / 2);
+}
+
+TEST_F(Questions, FoldingImportsChangesNoReport) {
+  const auto script = b_.python("<module>", "/srv/train.py", 3);
+  const auto importer = b_.python("_find_and_load", "<frozen importlib._bootstrap>", 1);
+  const auto torch = b_.python("<module>", "/env/site-packages/torch/__init__.py", 1);
+  const auto hook = b_.python("hook", "/srv/train.py", 9);
+  const Update update = holding({{b_.stack({script, importer, torch, libc("qsort")}), kMiB},
+                                 {b_.stack({script, importer, torch, importer, torch}), 2 * kMiB},
+                                 {b_.stack({script, importer, torch, hook}), 4 * kMiB},
+                                 {b_.stack({importer, torch, libc("qsort")}), 8 * kMiB}});
+  const Job whole = job_of({update, update});
+  const Job folded = load_job(paths_, {.fold_imports = true});
+  EXPECT_EQ(folded.processes[1].stacks.size(), 3);
+  EXPECT_EQ(text_of(folded), text_of(whole));
+}
+
+TEST_F(Questions, ABrokenBudgetOfRssNamesThePartThatNoStackOwns) {
+  Update update = sample::update();
+  update.processes[0].device_gaps.clear();
+  const Job before = job_of({update});
+  update.processes[0].peak_rss_bytes += 100 * kMiB;
+  update.processes[0].peak_picture->picture[capture::RssPart::heap_free] += 100 * kMiB;
+  const Job after = job_of({update});
+  std::ostringstream out;
+  report::write_verdicts(out, after, check_budgets(after, {.baseline = &before}), {});
+  EXPECT_TRUE(contains(out.str(), "\n  +100 MiB freed but kept by glibc\nok")) << out.str();
 }
 
 TEST_F(Questions, FoldedStacksAreMergedByNameAndSummedOverCaptures) {
@@ -191,9 +238,8 @@ TEST_F(Questions, RanksAreOrderedAndOnlyARealExcessStandsOut) {
   const Job job = job_of(ranks);
   EXPECT_EQ(peak_pss_bytes(job), 20);
   EXPECT_EQ(findings(Selection(job)).at(0).evidence,
-            "rank 1 stands out: its peak requested is 200 MiB, against a median of 102 MiB. It has 98.0 MiB "
-            "more from "
-            "cache (app.cpp:7).");
+            "rank 1 stands out: peak requested is 200 MiB, against a median of 102 MiB. "
+            "It has 98.0 MiB more from cache (app.cpp:7).");
 }
 
 TEST_F(Questions, TheProcessTreeKeepsTheAncestorsOfTheLargest) {
@@ -215,7 +261,8 @@ TEST_F(Questions, AKillForLackOfMemoryComesFirst) {
   Update update = sample::update();
   update.processes[1].oom_killed = true;
   const std::string text = text_of(job_of({update}));
-  EXPECT_LT(text.find("Killed for lack of memory after 2.00 s, with at least 30.0 MiB resident. Its cgroup "
+  // The worker began one second into the run.
+  EXPECT_LT(text.find("Killed for lack of memory after 1.00 s, with at least 30.0 MiB resident. Its cgroup "
                       "allows 2.00 GiB."),
             text.find("Findings"));
   EXPECT_TRUE(contains(text, "Details are for python (pid 101)")) << text;

@@ -166,6 +166,8 @@ TEST(TerminalText, IsFittedByColumns) {
   EXPECT_EQ(report::width_of("é名"), 3);
   EXPECT_EQ(report::shortened("abcdefghij", 7), "abc…hij");
   EXPECT_EQ(report::cut_off("名名名名", 6), "名名…");
+  EXPECT_EQ(report::first_items("load (a.c:1) ← main (b.c:2)", 18), "load (a.c:1) ← …");
+  EXPECT_EQ(report::first_items("load (reader.c:1) ← main", 12), "load …");
   EXPECT_EQ(report::wrapped("one two three", 7), (Texts{"one two", "three"}));
 }
 
