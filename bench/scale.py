@@ -2,7 +2,7 @@
 
 Usage: bench/scale.py [--memtally PATH] [--rank CAPTURE] [--keep DIRECTORY] [CASE...]
 
-Each line gives the wall time and the peak RSS of one command, beside its budget. The status is 1 if one is over.
+Each line gives the time and the peak RSS of one command, beside its budget. The status is 1 if one is over.
 """
 
 import argparse
@@ -20,7 +20,9 @@ GIB = 1 << 30
 RANKS = 256
 # Functions and levels. "deep" has long stacks that end alike; in "wide" each stack is a row of the report.
 SHAPES = {"deep": (2, 20), "wide": (100, 3)}
-RANK_PROGRAM = "import asyncio, decimal, email.mime.text, http.server, json, sqlite3, unittest, xml.dom.minidom"
+RANK_PROGRAM = (
+    "import asyncio, decimal, email.mime.text, http.server, json, sqlite3, unittest, xml.dom.minidom"
+)
 
 
 def tree_source(functions: int, levels: int) -> str:
@@ -73,14 +75,14 @@ def stack_count(capture: Path) -> int:
         return int(database.execute("SELECT count(*) FROM stacks").fetchone()[0])
 
 
-def measure(*command: str | Path) -> tuple[float, int]:
-    """Seconds, and bytes of peak RSS."""
+def measure(*command: str | Path) -> tuple[float, float, int]:
+    """Seconds on the clock and on the processors, and bytes of peak RSS."""
     start = time.monotonic()
     child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     if status != 0:
         sys.exit(f"{command[0]} {command[1]} failed")
-    return time.monotonic() - start, usage.ru_maxrss << 10
+    return time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10
 
 
 def main() -> int:
@@ -104,10 +106,11 @@ def main() -> int:
                 captures, budget = million_stacks(options.memtally, directory, case), 5
             print(f"{case}: {len(captures)} x {stack_count(captures[0]):,} stacks", flush=True)
             for form in ([], ["--json"]):
-                seconds, rss = measure(options.memtally, "report", *captures, *form)
+                seconds, busy, rss = measure(options.memtally, "report", *captures, *form)
                 within &= seconds <= budget and rss <= GIB
                 name = " ".join(["report", *form])
-                print(f"  {name:14} {seconds:5.1f} s of {budget}, {rss >> 20:4} MiB of 1024", flush=True)
+                time_text = f"{seconds:5.1f} s of {budget} ({busy:.1f} s of CPU)"
+                print(f"  {name:14} {time_text}, {rss >> 20:4} MiB of 1024", flush=True)
     return 0 if within else 1
 
 

@@ -54,7 +54,7 @@ std::string bash_script() {
   if [[ $current == = ]]; then current=; fi
   if ((COMP_CWORD == 1)) || [[ $COMP_CWORD == 2 && $previous == help ]]; then
     words='{}'
-  elif [[ " ${{COMP_WORDS[*]:0:COMP_CWORD - 1}} " != *" -- "* ]]; then
+  elif [[ " ${{COMP_WORDS[*]:0:$((COMP_CWORD - 1))}} " != *" -- "* ]]; then
     case ${{COMP_WORDS[1]}} in
 {}    esac
   fi

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,23 @@ def test_completion_in_bash(line, expected):
         COMP_WORDS=(memtally {shlex.join(line.split())}); COMP_CWORD={len(line.split())}
         read -ra words < <(complete -p memtally); "${{words[-2]}}"; printf '%s\\n' "${{COMPREPLY[@]}}" """
     assert set(output("bash", "-euc", script).split()) == set(expected.split())
+
+
+@pytest.mark.parametrize(
+    ("shell", "script"),
+    [
+        (
+            "zsh",
+            "autoload -Uz compinit; compinit -u -D; source ./completion;"
+            " COMP_WORDS=(memtally diff -m le); COMP_CWORD=3; compgen -F _memtally",
+        ),
+        ("fish", "source ./completion; complete -C 'memtally diff -m le'"),
+    ],
+    ids=["zsh", "fish"],
+)
+def test_completion_in_other_shells(shell, script, tmp_path):
+    if not shutil.which(shell):
+        pytest.skip(f"needs {shell}")
+    Path("completion").write_text(output(MEMTALLY, "completion", shell))
+    status, out, err = run(shell, "-c", script, HOME=str(tmp_path))
+    assert (status, err) == (0, "") and "leaked" in out.split()

@@ -38,7 +38,8 @@ def test_every_view_and_column_is_documented():
     record("true")
     rows = dict(re.findall(r"^\| `(\w+)` \|(.*)$", PAGE.read_text(), re.M))
     columns = query(
-        "SELECT v.name AS view, c.name FROM sqlite_master v, pragma_table_info(v.name) c WHERE v.type = 'view'"
+        "SELECT v.name AS view, c.name FROM sqlite_master v, pragma_table_info(v.name) c"
+        " WHERE v.type = 'view'"
     )
     assert {column["view"] for column in columns} == set(rows)
     missing = [column for column in columns if f"`{column['name']}`" not in rows[column["view"]]]
