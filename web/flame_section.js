@@ -139,7 +139,11 @@ class FlameSection {
   async reveal(metric, site) {
     // The frames of a comparison have no lines and no offsets.
     const search = this.page.isComparison ? site.replace(/( \(.*\)|\+0x[0-9a-f]+)$/, "") : site;
-    await this.update({ metric, search, inverted: false, detail: 0 });
+    // The least detail that has it: an operation is seldom called by the user's own code.
+    for (const detail of DETAILS.keys()) {
+      await this.update({ metric, search, inverted: false, detail });
+      if (search === "" || this.nodes.some((node) => node.matches)) break;
+    }
     this.flame.element.focus({ preventScroll: true });
     this.element.scrollIntoView({ block: "nearest" });
   }
