@@ -73,6 +73,14 @@ Picture fitted_to(const capture::TimelinePoint& point, const Shares& shares) {
   return picture;
 }
 
+/// Live blocks and mappings cannot have more resident than was requested, however old the last picture is.
+void limit_live_heap(Picture& picture, uint64_t requested_bytes, uint64_t mapped_bytes) {
+  uint64_t& live = picture[capture::RssPart::heap_live];
+  const uint64_t excess = live - std::min(live, requested_bytes - std::min(requested_bytes, mapped_bytes));
+  live -= excess;
+  picture[capture::RssPart::heap_free] += excess;
+}
+
 }  // namespace
 
 uint64_t clock_offset_ns(const Job& job, const Process& process) {
@@ -98,7 +106,9 @@ std::vector<Picture> rss_history(const Process& process) {
                                static_cast<double>(after.parts[part]), progress);
     }
     split_heap(shares, before, after, point, process.timeline);
-    history.push_back(fitted_to(point, shares));
+    Picture& picture = history.emplace_back(fitted_to(point, shares));
+    constexpr auto kMaps = capture::RssPart::anonymous_maps;
+    limit_live_heap(picture, point.live_bytes, std::min({before[kMaps], after[kMaps], picture[kMaps]}));
   }
   return history;
 }

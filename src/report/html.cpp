@@ -41,11 +41,12 @@ std::vector<Tile> process_tiles(const Subject& subject) {
     tiles.push_back(growth.bytes > 0 ? Tile{"Growth", size(growth.bytes),
                                             marked(rate_text(growth), subject.is_sampled()), "bad"}
                                      : Tile{"Growth", "none", "no stack keeps growing"});
-    const std::string suppressed =
-        leaks.suppressed_bytes > 0 ? " · " + size(leaks.suppressed_bytes) + " suppressed" : "";
+    const std::string note =
+        leaks.suppressed_bytes > 0
+            ? "and " + size(leaks.suppressed_bytes) + " suppressed"
+            : "in " + marked(count_text(leaks.total_blocks, "block"), subject.is_sampled());
     tiles.push_back({process.ending == capture::Ending::exited ? "Never freed" : "Live at the end",
-                     size(leaks.total_bytes),
-                     marked(count_text(leaks.total_blocks, "block"), subject.is_sampled()) + suppressed});
+                     size(leaks.total_bytes), note});
     tiles.push_back(
         {"Allocations", count(process.totals.allocations), size(process.totals.allocated_bytes) + " in all"});
   }

@@ -18,5 +18,14 @@ TEST(RssHistory, LiveHeapFallsWhenItIsFreedAndNotGradually) {
   EXPECT_EQ(live, (std::vector<uint64_t>{900, 900, 900, 100, 100}));
 }
 
+TEST(RssHistory, LiveHeapIsNoMoreThanWasRequestedAfterTheLastPicture) {
+  Process process;
+  process.pictures = {{.time_ns = 10, .parts = {800, 100, 100}}};
+  process.timeline = {{10, 900, 1000}, {20, 300, 1000}};
+  const capture::Picture last = rss_history(process).back();
+  EXPECT_EQ(last[capture::RssPart::heap_live], 200);
+  EXPECT_EQ(last[capture::RssPart::heap_free], 700);
+}
+
 }  // namespace
 }  // namespace memtally::analysis
