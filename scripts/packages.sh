@@ -7,9 +7,10 @@
     nlohmann-json3-dev libprotozero-dev zlib1g-dev node-d3 ocl-icd-opencl-dev prometheus-cpp-dev
     libcivetweb-dev libcurl4-openssl-dev)
   demo_packages=(python3-numpy)
-  test_packages=(zsh fish python3-venv python3-numpy git sqlite3 valgrind clang libclang-rt-14-dev libgtest-dev libgmock-dev
+  test_packages=(python3-venv python3-numpy git sqlite3 valgrind clang libclang-rt-14-dev libgtest-dev libgmock-dev
     librapidcheck-dev libunwind-dev libjemalloc-dev libmimalloc-dev libgoogle-perftools-dev libarmnn-dev
-    libarmnn-cpuref-backend22 prometheus pocl-opencl-icd clpeak clblast-utils openmpi-bin chromium tmux dwz golang-go)
+    libarmnn-cpuref-backend22 prometheus pocl-opencl-icd clpeak clblast-utils openmpi-bin chromium tmux dwz
+    golang-go zsh fish)
   lint_packages=(python3-venv clang clang-format clang-tidy shellcheck eslint libbenchmark-dev)
 }
 
