@@ -202,8 +202,10 @@ void write_buffers(const Context& context) {
     // Host and devices are never added together.
     const auto rest = analysis::buffer_totals(std::span(rows).subspan(shown));
     const bool adds_up = rest.size() == 1;
+    const size_t views = std::ranges::count_if(std::span(rows).subspan(shown), &analysis::BufferRow::is_view);
     table.add({adds_up ? bytes_text(rest[0].bytes) : "", adds_up ? count_text(rest[0].count) : "",
-               fmt::format("… {} more", count_text(rows.size() - shown))});
+               fmt::format("… {} more", count_text(rows.size() - shown)),
+               views == 0 ? "" : fmt::format("({} among them)", count_text(views, "view"))});
   }
   context.sheet.table(std::move(table));
   if (std::ranges::any_of(std::span(rows).first(shown), &analysis::BufferRow::is_view)) {
