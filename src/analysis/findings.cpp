@@ -217,11 +217,12 @@ Found tiny_copies(const Job& job, const capture::Device& device) {
   }
   const uint64_t count = total_of(counts);
   if (count < kNotableCopies) return {};
-  return Finding{"tiny-copies",
-                 fmt::format("{} copies to or from {} average only {}; most come from {}.", count_text(count),
-                             device.name, bytes_text(total_of(sizes) / count),
-                             owners(job.stacks, {counts})[0].site.text()),
-                 "Each copy has a fixed cost: gather them into one buffer and copy that.", count};
+  return Finding{
+      "tiny-copies",
+      fmt::format("{} copies to or from {} average only {}; most come from {}.", count_text(count),
+                  device.name, bytes_text(static_cast<double>(total_of(sizes)) / static_cast<double>(count)),
+                  owners(job.stacks, {counts})[0].site.text()),
+      "Each copy has a fixed cost: gather them into one buffer and copy that.", count};
 }
 
 void keep_heavier(Found& kept, Found other) {
