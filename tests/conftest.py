@@ -1,10 +1,14 @@
 """Fixtures for the tests that drive the built command."""
 
 import resource
+import signal
 
 import pytest
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+# A shell ignores these in a background job, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

@@ -20,7 +20,7 @@ using imports::LoadedModule;
 bool adapters_have_started = false;
 
 void find_frameworks(const LoadedModule& module) {
-  python::consider(module);
+  python::consider(module, !adapters_have_started);
   torch::consider(module);
   ggml::consider(module);
   cuda::consider(module);

@@ -21,7 +21,7 @@ void forget_modules() {
   module_generation.fetch_add(1, std::memory_order_release);
 }
 
-uint32_t Walker::current_generation() { return module_generation.load(std::memory_order_acquire); }
+uint32_t current_generation() { return module_generation.load(std::memory_order_acquire); }
 
 void Walker::walk_generally(const Registers& innermost) {
   struct Walk {

@@ -64,11 +64,11 @@ class Walker {
 
  private:
   uint64_t seed() const { return extend_hash(generation_ + 1, is_truncated_ ? 2 << 20 : 1 << 20); }
-  static uint32_t current_generation();
 
   size_t depth_;
   size_t reused_;
   uint32_t generation_;
+  uint32_t restless_;  ///< Rises with each walk that meets a frame in vain, and falls with the others.
   bool is_truncated_;
   bool is_reusable_;
   uintptr_t readable_begin_;
@@ -82,5 +82,7 @@ Registers skip_to(const Registers& from, uintptr_t return_address);
 
 /// Call when a module is unloaded: another may take its addresses.
 void forget_modules();
+/// How often that has been called.
+uint32_t current_generation();
 
 }  // namespace memtally::unwind

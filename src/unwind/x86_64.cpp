@@ -19,6 +19,11 @@ constexpr uint8_t kRsp = 7;
 constexpr int32_t kWord = 8;
 constexpr uintptr_t kPage = 4096;
 
+// Meeting a frame whose callers turn out to have changed costs two mispredicted branches, or about five
+// steps. While that is frequent, a walk takes its first steps without looking for the last stack.
+constexpr uint32_t kMostBlindSteps = 8;
+constexpr uint32_t kCalmWalksPerStep = 64;
+
 Rule rule_of(const Row& row) {
   using Kind = Column::Kind;
   const auto words = [](int64_t bytes, int bits) -> std::optional<uint32_t> {
@@ -200,13 +205,16 @@ void Walker::walk(const Registers& innermost) {
   is_truncated_ = false;
 
   Stepper stepper(readable_begin_, readable_end_);
-  Registers at = innermost;
+  Registers at{innermost.ip, innermost.sp, innermost.fp};
   stepper.enter(at.sp);
   size_t first_new = kMaxFrames;
   size_t kept = 0;
+  const size_t blind_steps = restless_ / kCalmWalksPerStep;
+  bool was_misled = false;
   for (;;) {
-    while (candidates > 0 && frames_[candidates - 1].sp < at.sp) --candidates;
-    if (candidates > 0) {
+    const bool may_meet = kMaxFrames - first_new >= blind_steps;
+    while (may_meet && candidates > 0 && frames_[candidates - 1].sp < at.sp) --candidates;
+    if (may_meet && candidates > 0) {
       const Frame& old = frames_[candidates - 1];
       if (old.sp == at.sp && old.ip == at.ip && (!old.needs_fp || old.fp == at.fp)) {
         const size_t changed = stepper.first_change(frames_.data(), candidates - 1);
@@ -215,6 +223,7 @@ void Walker::walk(const Registers& innermost) {
           break;
         }
         candidates = changed;
+        was_misled = true;
         stepper.enter(at.sp);
       }
     }
@@ -232,17 +241,22 @@ void Walker::walk(const Registers& innermost) {
     if (!stepper.step(at, rule)) break;
   }
 
+  restless_ = was_misled ? std::min(restless_ + kCalmWalksPerStep, kMostBlindSteps * kCalmWalksPerStep)
+                         : restless_ - (restless_ > 0);
   reused_ = kept;
   uint64_t hash = kept ? frames_[kept - 1].hash : seed();
   bool needs_fp = kept && frames_[kept - 1].needs_fp;
   for (size_t i = first_new; i < kMaxFrames; ++i) {
-    const Registers registers = frames_[i];
-    const auto rule = std::bit_cast<Rule>(static_cast<uint32_t>(frames_[i].hash));
-    const auto saved_fp_offset = static_cast<uint16_t>(rule.fp_words * kWord * needs_fp);
+    // Field by field: a Frame put together on the stack and copied whole would stall on its own stores.
+    const Frame& walked = frames_[i];
+    const auto rule = std::bit_cast<Rule>(static_cast<uint32_t>(walked.hash));
+    Frame& frame = frames_[kept++];
+    frame.ip = walked.ip, frame.sp = walked.sp, frame.fp = walked.fp;
+    frame.hash = hash = extend_hash(hash, frame.ip);
+    frame.saved_fp_offset = static_cast<uint16_t>(rule.fp_words * kWord * needs_fp);
     const bool uses_fp = rule.kind == Rule::from_fp || rule.kind == Rule::realigned;
-    needs_fp = uses_fp | (needs_fp & (rule.fp_words == 0));
-    hash = extend_hash(hash, registers.ip);
-    frames_[kept++] = {registers, hash, saved_fp_offset, needs_fp, rule.kind > Rule::from_fp};
+    frame.needs_fp = needs_fp = uses_fp | (needs_fp & (rule.fp_words == 0));
+    frame.is_irregular = rule.kind > Rule::from_fp;
   }
   depth_ = kept;
   is_reusable_ = !is_truncated_;

@@ -4,6 +4,10 @@
 // has gone or stopped. Nothing here allocates, takes a lock or changes errno.
 #pragma once
 
+#if __has_include(<sys/single_threaded.h>) && defined(__x86_64__)
+#include <sys/single_threaded.h>
+#endif
+
 #include "wire/job.hpp"
 #include "wire/message.hpp"
 #include "wire/ring.hpp"
@@ -65,8 +69,19 @@ class RingWriter {
 
   Slot& at(uint64_t position) const { return slots_of(header_)[position & (capacity_ - 1)]; }
 
+  [[gnu::always_inline]] uint64_t advance_head(uint64_t slots) const {
+#if __has_include(<sys/single_threaded.h>) && defined(__x86_64__)
+    // One instruction is proof against signal handlers. A lock would also wait for the earlier slots' stores.
+    if (__libc_single_threaded) {
+      asm volatile("xaddq %0, %1" : "+r"(slots), "+m"(header_->head) : : "cc", "memory");
+      return slots;
+    }
+#endif
+    return header_->head.fetch_add(slots, std::memory_order_relaxed);
+  }
+
   [[gnu::always_inline]] bool claim(size_t slots, uint64_t& position) const {
-    position = header_->head.fetch_add(slots, std::memory_order_relaxed);
+    position = advance_head(slots);
     const uint64_t end = position + slots;
     const bool enters_next_quarter = (position ^ end) >= capacity_ / 4;
     if (end - header_->tail.load(std::memory_order_acquire) <= capacity_ && !enters_next_quarter) [[likely]] {

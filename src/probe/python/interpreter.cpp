@@ -1,5 +1,6 @@
 #include "probe/python/interpreter.hpp"
 
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 
@@ -25,6 +26,9 @@ using imports::LoadedModule;
 Interpreter adopted;
 /// Set if the interpreter is a library, which the program may unload.
 unwind::Module library;
+/// The generation of modules in which that library was last found.
+constinit std::atomic<uint32_t> found_in_generation = UINT32_MAX;
+bool is_from_start_up;
 void (*free_code)(void*);
 
 void count_and_free_code(void* code) {
@@ -45,7 +49,7 @@ const Layout* layout_for(const char* version, const void* code_type) {
 
 }  // namespace
 
-void consider(const LoadedModule& module) {
+void consider(const LoadedModule& module, bool is_start_up) {
   Interpreter found{};
   const char* (*version)() = nullptr;
   if (!module.find("PyGILState_GetThisThreadState", found.thread_state) ||
@@ -71,15 +75,21 @@ void consider(const LoadedModule& module) {
     dealloc = &count_and_free_code;
   }
   adopted = found;
+  is_from_start_up = is_start_up;
   library = module.contains(module.executable().extent().map->l_ld) ? unwind::Module{} : module.extent();
   __atomic_store_n(&has_script_frames, true, __ATOMIC_RELEASE);
 }
 
 const Interpreter* interpreter() {
   if (!__atomic_load_n(&has_script_frames, __ATOMIC_ACQUIRE)) return nullptr;
-  if (!library.map) return &adopted;
+  const uint32_t generation = unwind::current_generation();
+  if (!library.map || found_in_generation.load(std::memory_order_relaxed) == generation) return &adopted;
   const auto now = unwind::find_module(library.begin);
-  return now && now->map == library.map && now->eh_frame_hdr == library.eh_frame_hdr ? &adopted : nullptr;
+  if (!now || now->map != library.map || now->eh_frame_hdr != library.eh_frame_hdr) return nullptr;
+  // The loader unmaps a library a moment before the probe hears of it, so one from dlopen is always looked
+  // for.
+  if (is_from_start_up) found_in_generation.store(generation, std::memory_order_relaxed);
+  return &adopted;
 }
 
 }  // namespace python

@@ -15,7 +15,7 @@ struct Interpreter {
 };
 
 /// Adopts the module if it is the interpreter, and warns if that is of an unknown kind.
-void consider(const imports::LoadedModule& module);
+void consider(const imports::LoadedModule& module, bool is_start_up);
 
 /// Null if there is none, or if it has been unloaded.
 const Interpreter* interpreter();
