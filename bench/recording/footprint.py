@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What recording costs in large processes: time for pictures of RSS, the collector's memory, the capture's size.
+"""What recording costs in large processes: pictures of RSS, the collector's memory, the capture's size.
 
 It needs the tests' programs (scripts/test builds them) and 12 GiB of memory.
 """
@@ -61,7 +61,10 @@ def collector() -> None:
 def capture_size() -> None:
     print("| Run | Capture |\n|---|---|")
     for duration in (5, 20, 80):
-        loop = f"import time; end = time.time() + {duration}\nwhile time.time() < end: bytearray(2 << 20); time.sleep(0.001)"
+        loop = (
+            f"import time; end = time.time() + {duration}\n"
+            "while time.time() < end: bytearray(2 << 20); time.sleep(0.001)"
+        )
         seconds([*RECORD, "python3", "-c", loop])
         print(f"| {duration} s | {os.path.getsize('run.db') / 1024:.0f} KiB |", flush=True)
 

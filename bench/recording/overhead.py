@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What recording costs beside other profilers: wall and CPU seconds of the whole command, as a Markdown table.
+"""What recording costs beside other profilers: wall and CPU seconds of the whole command, in Markdown.
 
 The tools take turns, and each figure is the least of its rounds. Peers that are not installed are left out.
 Set ML_PYTHON and LLAMA_BENCH, as for scripts/test-frameworks, to measure the frameworks.
@@ -71,7 +71,7 @@ def exact_tools(command: Command) -> dict[str, Command | None]:
 
 
 def sampling_tools(command: Command) -> dict[str, Command | None]:
-    """All sample every 512 KiB. jemalloc's profiler comes with its allocator, so that is the second baseline."""
+    """All sample every 512 KiB. jemalloc's profiler comes with its allocator, which is a second baseline."""
     sampled = [*MEMTALLY, "--sample", "512KiB", "--"]
     return {
         "alone": command,

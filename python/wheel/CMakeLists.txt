@@ -20,6 +20,12 @@ string(CONFIGURE [[
   foreach(library IN LISTS libraries)
     cmake_path(GET library FILENAME name)
     file(COPY_FILE "${library}" "@SKBUILD_DATA_DIR@/lib/memtally/${name}")
+    # Its licence goes with it. dpkg knows a library by only one of /lib and /usr/lib, hence the pattern.
+    execute_process(COMMAND dpkg-query --search "*/${name}" OUTPUT_VARIABLE owner ERROR_QUIET)
+    string(REGEX MATCH "^[^:]+" package "${owner}")
+    if(EXISTS /usr/share/doc/${package}/copyright)
+      file(COPY_FILE /usr/share/doc/${package}/copyright "@SKBUILD_DATA_DIR@/lib/memtally/${package}.copyright")
+    endif()
   endforeach()
 ]] copy_libraries @ONLY)
 install(CODE "${copy_libraries}" COMPONENT wheel)

@@ -131,11 +131,13 @@ std::string describe_write_failure(const std::filesystem::path& path, const SqlE
 class Writer::File {
  public:
   File(const std::filesystem::path& path, std::unique_ptr<Claim> claim)
-      : path_(path), claim_(std::move(claim)), database_(absolute(path).string(), SQLITE_OPEN_READWRITE) {
+      : path_(path),
+        claim_(std::move(claim)),
+        database_(absolute(path).string(), SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX) {
     // An empty file has nothing that a journal would protect.
     database_.execute(
         fmt::format("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; PRAGMA page_size = {}; PRAGMA "
-                    "cache_size = -8192;"
+                    "cache_size = -32768;"
                     "BEGIN EXCLUSIVE; PRAGMA application_id = {}; PRAGMA user_version = {}; {} {} COMMIT;",
                     kPageBytes, kApplicationId, kFormatVersion, table_definitions(), view_definitions()));
     database_.execute(claim_->on_network() ? "PRAGMA journal_mode = DELETE"

@@ -63,7 +63,8 @@ bool Photographer::is_wanted(Occasion occasion, uint64_t now_ns) const {
 }
 
 const capture::PeakPicture* Photographer::consider(Occasion occasion, const ProcFiles& files,
-                                                   const MemoryStatus& status, uint64_t now_ns) {
+                                                   const MemoryStatus& status, uint64_t now_ns,
+                                                   absl::FunctionRef<void()> let_go) {
   if (status.rss_bytes > rss_bytes_) last_rise_ns_ = now_ns;
   rss_bytes_ = status.rss_bytes;
   if (!is_wanted(occasion, now_ns)) {
@@ -72,11 +73,15 @@ const capture::PeakPicture* Photographer::consider(Occasion occasion, const Proc
     return nullptr;
   }
   bool is_best = false;
-  budgets_.pictures.spend_on([&] { is_best = take(files, status, now_ns); });
+  const auto on_read = [&] {
+    if (occasion == Occasion::release) let_go();
+  };
+  budgets_.pictures.spend_on([&] { is_best = take(files, status, now_ns, on_read); });
   return is_best ? &*best_ : nullptr;
 }
 
-bool Photographer::take(const ProcFiles& files, const MemoryStatus& status, uint64_t now_ns) {
+bool Photographer::take(const ProcFiles& files, const MemoryStatus& status, uint64_t now_ns,
+                        absl::FunctionRef<void()> on_read) {
   last_picture_ns_ = now_ns;
   last_rss_bytes_ = rss_bytes_;
   last_live_bytes_ = known_.ledger.live_bytes();
@@ -86,15 +91,18 @@ bool Photographer::take(const ProcFiles& files, const MemoryStatus& status, uint
   if (was_refused_) best_rss_bytes_ = std::max(best_rss_bytes_, rss_bytes_);
   if (!residency) return false;
 
+  const uint64_t found = residency->resident_bytes(0, UINT64_MAX);
+  // Unless the program is waiting, it may have given memory back meanwhile. Then the next occasion must try
+  // again.
+  best_rss_bytes_ = std::max(best_rss_bytes_,
+                             differs_visibly(found, rss_bytes_) ? std::min(found, rss_bytes_) : rss_bytes_);
+  budgets_.largest_pictured_bytes = std::max(budgets_.largest_pictured_bytes, best_rss_bytes_);
+  on_read();
+
   capture::PeakPicture drawn = draw_picture(*residency, known_);
   drawn.picture.time_ns = now_ns;
   drawn.picture.swap_bytes = status.swap_bytes;
   const uint64_t total = drawn.picture.total();
-  // Unless the program is waiting, it may have given memory back meanwhile. Then the next occasion must try
-  // again.
-  best_rss_bytes_ = std::max(best_rss_bytes_,
-                             differs_visibly(total, rss_bytes_) ? std::min(total, rss_bytes_) : rss_bytes_);
-  budgets_.largest_pictured_bytes = std::max(budgets_.largest_pictured_bytes, best_rss_bytes_);
   const bool is_best =
       !best_ || (total >= best_->picture.total() && !is_aftermath(drawn.picture, best_->picture));
   const capture::Picture picture = drawn.picture;

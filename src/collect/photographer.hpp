@@ -6,6 +6,8 @@
 // rise further.
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include "collect/picture.hpp"
 #include "collect/time_budget.hpp"
 
@@ -27,9 +29,10 @@ class Photographer {
   Photographer(PictureBudgets& budgets, const KnownMemory& known, uint64_t start_ns)
       : budgets_(budgets), known_(known), start_ns_(start_ns) {}
 
-  /// Returns the picture, if it has taken one that is the best so far.
+  /// Returns the picture, if it has taken one that is the best so far. Before a release, it calls `let_go` as
+  /// soon as it has read the page tables: the rest needs only the books, which stand still.
   const capture::PeakPicture* consider(Occasion occasion, const ProcFiles& files, const MemoryStatus& status,
-                                       uint64_t now_ns);
+                                       uint64_t now_ns, absl::FunctionRef<void()> let_go);
 
   /// Tells the probe what to wait for.
   void publish(wire::RingHeader& header) const;
@@ -43,7 +46,8 @@ class Photographer {
   bool stands_above_best(double rise) const;
   double needed_rise() const;
   double needed_rise_before_release() const;
-  bool take(const ProcFiles& files, const MemoryStatus& status, uint64_t now_ns);
+  bool take(const ProcFiles& files, const MemoryStatus& status, uint64_t now_ns,
+            absl::FunctionRef<void()> on_read);
   void keep(const capture::Picture& picture);
 
   PictureBudgets& budgets_;

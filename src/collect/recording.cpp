@@ -154,7 +154,11 @@ void Recording::on_failure(core::StackId stack, uint64_t bytes) {
 void Recording::consider_picture(Photographer::Occasion occasion, const ProcFiles& files,
                                  const MemoryStatus& status, uint64_t now_ns) {
   if (reader_.is_closed()) return;
-  if (const capture::PeakPicture* picture = photographer_.consider(occasion, files, status, now_ns)) {
+  const auto let_go = [&] {
+    photographer_.publish(reader_.header());
+    reader_.release_writers();
+  };
+  if (const capture::PeakPicture* picture = photographer_.consider(occasion, files, status, now_ns, let_go)) {
     for (const capture::ResidentFile& file : picture->files) {
       if (file.part == capture::RssPart::code) devices_.notice_library(file.path);
     }

@@ -51,7 +51,7 @@ constexpr size_t slots_for_message(size_t words) { return 1 + (words + Slot::kWo
 struct alignas(4096) RingHeader {
   std::atomic<uint64_t> head;  ///< The next position to claim.
 
-  alignas(128) std::atomic<uint64_t> tail;  ///< Everything before it has been read and acted on.
+  alignas(128) std::atomic<uint64_t> tail;  ///< The collector is done with everything before it.
   /// Before it gives back this many bytes or more, the program waits for a picture of its RSS. 0 for never.
   std::atomic<uint64_t> picture_threshold_bytes;
   /// RSS stands well above the last picture, so a long run of small releases is a reason to wait too.

@@ -44,11 +44,15 @@ class RingReader {
     do {
       read_until(limit, visitor);
     } while (tail_ < limit && skip_stoppage());
-    const bool has_more = tail_ >= limit;
+    release_writers();
+    return tail_ >= limit;
+  }
+
+  /// Gives back all slots that have been read. From on_message, that includes the message's own.
+  void release_writers() {
     header_->tail.store(tail_);
     if (header_->writers_wait.load() && header_->writers_wait.exchange(0))
       futex_wake_all(header_->writers_wait);
-    return has_more;
   }
 
   /// Reads all that is left once the writers are dead. Each may have died between claiming a slot and
@@ -128,6 +132,7 @@ class RingReader {
     std::array<uint64_t, kMaxMessageWords> words;
     for (size_t i = 0; i < count; ++i)
       words[i] = word(at(position + (i + 2) / Slot::kWords), (i + 2) % Slot::kWords);
+    tail_ = position + slots_for_message(count);
     visitor.on_message({static_cast<Kind>(first), thread, word(at(position), 1), {words.data(), count}});
     return slots_for_message(count);
   }

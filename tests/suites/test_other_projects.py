@@ -1,6 +1,6 @@
 """Other projects' own test suites give the same results under `memtally run` as without it.
 
-They take several minutes, so only `pytest tests/suites` runs them. They need Debian's libpython3.11-testsuite,
+They take minutes, so only `pytest tests/suites` runs them. They need Debian's libpython3.11-testsuite,
 python3-numpy, python3-pytest and python3-hypothesis.
 """
 
