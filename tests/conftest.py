@@ -1,5 +1,6 @@
 """Fixtures for the tests that drive the built command."""
 
+import os
 import resource
 import signal
 
@@ -9,6 +10,9 @@ resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 # A shell ignores these in a background job, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+# Reports wrap at this width, and readline exports it to pytest's workers.
+os.environ.pop("COLUMNS", None)
+os.environ.pop("LINES", None)
 
 
 @pytest.fixture(autouse=True)

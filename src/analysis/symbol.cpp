@@ -91,7 +91,8 @@ Role native_role(const Symbol& symbol, std::string_view directory) {
                  "torch::autograd::THPVariable_", "torch::ADInplaceOrView::", "pybind11::", "nanobind::"})) {
     return Role::dispatcher;
   }
-  if (name.starts_with("memtally::")) return Role::library;  // Even if it is linked into the program.
+  // Even if it is linked into the program.
+  if (starts_with_any(name, {"memtally::", "memtally_"})) return Role::library;
   if (is_users_module(symbol, directory)) {
     return symbol.file.starts_with("/usr/include/") ? Role::library : Role::user;
   }

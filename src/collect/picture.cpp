@@ -14,6 +14,7 @@ class Painter {
     result_.coarse = residency.method() == Residency::Method::coarse;
     // Each stack starts out fully resident. Only the blocks that are not need a visit.
     places_.resize(known.ledger.size());
+    stacks_.reserve(places_.size());
     for (size_t i = 0; i < places_.size(); ++i) {
       const auto row = static_cast<Row>(i);
       if (known.ledger.live_bytes(row) != 0) stack_at(row);
