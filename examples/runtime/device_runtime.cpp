@@ -52,6 +52,7 @@ void DeviceRuntime::launch(const char* operation, const char* kernel_name, cl_ui
   check(status);
   cl_uint index = 0;
   check(clSetKernelArg(kernel.get(), index++, sizeof items, &items));
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): OpenCL does want the size of a handle
   (check(clSetKernelArg(kernel.get(), index++, sizeof(Arguments), &arguments)), ...);
   const size_t group = 64, rounded = (items + group - 1) / group * group;
   check(clEnqueueNDRangeKernel(device_.queue(), kernel.get(), 1, nullptr, &rounded, &group, 0, nullptr,

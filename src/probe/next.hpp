@@ -18,11 +18,11 @@
 #define MEMTALLY_HEAP_FUNCTIONS(X) \
   X(malloc) X(free) X(calloc) X(realloc) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc)
 #define MEMTALLY_MAP_FUNCTIONS(X) X(mmap) X(munmap) X(mremap) X(mprotect) X(madvise)
+// clang-format off
 #define MEMTALLY_OTHER_FUNCTIONS(X) \
-  X(strdup)                         \
-  X(strndup)                        \
-  X(realpath)                       \
-  X(execve) X(execvpe) X(fexecve) X(posix_spawn) X(posix_spawnp) X(wait4) X(waitid) X(pthread_create) X(_exit)
+  X(strdup) X(strndup) X(realpath) X(execve) X(execvpe) X(fexecve) X(posix_spawn) X(posix_spawnp) X(wait4) \
+  X(waitid) X(pthread_create) X(_exit)
+// clang-format on
 
 namespace memtally::probe {
 

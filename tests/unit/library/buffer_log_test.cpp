@@ -181,6 +181,7 @@ TEST_F(Log, TrackedBuffersAndPoolsEndOnceHoweverTheyMove) {
   {
     const memtally::TrackedPool pool(log_, {.bytes = 100});
     std::vector<memtally::TrackedBuffer> buffers;
+    buffers.reserve(3);
     for (int i = 0; i < 3; ++i) buffers.push_back(track_weights(log_));
     buffers[0] = memtally::TrackedBuffer(log_, {.bytes = 1, .pool = pool.id()});
     EXPECT_EQ(log_.alive().bytes, 129);
