@@ -33,6 +33,14 @@ using CounterRows = std::array<std::atomic<CounterRow*>, kLaneRows + 1>;
 
 extern constinit thread_local uint32_t thread_lane;
 
+/// The thread's lane in the page that it last added to. No two pages ever have the same number, and none has
+/// 0.
+struct RecentLane {
+  uint64_t page = 0;
+  CounterLane* lane = nullptr;
+};
+extern constinit thread_local RecentLane recent_lane;
+
 }  // namespace detail
 
 /// A signed 64-bit value that wraps around. Any thread may use a handle or a copy of it, and none of them
@@ -65,18 +73,22 @@ class Counter {
   Counter() = default;
 
   void add_wrapping(uint64_t amount) const noexcept {
-    const uint32_t lane = detail::thread_lane;
-    const auto* row = (*rows_)[lane / detail::kLanesPerRow].load(std::memory_order_acquire);
-    auto* own = row ? (*row)[lane % detail::kLanesPerRow].load(std::memory_order_acquire) : nullptr;
-    if (!own) [[unlikely]]
-      return add_slow(amount);
+    detail::RecentLane& recent = detail::recent_lane;
+    if (recent.page != page_) [[unlikely]] {
+      const uint32_t lane = detail::thread_lane;
+      const auto* row = (*rows_)[lane / detail::kLanesPerRow].load(std::memory_order_acquire);
+      auto* own = row ? (*row)[lane % detail::kLanesPerRow].load(std::memory_order_acquire) : nullptr;
+      if (!own) return add_slow(amount);
+      recent = {page_, own};
+    }
     // The cell has one writer, so a load and a store will do. A locked add costs several times as much.
-    auto& cell = own->cells[column_];
+    auto& cell = recent.lane->cells[column_];
     cell.store(cell.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
   }
   void add_slow(uint64_t amount) const noexcept;
 
   const detail::CounterRows* rows_ = nullptr;
+  uint64_t page_ = 0;
   uint32_t column_ = 0;
   CounterUid uid_ = 0;
   std::shared_ptr<detail::CounterValue> value_;

@@ -5,7 +5,8 @@
 
 namespace memtally::detail {
 constinit thread_local uint32_t thread_lane = kNoLane;
-}
+constinit thread_local RecentLane recent_lane;
+}  // namespace memtally::detail
 
 namespace memtally::core {
 namespace {
@@ -35,7 +36,7 @@ struct LaneLease {
   ~LaneLease() {
     // Destructors that run after this one may still add.
     lane_given_back = true;
-    detail::thread_lane = kNoLane;
+    suspend_own_lane();
     if (lane != kNoLane)
       lanes_taken[lane / kLanesPerRow].fetch_and(~(uint64_t{1} << lane % kLanesPerRow),
                                                  std::memory_order_release);
@@ -87,7 +88,10 @@ uint64_t CounterPage::sum(uint32_t column) const noexcept {
   return total;
 }
 
-void suspend_own_lane() noexcept { detail::thread_lane = kNoLane; }
+void suspend_own_lane() noexcept {
+  detail::thread_lane = kNoLane;
+  detail::recent_lane = {};
+}
 
 }  // namespace memtally::core
 
@@ -96,6 +100,7 @@ namespace memtally::detail {
 Counter CounterValue::make(const std::shared_ptr<core::CounterPage>& page, uint32_t column, CounterUid uid) {
   Counter counter;
   counter.rows_ = &page->rows();
+  counter.page_ = page->number();
   counter.column_ = column;
   counter.uid_ = uid;
   counter.value_ = std::make_shared<CounterValue>(page, column);

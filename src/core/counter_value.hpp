@@ -22,12 +22,15 @@ class CounterPage {
   CounterPage(const CounterPage&) = delete;
   CounterPage& operator=(const CounterPage&) = delete;
 
+  uint64_t number() const { return number_; }
   const detail::CounterRows& rows() const { return rows_; }
   /// The calling thread's lane. Null if it is exiting, if 4096 live threads have one, or without memory.
   detail::CounterLane* own_lane() noexcept;
   uint64_t sum(uint32_t column) const noexcept;
 
  private:
+  static inline std::atomic<uint64_t> count_{0};
+  const uint64_t number_ = ++count_;
   detail::CounterRows rows_{};
   std::atomic<uint32_t> lane_limit_{0};  // No lane from here on exists.
 };

@@ -245,6 +245,16 @@ TEST_F(Registry, LiveThreadsAddInCacheLinesOfTheirOwn) {
   }).join();
 }
 
+TEST_F(Registry, AddsFindTheirCounterAmongManyAndInARegistryMadeAnew) {
+  for (int round = 0; round < 3; ++round) {
+    CounterRegistry fresh;
+    fresh.add_category("test");
+    for (int i = 0; i < 100; ++i) fresh.add_counter({"test", std::to_string(i), "Adds"});
+    for (int n = 0; n < 300; ++n) fresh.counter(n * 37 % 100).add(n * 37 % 100);
+    for (int i = 0; i < 100; ++i) EXPECT_EQ(fresh.counter(i).read(), 3 * i);
+  }
+}
+
 TEST_F(Registry, AThreadsLastDestructorMayStillAdd) {
   struct AddsLast {
     Counter counter;
