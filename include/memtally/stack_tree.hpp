@@ -39,8 +39,6 @@ class StackTree {
 
   /// One event, at the caller's stack unless another is given.
   void record(uint64_t weight = 1, const Stack& stack = Stack::capture());
-  /// One event at `stack`.
-  void record(const Stack& stack, uint64_t weight = 1) { record(weight, stack); }
   /// Forgets every event. The unit and the patterns stay.
   void reset();
 

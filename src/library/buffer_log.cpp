@@ -164,12 +164,12 @@ StackTree BufferLog::leak_report(std::vector<std::string> trim_patterns) const {
   for (const BufferEntry& entry : alive().entries) {
     if (entry.view_of) continue;
     if (entry.device.empty()) {
-      tree.record(entry.stack, entry.bytes);
+      tree.record(entry.bytes, entry.stack);
       continue;
     }
     std::vector<Frame> frames = entry.stack.frames();
     frames.insert(frames.begin(), {.function = "[on " + entry.device + "]"});
-    tree.record(Stack(std::move(frames)), entry.bytes);
+    tree.record(entry.bytes, Stack(std::move(frames)));
   }
   return tree;
 }

@@ -165,7 +165,7 @@ OperationProfile::Mode OperationProfile::mode() const {
     if (tree == trees.end())
       tree = trees.try_emplace(std::string(cause), StackTree::Unit::events, state_->options_.trim_patterns)
                  .first;
-    tree->second.record(from);
+    tree->second.record(1, from);
   });
 }
 

@@ -87,13 +87,13 @@ TEST(StackTree, TrimsOnlyFromTheInnermostEnd) {
 TEST(StackTree, FilesAnEmptyStackUnderUnknown) {
   StackTree tree(StackTree::Unit::events, {"*"});
   tree.record();
-  tree.record(Stack());
+  tree.record(1, Stack());
   EXPECT_EQ(tree.render(true), "<unknown>  [2 events, 2 calls]\n");
 }
 
 TEST(StackTree, CountsEventsBranchesNodesAndLeaves) {
   StackTree tree;
-  for (const char* path : {"a>b", "a>b>c", "a>b"}) tree.record(stack_of(path), 5);
+  for (const char* path : {"a>b", "a>b>c", "a>b"}) tree.record(5, stack_of(path));
   EXPECT_EQ(tree.total_events(), 3);
   EXPECT_EQ(tree.total_weight(), 15);
   EXPECT_EQ(tree.unique_branches(), 2);
@@ -103,7 +103,7 @@ TEST(StackTree, CountsEventsBranchesNodesAndLeaves) {
   EXPECT_EQ(nodes[1].events, 3);
   EXPECT_EQ(nodes[1].weight, 15);
   EXPECT_EQ(nodes[1].self_weight, 10);
-  tree.record(stack_of("z"), 0);
+  tree.record(0, stack_of("z"));
   EXPECT_EQ(tree.unique_branches(), 3);
 }
 
@@ -125,7 +125,7 @@ TEST(StackTree, EveryNodeWeighsItsSelfAndItsChildren) {
   for (int event = 0; event < 300; ++event) {
     std::vector<Frame> frames(random() % 6);
     for (Frame& frame : frames) frame.function = static_cast<char>('a' + random() % 3);
-    tree.record(Stack(frames), random() % 1000);
+    tree.record(random() % 1000, Stack(frames));
   }
   const auto nodes = tree.nodes();
   uint64_t roots = 0;
@@ -143,7 +143,7 @@ TEST(StackTree, ResetClearsEverythingButNotACopy) {
   StackTree tree(StackTree::Unit::bytes);
   EXPECT_FALSE(tree.last_descriptor());
   tree.record();
-  tree.record(stack_of("a>b"));
+  tree.record(1, stack_of("a>b"));
   EXPECT_EQ(tree.last_descriptor(), stack_of("a>b"));
   const StackTree copy = tree;
   tree.reset();
@@ -155,10 +155,10 @@ TEST(StackTree, ResetClearsEverythingButNotACopy) {
 
 TEST(StackTree, RendersByFallingWeightThenName) {
   StackTree tree(StackTree::Unit::nanoseconds);
-  tree.record(stack_of("main>b"), 2);
-  tree.record(stack_of("main>c>two\nlines"), 7);
-  tree.record(stack_of("main>a"), 2);
-  tree.record(stack_of("worker"), 20);
+  tree.record(2, stack_of("main>b"));
+  tree.record(7, stack_of("main>c>two\nlines"));
+  tree.record(2, stack_of("main>a"));
+  tree.record(20, stack_of("worker"));
   EXPECT_EQ(tree.render(), "worker\nmain\n   c\n      two lines\n   a\n   b\n");
   EXPECT_TRUE(tree.render(true).starts_with("worker  [20 ns, 1 call]\nmain  [11 ns, 3 calls]\n"));
 }
