@@ -100,12 +100,12 @@ TEST_F(Log, OnlyADestructionDestroys) {
   const uint64_t id = log_.create({});
   log_.annotate(id, "moved");
   EXPECT_FALSE(log_.is_destroyed(id));
-  EXPECT_EQ(error_of([&] { log_.annotate(id, "destroyed"); }), memtally::ErrorCode::invalid_name);
+  EXPECT_OUTCOME(log_.annotate(id, "destroyed"), "invalid_name");
   log_.destroy(id);
   log_.annotate(id, "remembered");
   EXPECT_TRUE(log_.is_destroyed(id));
   EXPECT_EQ(log_.history().size(), 4);
-  EXPECT_EQ(error_of([&] { log_.is_destroyed(99); }), memtally::ErrorCode::unknown_buffer);
+  EXPECT_OUTCOME(log_.is_destroyed(99), "unknown_buffer");
 }
 
 TEST_F(Log, OnlyADestructionWithReferencesIsAnAnomalyThatTakesEffect) {
@@ -241,8 +241,7 @@ TEST(BufferEntry, TheFirstSavedFormStaysReadableAsEditorsLeaveIt) {
 TEST(BufferEntry, ATextThatIsCutShortIsRefused) {
   const std::string text = memtally::save_entries(std::vector{full_entry()});
   for (size_t size = 0; size < text.size() - 1; ++size)
-    ASSERT_EQ(error_of([&] { memtally::load_entries(text.substr(0, size)); }), memtally::ErrorCode::malformed)
-        << size;
+    ASSERT_EQ(outcome_of([&] { memtally::load_entries(text.substr(0, size)); }), "malformed") << size;
 }
 
 TEST(IdSet, AgreesWithAPlainSet) {

@@ -10,7 +10,6 @@
 
 namespace {
 
-using memtally::ErrorCode;
 using memtally::MemorySnapshot;
 
 constexpr int64_t kMebibyte = 1 << 20;
@@ -43,16 +42,16 @@ TEST(Snapshot, FollowsTheProcess) {
 TEST(Snapshot, TakesEachFigureFromItsSourceOrFails) {
   const std::string directory = testing::TempDir() + "memtally-proc-" + std::to_string(getpid());
   const auto capture = [&] { return MemorySnapshot::capture(directory); };
-  EXPECT_EQ(error_of(capture), ErrorCode::unreadable);
+  EXPECT_OUTCOME(capture(), "unreadable");
   std::filesystem::create_directory(directory);
   std::ofstream(directory + "/statm") << "100 30 5 1 0 20 0\n";
   std::ofstream(directory + "/status") << "Name:\tVmHWM: 1\nVmPeak:\t 999 kB\n";
-  EXPECT_EQ(error_of(capture), ErrorCode::malformed);
+  EXPECT_OUTCOME(capture(), "malformed");
   std::ofstream(directory + "/status", std::ios::app) << "VmHWM:\t     500 kB\n";
   const uint64_t page = sysconf(_SC_PAGESIZE);
   EXPECT_TRUE(capture().identical_to({30 * page, 100 * page, 512'000}));
   std::ofstream(directory + "/statm") << "100\n";
-  EXPECT_EQ(error_of(capture), ErrorCode::malformed);
+  EXPECT_OUTCOME(capture(), "malformed");
   std::filesystem::remove_all(directory);
 }
 
@@ -91,8 +90,7 @@ TEST(LeakCheck, DoesNotCountTheWarmUp) {
 
 TEST(LeakCheck, RunsNothingWithoutIterations) {
   int runs = 0;
-  EXPECT_EQ(error_of([&] { (void)memtally::check_for_leak([&] { ++runs; }, {.iterations = 0}); }),
-            ErrorCode::invalid_argument);
+  EXPECT_OUTCOME((void)memtally::check_for_leak([&] { ++runs; }, {.iterations = 0}), "invalid_argument");
   EXPECT_EQ(runs, 0);
 }
 

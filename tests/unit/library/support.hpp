@@ -7,7 +7,7 @@
 #include <sstream>
 #include <string>
 
-#include "memtally/error.hpp"
+#include "error_code.hpp"
 #include "memtally/stack.hpp"
 
 /// The stack "a>b>c".
@@ -23,13 +23,4 @@ inline std::string innermost_of(const std::optional<memtally::Stack>& stack) {
   if (!stack || stack->frames().empty()) return "";
   const std::string function = stack->frames().back().function;
   return function.substr(0, function.find('('));
-}
-
-inline std::optional<memtally::ErrorCode> error_of(auto&& call) {
-  try {
-    call();
-  } catch (const memtally::Error& error) {
-    return error.code();
-  }
-  return std::nullopt;
 }
