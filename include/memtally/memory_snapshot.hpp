@@ -26,8 +26,8 @@ struct MemorySnapshot {
   uint64_t vm_bytes = 0;        ///< Address space now.
   uint64_t peak_rss_bytes = 0;  ///< The most that has been resident since the last exec.
 
-  /// Asks the kernel about this process, or about another if given "/proc/PID". Throws Error if that fails.
-  static MemorySnapshot capture(const std::string& proc_directory = "/proc/self");
+  /// Asks the kernel about this process. Throws Error if that fails.
+  static MemorySnapshot capture();
 
   /// Compares `rss_bytes` only.
   std::weak_ordering operator<=>(const MemorySnapshot& other) const { return rss_bytes <=> other.rss_bytes; }

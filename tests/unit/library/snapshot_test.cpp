@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "core/read_snapshot.hpp"
 #include "memtally/memory_snapshot.hpp"
 #include "support.hpp"
 
@@ -41,7 +42,7 @@ TEST(Snapshot, FollowsTheProcess) {
 
 TEST(Snapshot, TakesEachFigureFromItsSourceOrFails) {
   const std::string directory = testing::TempDir() + "memtally-proc-" + std::to_string(getpid());
-  const auto capture = [&] { return MemorySnapshot::capture(directory); };
+  const auto capture = [&] { return memtally::core::read_snapshot(directory); };
   EXPECT_OUTCOME(capture(), "unreadable");
   std::filesystem::create_directory(directory);
   std::ofstream(directory + "/statm") << "100 30 5 1 0 20 0\n";

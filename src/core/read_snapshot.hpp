@@ -1,0 +1,13 @@
+// Where MemorySnapshot::capture gets its figures.
+#pragma once
+
+#include <string>
+
+#include "memtally/memory_snapshot.hpp"
+
+namespace memtally::core {
+
+/// From `statm` and `status` in a directory such as "/proc/self". Throws Error if either cannot be read.
+MemorySnapshot read_snapshot(const std::string& proc_directory);
+
+}  // namespace memtally::core
