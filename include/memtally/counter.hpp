@@ -65,9 +65,6 @@ class Counter {
   /// The value's UID in its registry.
   CounterUid uid() const noexcept { return uid_; }
 
-  /// Whether both name the same value.
-  bool operator==(const Counter& other) const noexcept { return value_ == other.value_; }
-
  private:
   friend class detail::CounterValue;
   Counter() = default;

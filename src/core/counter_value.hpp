@@ -49,6 +49,8 @@ class CounterValue {
 
   static Counter make(const std::shared_ptr<core::CounterPage>& page, uint32_t column, CounterUid uid);
   static CounterValue& of(const Counter& counter) { return *counter.value_; }
+  /// Equal UIDs do not tell, since they come round again when a registry is cleared.
+  static bool same(const Counter& a, const Counter& b) { return a.value_ == b.value_; }
 
   void add(uint64_t amount) noexcept;
   void set(int64_t value) noexcept;

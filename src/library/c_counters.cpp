@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "core/counter_value.hpp"
 #include "memtally/counter_registry.hpp"
 #include "memtally/instrument.hpp"
 #include "memtally/memtally.h"
@@ -54,7 +55,7 @@ memtally_counter* handle_for(const CounterSpec& spec) {
   const std::lock_guard lock(mutex);
   const Counter counter = find_or_add(spec);
   for (auto [handle, end] = handles->equal_range(counter.uid()); handle != end; ++handle) {
-    if (handle->second.value == counter) return &handle->second;
+    if (detail::CounterValue::same(handle->second.value, counter)) return &handle->second;
   }
   return &handles->emplace(counter.uid(), memtally_counter{counter})->second;
 }

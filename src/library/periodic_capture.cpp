@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 
+#include "core/counter_value.hpp"
 #include "library/ticker.hpp"
 
 namespace memtally {
@@ -20,7 +21,8 @@ struct PeriodicCapture::State {
   Tracked& track(CounterUid uid, const CounterInfo& info) {
     const Tracked fresh{registry.counter(uid), info.spec.counter_class == CounterClass::delta};
     Tracked& known = tracked.try_emplace(uid, fresh).first->second;
-    if (known.counter != fresh.counter) known = fresh;  // The registry was cleared.
+    // Another value has the UID if the registry was cleared.
+    if (!detail::CounterValue::same(known.counter, fresh.counter)) known = fresh;
     return known;
   }
 
