@@ -31,8 +31,6 @@ class SimulatedDevice : public PoolDevice {
 
   /// Refuses the next `count` allocations, however much room there is.
   void fail_allocations(uint64_t count);
-  /// How many blocks are allocated.
-  size_t block_count() const;
 
  private:
   std::span<std::byte> contents(DeviceBlock block, uint64_t bytes);

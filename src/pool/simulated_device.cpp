@@ -66,9 +66,4 @@ void SimulatedDevice::fail_allocations(uint64_t count) {
   failures_due_ = count;
 }
 
-size_t SimulatedDevice::block_count() const {
-  const std::lock_guard lock(mutex_);
-  return blocks_.size();
-}
-
 }  // namespace memtally

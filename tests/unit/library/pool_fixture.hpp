@@ -20,10 +20,12 @@ class WatchedDevice : public SimulatedDevice {
     maybe_fail();
     const DeviceBlock block = SimulatedDevice::allocate(bytes);
     note(block == DeviceBlock::none ? '!' : '+', bytes);
+    block_count_ += block != DeviceBlock::none;
     return block;
   }
   void free(DeviceBlock block, uint64_t bytes) noexcept override {
     note('-', bytes);
+    --block_count_;
     SimulatedDevice::free(block, bytes);
   }
   void zero(DeviceBlock block, uint64_t bytes) override {
@@ -41,6 +43,7 @@ class WatchedDevice : public SimulatedDevice {
 
   /// The calls since last asked, such as "!40 -80 +40": 40 bytes refused, 80 freed, 40 allocated.
   std::string calls() { return std::exchange(calls_, {}); }
+  size_t block_count() const { return block_count_; }
 
   /// If positive, the call with this number from now throws.
   int calls_until_failure = 0;
@@ -56,6 +59,7 @@ class WatchedDevice : public SimulatedDevice {
   }
 
   std::string calls_;
+  size_t block_count_ = 0;
 };
 
 inline Matrix row_of(const std::vector<float>& values) {
