@@ -92,7 +92,7 @@ class CounterRecording {
     if (ticker_ || is_shut_down_) return;
     try {
       ticker_ = std::make_unique<Ticker>("memtally-record", wire::kCounterPeriodMs * 1'000'000, Clock(),
-                                         [this](bool) { return tick(); });
+                                         [this] { return tick(); });
     } catch (const std::exception&) {
       send(wire::Notice{
           "Counters have final values only, because no thread could be started to sample them."});

@@ -81,7 +81,7 @@ CounterSelection PeriodicCapture::select(const CounterSelection& wanted) {
   CounterSelection effective{std::max(wanted.period_us, state_->options.min_period_us)};
   for (const State::Tracked* value : state_->selected) effective.uids.push_back(value->counter.uid());
   state_->ticker.emplace("memtally-sample", effective.period_us * uint64_t{1000}, state_->options.clock,
-                         [state = state_.get()](bool) { return state->emit(); });
+                         [state = state_.get()] { return state->emit(); });
   return effective;
 }
 

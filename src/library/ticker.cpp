@@ -37,8 +37,8 @@ struct Ticker::Worker {
 
   void run() {
     while (wait_for_deadline())
-      if (!tick(false)) return;
-    tick(true);
+      if (!tick()) return;
+    tick();
   }
 };
 

@@ -12,12 +12,13 @@ namespace memtally::library {
 
 class Ticker {
  public:
-  /// `is_last` is set when the ticker is being destroyed. Returning false ends the ticks.
-  using Tick = std::function<bool(bool is_last)>;
+  /// Returning false ends the ticks.
+  using Tick = std::function<bool()>;
 
   /// Ticks fall on whole periods from now, so they do not drift. Missed ones are skipped.
   Ticker(const char* thread_name, uint64_t period_ns, Clock clock, Tick tick);
-  /// Waits for the last tick. It does nothing in a forked child, or on its own thread during exit.
+  /// Has the thread tick a last time, and waits for it. It does nothing in a forked child, or on its own
+  /// thread during exit.
   ~Ticker();
   Ticker(const Ticker&) = delete;
   Ticker& operator=(const Ticker&) = delete;
