@@ -8,23 +8,15 @@ from pathlib import Path as _Path
 from ._captures import CaptureError, query, read
 from ._counters import Counter, Gauge
 from ._native import is_recorded
-from ._report import Buffer, CounterValue, Device, Growth, Process, Report, Rss
 from ._scopes import scope, step
 from ._snapshots import Snapshot, snapshot
 
 __version__ = _Path(__file__).with_name("version.txt").read_text().strip()
 
 __all__ = [
-    "Buffer",
     "CaptureError",
     "Counter",
-    "CounterValue",
-    "Device",
     "Gauge",
-    "Growth",
-    "Process",
-    "Report",
-    "Rss",
     "Snapshot",
     "is_recorded",
     "query",

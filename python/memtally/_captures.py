@@ -7,8 +7,6 @@ import subprocess
 import sysconfig
 from typing import Any, cast
 
-from ._report import Report
-
 
 class CaptureError(Exception):
     """A capture could not be read, or a query is wrong. The message is the command's."""
@@ -30,9 +28,9 @@ def _ask(*arguments: str | os.PathLike[str]) -> Any:
     return json.loads(result.stdout)
 
 
-def read(capture: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Report:
-    """What `memtally report --json` says. Several captures are the ranks of one job."""
-    return cast(Report, _ask("report", "--json", "--", capture, *more))
+def read(capture: str | os.PathLike[str], *more: str | os.PathLike[str]) -> dict[str, Any]:
+    """What `memtally report --json` says (docs/reports.md). Several captures are the ranks of one job."""
+    return cast(dict[str, Any], _ask("report", "--json", "--", capture, *more))
 
 
 def query(capture: str | os.PathLike[str], sql: str) -> list[dict[str, Any]]:

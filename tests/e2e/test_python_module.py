@@ -106,15 +106,12 @@ def test_snapshots_see_memory_become_resident():
     assert peak >= rss
 
 
-def test_captures_can_be_read_and_have_the_declared_fields():
-    process = record(PYTHON, "-c", "import memtally; memtally.Counter('n').add(); kept = bytes(30_000_000)")
+def test_captures_can_be_read_and_queried():
+    process = record(PYTHON, "-c", "kept = bytes(30_000_000)")
     source = """
         import memtally, pathlib
         report = memtally.read(pathlib.Path("run.db"))
         (process,) = report["processes"]
-        for value, declared in [(report, memtally.Report), (process["counters"][0], memtally.CounterValue),
-                                (process, memtally.Process), (process["rss"], memtally.Rss)]:
-            assert set(declared.__annotations__) <= set(value), declared
         print(process["peak_bytes"], memtally.query("run.db", "SELECT peak_bytes FROM processes"))
         print("memtally", memtally.__version__)
         """
