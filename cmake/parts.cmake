@@ -22,6 +22,15 @@ function(memtally_part name)
   target_link_libraries(memtally_${name} PUBLIC ${ARGN})
 endfunction()
 
+# memtally_public_target(NAME PART): memtally::NAME, which links PART and shows its user only the public headers.
+function(memtally_public_target name part)
+  add_library(${part}_api INTERFACE)
+  add_library(memtally::${name} ALIAS ${part}_api)
+  target_include_directories(${part}_api INTERFACE ${PROJECT_SOURCE_DIR}/include)
+  target_compile_features(${part}_api INTERFACE cxx_std_20)
+  target_link_libraries(${part}_api INTERFACE $<LINK_ONLY:${part}>)
+endfunction()
+
 # Adds every sub-folder of the calling folder that has a CMakeLists.txt.
 function(memtally_add_subfolders)
   file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
