@@ -27,6 +27,7 @@ function(memtally_install_library name file description part)
     OUTPUT_NAME ${file}
     LINKER_LANGUAGE CXX
     VERSION ${PROJECT_VERSION}
+    # Sources stay compatible, but inline code such as Counter::add knows private layouts.
     SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
     INSTALL_RPATH $ORIGIN
@@ -65,6 +66,6 @@ endif()
 install(DIRECTORY include/memtally TYPE INCLUDE COMPONENT library)
 install(EXPORT memtally NAMESPACE memtally:: FILE memtally-targets.cmake DESTINATION ${package_destination}
         COMPONENT library)
-write_basic_package_version_file(${package_files}/memtally-config-version.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(${package_files}/memtally-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/memtally-config.cmake ${package_files}/memtally-config-version.cmake
         DESTINATION ${package_destination} COMPONENT library)
