@@ -55,6 +55,7 @@ class BufferLog {
  public:
   /// A log that is off.
   explicit BufferLog(Clock clock = {});
+  /// Ends no buffer: in a capture, those that are alive stay so.
   ~BufferLog();
   BufferLog(const BufferLog&) = delete;
   BufferLog& operator=(const BufferLog&) = delete;

@@ -96,7 +96,7 @@ struct BufferPoolState {
 /// Every step of the ladder has failed. No data is lost, and the pool stays usable.
 class OutOfDeviceMemory : public Error {
  public:
-  /// what() holds both.
+  /// what() gives the size, and the state as a table.
   OutOfDeviceMemory(uint64_t requested_bytes, const BufferPoolState& state);
   /// The size of the block that could not be had.
   uint64_t requested_bytes() const noexcept { return requested_bytes_; }

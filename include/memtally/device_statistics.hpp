@@ -150,6 +150,7 @@ class DeviceStatistics {
  public:
   /// `api` is how the runtime reaches the device: "opencl", "cuda", or any name of its own.
   explicit DeviceStatistics(std::string name = "device", std::string api = "runtime");
+  /// A capture keeps what it has.
   ~DeviceStatistics();
   DeviceStatistics(const DeviceStatistics&) = delete;
   DeviceStatistics& operator=(const DeviceStatistics&) = delete;
@@ -162,7 +163,7 @@ class DeviceStatistics {
   /// For a runtime that counts its operations itself.
   void set_executed_op_count(uint64_t count);
 
-  /// The counters as they stand.
+  /// The counters as they stand. Unlike figures(), it does not allocate.
   DeviceCounters counters() const;
   /// The counters and the timers as they stand.
   DeviceFigures figures() const;

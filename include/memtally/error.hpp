@@ -1,4 +1,4 @@
-// The one exception type of the library. A call that throws it for its arguments has changed nothing.
+// What the library throws. A call that is rejected for its arguments has changed nothing.
 #pragma once
 
 #include <stdexcept>
@@ -9,7 +9,7 @@ namespace memtally {
 /// The rule that a call broke. The numbers are fixed: new codes go at the end.
 enum class ErrorCode {
   invalid_argument = 1,     ///< An argument is outside its range, and no code below says more.
-  unreadable,               ///< A file or stream cannot be read or written.
+  unreadable,               ///< A file cannot be read.
   malformed,                ///< Input is not in the format that it should have.
   unknown_buffer,           ///< The buffer log or the pool has no buffer with this id.
   invalid_name,             ///< A name is empty or has a character that its kind may not have.
@@ -25,11 +25,11 @@ enum class ErrorCode {
   invalid_description,      ///< A counter's description is empty or not printable ASCII.
   invalid_units,            ///< A counter's units are not an identifier.
   uid_overflow,             ///< There are no UIDs left.
-  uid_in_use,               ///< The range of UIDs overlaps another counter's.
+  uid_in_use,               ///< The range of UIDs, or of local ids, overlaps another counter's.
   unknown_counter,          ///< No counter has this UID.
   lock_conflict,            ///< The buffer holds a lock that rules the call out.
-  not_locked,               ///< The buffer does not hold the lock that was to be released.
-  double_free,              ///< The block has been freed already.
+  not_locked,               ///< The buffer that was to be released holds no lock.
+  double_free,              ///< The block or buffer has been freed already.
   unknown_block,            ///< The pool does not own the block.
   out_of_memory,            ///< The device has no room, even after eviction.
   device_failure,           ///< The device or its driver failed for another reason.

@@ -96,13 +96,14 @@ class OperationScope {
   explicit OperationScope(Arguments&&...) = delete;
   OperationScope(const OperationScope&) = delete;
   OperationScope& operator=(const OperationScope&) = delete;
+  /// Ends the operation.
   ~OperationScope() { scope_.end(); }
 
  private:
   detail::Scope scope_;
 };
 
-/// The same for a stretch of the program that holds operations, such as "backward".
+/// Like OperationScope, for a stretch of the program that holds operations, such as "backward".
 class PhaseScope {
  public:
   /// The name is not copied.
@@ -119,6 +120,7 @@ class PhaseScope {
   explicit PhaseScope(Arguments&&...) = delete;
   PhaseScope(const PhaseScope&) = delete;
   PhaseScope& operator=(const PhaseScope&) = delete;
+  /// Ends the phase.
   ~PhaseScope() { scope_.end(); }
 
  private:
@@ -128,7 +130,8 @@ class PhaseScope {
 /// One iteration of the main loop is over. A capture then gives growth per step.
 void mark_step();
 
-/// Declares a pool or arena for as long as this lives. Its end also ends the buffers that are still in it.
+/// Declares a pool or arena for as long as this lives. Its end also ends the buffers that are still in it,
+/// so a TrackedBuffer that outlives its pool is destroyed twice, which the log notes as an anomaly.
 class TrackedPool {
  public:
   /// Declares nothing, like one that has been moved from.
@@ -141,6 +144,7 @@ class TrackedPool {
   TrackedPool(TrackedPool&& other) noexcept : log_(other.log_), id_(std::exchange(other.id_, 0)) {}
   /// Ends this declaration and takes over the other.
   TrackedPool& operator=(TrackedPool&& other) noexcept;
+  /// As BufferLog::destroy_pool.
   ~TrackedPool();
 
   /// For BufferInfo::pool. 0 if nothing is declared.
@@ -164,6 +168,7 @@ class TrackedBuffer {
   TrackedBuffer(TrackedBuffer&& other) noexcept : log_(other.log_), id_(std::exchange(other.id_, 0)) {}
   /// Ends this declaration and takes over the other.
   TrackedBuffer& operator=(TrackedBuffer&& other) noexcept;
+  /// As BufferLog::destroy.
   ~TrackedBuffer();
 
   /// For BufferInfo::view_of, and for the log's queries. 0 if nothing is declared.

@@ -1,4 +1,4 @@
-// A real OpenCL device for the buffer pool. memtally::pool has it if it defines MEMTALLY_HAS_OPENCL.
+// A real OpenCL device for the buffer pool. It exists if linking memtally::pool defines MEMTALLY_HAS_OPENCL.
 #pragma once
 
 #include <memory>

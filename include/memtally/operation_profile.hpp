@@ -89,6 +89,7 @@ class OperationProfile {
 
   /// An empty profile.
   explicit OperationProfile(Mode mode = Mode::off, ProfileOptions options = {});
+  /// Its scopes must have ended.
   ~OperationProfile();
   OperationProfile(const OperationProfile&) = delete;
   OperationProfile& operator=(const OperationProfile&) = delete;

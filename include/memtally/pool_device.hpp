@@ -28,7 +28,7 @@ struct DeviceMatrix {
 
 /// Every call is complete when it returns, and comes after all work that was given to the device before it.
 /// A failure other than a lack of room throws, usually Error with `device_failure`. The pool never passes
-/// `none` or zero bytes to the first five, and makes one call at a time.
+/// `none` or zero bytes to allocate, free, zero, upload or download, and makes one call at a time.
 class PoolDevice {
  public:
   /// The name and the API go to the statistics.

@@ -16,7 +16,11 @@ namespace memtally {
 class StackTree {
  public:
   /// What the weights measure.
-  enum class Unit : uint8_t { events, nanoseconds, bytes };
+  enum class Unit : uint8_t {
+    events,       ///< How often something happened.
+    nanoseconds,  ///< How long it took.
+    bytes,        ///< How much memory it concerned.
+  };
 
   /// One frame at one place in the tree.
   struct Node {
@@ -35,6 +39,7 @@ class StackTree {
   StackTree(const StackTree& other);
   /// The same.
   StackTree& operator=(const StackTree& other);
+  /// Stacks and nodes that were taken from it stay valid.
   ~StackTree();
 
   /// One event, at the caller's stack unless another is given.

@@ -18,6 +18,7 @@ class _Series:
     def __init__(
         self, name: str, *, category: str = "python", units: str | None = None, description: str | None = None
     ) -> None:
+        """`category` and `units` may use only letters, digits and `_`. `description` defaults to the name."""
         self._labels = (
             _identifier("a counter's category", category),
             encode("a counter's name", name),
