@@ -303,8 +303,4 @@ std::vector<Finding> findings(const Selection& selection, const Ranks& ranks,
   return all;
 }
 
-std::vector<Finding> findings(const Selection& selection) {
-  return findings(selection, selection.is_whole() ? compare_ranks(selection.job, {}) : Ranks(), {});
-}
-
 }  // namespace memtally::analysis

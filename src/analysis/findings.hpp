@@ -24,7 +24,4 @@ struct Finding {
 std::vector<Finding> findings(const Selection& selection, const Ranks& ranks,
                               const Suppressions& suppressions);
 
-/// The same, with the built-in suppressions alone.
-std::vector<Finding> findings(const Selection& selection);
-
 }  // namespace memtally::analysis

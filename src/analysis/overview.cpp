@@ -32,12 +32,6 @@ const Process* main_process(std::span<const Process* const> processes) {
   return found == processes.end() ? nullptr : *found;
 }
 
-capture::HeapTotals summed_totals(std::span<const Process* const> processes) {
-  capture::HeapTotals sum;
-  for (const Process* process : processes) sum += process->totals;
-  return sum;
-}
-
 capture::Picture rss_at_peak(const Process& process) {
   if (process.peak_picture) return process.peak_picture->picture;
   capture::Picture picture;

@@ -18,9 +18,6 @@ uint64_t peak_pss_bytes(const Job& job);
 /// there is none.
 const Process* main_process(std::span<const Process* const> processes);
 
-/// The sum of each field. Their peaks need not have coincided.
-capture::HeapTotals summed_totals(std::span<const Process* const> processes);
-
 /// The process's breakdown of RSS nearest its peak. Without a picture, all of the peak is untracked.
 capture::Picture rss_at_peak(const Process& process);
 

@@ -2,8 +2,7 @@
 //
 // To add one, add a file that defines it; nothing else needs to change:
 //
-//   const Registered kHello({.name = "hello", .summary = "Greet", .operands = {{"NAME", "Whom"}}, .run =
-//   hello});
+//   const Registered kHello({.name = "hello", .summary = "Greet", .run = say_hello});
 #pragma once
 
 #include <cstdint>

@@ -237,7 +237,7 @@ TEST_F(Questions, RanksAreOrderedAndOnlyARealExcessStandsOut) {
   ranks[2].processes = holding({{stack, 200 * kMiB}}).processes;
   const Job job = job_of(ranks);
   EXPECT_EQ(peak_pss_bytes(job), 20);
-  EXPECT_EQ(findings(Selection(job)).at(0).evidence,
+  EXPECT_EQ(findings(Selection(job), compare_ranks(job, {}), {}).at(0).evidence,
             "rank 1 stands out: peak requested is 200 MiB, against a median of 102 MiB. "
             "It has 98.0 MiB more from cache (app.cpp:7).");
 }
