@@ -43,8 +43,7 @@ std::vector<Change> gaining_parts(const Job& job, const Process* base, const Pro
   double gain = 0;
   for (const RssRow& row : rss_rows(process)) {
     parts.push_back({row.label, Unit::bytes, static_cast<double>(before[row.part]),
-                     static_cast<double>(row.bytes),
-                     job.is_sampled() && row.part <= capture::RssPart::heap_free});
+                     static_cast<double>(row.bytes), job.is_sampled() && is_heap(row.part)});
     gain += std::max(parts.back().delta(), 0.0);
   }
   std::erase_if(parts, [&](const Change& part) { return part.delta() <= gain / 20; });

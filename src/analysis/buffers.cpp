@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/units.hpp"
+
 namespace memtally::analysis {
 
 std::vector<BufferRow> buffer_rows(const Stacks& stacks, std::span<const capture::BufferGroup> groups) {
@@ -39,6 +41,15 @@ std::vector<BufferTotal> buffer_totals(std::span<const BufferRow> rows) {
     total->count += row.count;
   }
   return totals;
+}
+
+std::string totals_text(std::span<const BufferTotal> totals) {
+  std::string text;
+  for (const BufferTotal& total : totals) {
+    text += fmt::format("{}{} in {}{}", text.empty() ? "" : "; ", bytes_text(total.bytes),
+                        count_text(total.count, "buffer"), total.device.empty() ? "" : " on " + total.device);
+  }
+  return text;
 }
 
 std::string type_text(const capture::BufferGroup& group) {

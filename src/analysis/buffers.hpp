@@ -26,6 +26,9 @@ struct BufferTotal {
 /// For the host, then each device, without views.
 std::vector<BufferTotal> buffer_totals(std::span<const BufferRow> rows);
 
+/// "1.00 MiB in 3 buffers; 2.00 GiB in 9 buffers on gpu".
+std::string totals_text(std::span<const BufferTotal> totals);
+
 /// "f32[4,128]", or as much of it as is known.
 std::string type_text(const capture::BufferGroup& group);
 

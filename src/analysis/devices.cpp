@@ -21,11 +21,13 @@ Unit device_counter_unit(std::string_view name) {
   return name.ends_with("_bytes") ? Unit::bytes : name.ends_with("_time") ? Unit::nanoseconds : Unit::count;
 }
 
+uint64_t device_peak_bytes(const capture::Device& device) {
+  return device_counter(device, "peak_bytes").value_or(0);
+}
+
 uint64_t device_peak_bytes(const capture::Process& process) {
   uint64_t highest = 0;
-  for (const auto& device : process.devices) {
-    highest = std::max(highest, device_counter(device, "peak_bytes").value_or(0));
-  }
+  for (const auto& device : process.devices) highest = std::max(highest, device_peak_bytes(device));
   return highest;
 }
 

@@ -17,6 +17,8 @@ std::optional<uint64_t> device_counter(const capture::Device& device, std::strin
 
 Unit device_counter_unit(std::string_view name);
 
+/// Zero if its source cannot observe it.
+uint64_t device_peak_bytes(const capture::Device& device);
 /// The highest peak of any of its devices.
 uint64_t device_peak_bytes(const capture::Process& process);
 

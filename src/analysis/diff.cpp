@@ -48,8 +48,7 @@ std::vector<Change> changed_by_name(const Job& old_job, const Job& new_job,
 }
 
 void list_categories(const Process& process, const AddValue& add) {
-  // Before its exec, a forked child is only a second view of its parent.
-  if (process.forked && process.ending == capture::Ending::replaced) return;
+  if (is_fork_before_exec(process)) return;
   const capture::Picture picture = rss_at_peak(process);
   for (size_t part = 0; part < picture.parts.size(); ++part) {
     add(std::string(capture::kRssPartNames[part]), Unit::bytes, picture.parts[part]);

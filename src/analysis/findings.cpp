@@ -43,8 +43,8 @@ uint64_t notable_part(const Process& process, RssPart part, uint64_t parts) {
 Found out_of_memory(const Job& job, const Process& process) {
   if (!process.oom_killed) return {};
   std::string evidence = fmt::format("Killed for lack of memory after {}, with at least {} resident.{}",
-                                     duration_text(age_ns(process, process.end_ns)),
-                                     bytes_text(process.peak_rss_bytes), limit_text(job, process));
+                                     duration_text(lifetime_ns(process)), bytes_text(process.peak_rss_bytes),
+                                     limit_text(job, process));
   const auto live = owners(Selection(job, process), Metric::leaked);
   if (!live.empty()) {
     evidence += fmt::format(" Of {}{} then live, {} was from {}.", about(job),

@@ -25,6 +25,11 @@ enum class Metric : uint8_t {
 
 enum class Unit : uint8_t { count, bytes, nanoseconds };
 
+/// The enumerator's name.
+constexpr std::string_view unit_name(Unit unit) {
+  return unit == Unit::count ? "count" : unit == Unit::bytes ? "bytes" : "nanoseconds";
+}
+
 struct MetricInfo {
   Metric metric;
   std::string_view name;  ///< As --metric spells it.

@@ -109,6 +109,12 @@ std::string shell_word(std::string_view word) {
   return quoted + "'";
 }
 
+std::string command_line(const std::vector<std::string>& command) {
+  std::string line;
+  for (const std::string& word : command) line += (line.empty() ? "" : " ") + shell_word(word);
+  return line;
+}
+
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 }  // namespace memtally::analysis

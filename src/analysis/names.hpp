@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace memtally::analysis {
 
@@ -17,6 +18,9 @@ std::string_view trimmed(std::string_view text);
 
 /// `word` as a shell would need it typed.
 std::string shell_word(std::string_view word);
+
+/// The command as it would be typed.
+std::string command_line(const std::vector<std::string>& command);
 
 /// What follows the last slash.
 std::string_view base_name(std::string_view path);

@@ -26,6 +26,13 @@ inline uint64_t age_ns(const Process& process, uint64_t time_ns) {
   return time_ns - std::min(time_ns, process.start_ns);
 }
 
+inline uint64_t lifetime_ns(const Process& process) { return age_ns(process, process.end_ns); }
+
+/// Until its exec, a forked child is only a second view of its parent.
+inline bool is_fork_before_exec(const Process& process) {
+  return process.forked && process.ending == capture::Ending::replaced;
+}
+
 /// The images before and after an exec are one process to a person.
 size_t pid_count(std::span<const Process> processes);
 

@@ -4,12 +4,13 @@
 #include <map>
 #include <set>
 
+#include "analysis/overview.hpp"
+
 namespace memtally::analysis {
 
 std::vector<TreeRow> process_tree(const Selection& selection, size_t count) {
   std::vector<const Process*> largest = selection.processes;
-  std::erase_if(
-      largest, [](const Process* each) { return each->forked && each->ending == capture::Ending::replaced; });
+  std::erase_if(largest, [](const Process* each) { return is_fork_before_exec(*each); });
   const std::set<const Process*> eligible(largest.begin(), largest.end());
   std::ranges::stable_sort(largest, std::greater{}, &Process::peak_rss_bytes);
   largest.resize(std::min(largest.size(), count));

@@ -8,6 +8,11 @@
 
 namespace memtally::analysis {
 
+/// The parts whose sizes are estimates under --sample, although their sum is measured.
+constexpr bool is_heap(capture::RssPart part) {
+  return part == capture::RssPart::heap_live || part == capture::RssPart::heap_free;
+}
+
 struct RssRow {
   capture::RssPart part{};
   uint64_t bytes = 0;

@@ -9,10 +9,10 @@
 #include "analysis/devices.hpp"
 #include "analysis/growers.hpp"
 #include "analysis/leaks.hpp"
+#include "analysis/names.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/process_tree.hpp"
 #include "report/page_parts.hpp"
-#include "report/text_sections.hpp"
 
 namespace memtally::report {
 namespace page {
@@ -57,8 +57,8 @@ std::vector<Tile> process_tiles(const Subject& subject) {
                          : "the highest of " + count_text(process.devices.size(), "device")});
   }
   const std::string steps = process.step_count > 0 ? count_text(process.step_count, "step") + " · " : "";
-  tiles.push_back({"Ran for", duration_text(process.end_ns - std::min(process.start_ns, process.end_ns)),
-                   steps + analysis::ending_text(process)});
+  tiles.push_back(
+      {"Ran for", duration_text(analysis::lifetime_ns(process)), steps + analysis::ending_text(process)});
   return tiles;
 }
 
@@ -68,7 +68,7 @@ View process_view(const Subject& subject, analysis::FlameMaker& maker) {
   const analysis::Recording& recording = job.recording_of(process);
   View view{.label = process_label(job, process) + " · " + bytes_text(process.peak_rss_bytes),
             .group = job.recordings.size() > 1 ? recording_label(recording) : "",
-            .command = text::command_line(process.command),
+            .command = analysis::command_line(process.command),
             .summary = fmt::format("pid {} · {}", process.pid, start_text(recording.run)),
             .not_recorded = process.not_recorded,
             .tiles = process_tiles(subject),
@@ -125,7 +125,7 @@ View job_view(const analysis::Selection& selection, const analysis::Ranks& ranks
       job.recordings.size() > 1 ? count_text(job.recordings.size(), "capture") + " · " : "";
   View view{
       .label = "All processes",
-      .command = text::command_line(run.command),
+      .command = analysis::command_line(run.command),
       .summary = fmt::format("{}{} · {}", captures,
                              count_text(selection.processes.size(), "process", "processes"), start_text(run)),
       .tiles = job_tiles(selection, suppressions),

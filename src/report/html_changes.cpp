@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "analysis/diff.hpp"
+#include "analysis/names.hpp"
 #include "report/html.hpp"
 #include "report/page_parts.hpp"
-#include "report/text_sections.hpp"
 
 namespace memtally::report {
 namespace page {
@@ -88,10 +88,10 @@ void write_diff_html(std::ostream& out, const analysis::Job& old_job, const anal
                   .first_metric = metric};
   page.views.push_back(
       {.command = fmt::format("{} → {}", old_one.path, new_one.path),
-       .summary =
-           (old_one.run.command == new_one.run.command ? ""
-                                                       : text::command_line(old_one.run.command) + " → ") +
-           text::command_line(new_one.run.command),
+       .summary = (old_one.run.command == new_one.run.command
+                       ? ""
+                       : analysis::command_line(old_one.run.command) + " → ") +
+                  analysis::command_line(new_one.run.command),
        .tiles = page::change_tiles(changes),
        .graphs = page::graphs(maker, analysis::Selection(new_job), &old_job, page::kFullRoom.nodes),
        .tables = {page::stacks_table(changes), changes_table("Totals", changes.totals),

@@ -8,9 +8,10 @@
 #include <sstream>
 
 #include "analysis/coverage.hpp"
+#include "analysis/names.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/owners.hpp"
-#include "report/text_sections.hpp"
+#include "analysis/units.hpp"
 
 namespace memtally::report {
 namespace live {
@@ -104,11 +105,11 @@ Table sites_table(const Job& job, const LiveView& view) {
 void write_screen(Sheet& sheet, const Job& job, const LiveView& view) {
   if (view.process == nullptr) return sheet.line(view.status + " · no process yet");
   const Process& process = *view.process;
-  sheet.line(text::command_line(process.command), Tone::strong);
+  sheet.line(analysis::command_line(process.command), Tone::strong);
   std::string state = fmt::format("{} · {}", view.status, process_label(job, process));
   if (job.processes.size() > 1)
     state += fmt::format(", {} of {}", static_cast<size_t>(process.id) + 1, job.processes.size());
-  state += " · " + analysis::duration_text(process.end_ns - std::min(process.start_ns, process.end_ns));
+  state += " · " + analysis::duration_text(analysis::lifetime_ns(process));
   if (process.step_count > 0) state += " · step " + count_text(process.step_count);
   if (process.ending != capture::Ending::running) state += " · " + analysis::ending_text(process);
   if (job.is_sampled()) state += " · ~ marks estimates";

@@ -11,6 +11,7 @@
 #include "analysis/operations.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/owners.hpp"
+#include "analysis/rss.hpp"
 #include "report/printable.hpp"
 
 namespace memtally::report {
@@ -109,7 +110,7 @@ void add_memory(Exposition& all, const Job& job, const Process& process, const L
   all.add("running", Unit::count, "1 if the process had not ended at the last commit", labels,
           process.ending == capture::Ending::running);
   all.add("duration", Unit::nanoseconds, "How long the process has run", labels,
-          process.end_ns - std::min(process.start_ns, process.end_ns));
+          analysis::lifetime_ns(process));
   all.add("peak_rss", Unit::bytes, "The kernel's high-water mark of resident memory", labels,
           process.peak_rss_bytes);
   if (process.ending == capture::Ending::running && !process.timeline.empty()) {
@@ -122,7 +123,7 @@ void add_memory(Exposition& all, const Job& job, const Process& process, const L
 
   const capture::Picture picture = analysis::rss_at_peak(process);
   for (size_t part = 0; part < picture.parts.size(); ++part) {
-    const bool is_heap = part <= static_cast<size_t>(capture::RssPart::heap_free);
+    const bool is_heap = analysis::is_heap(static_cast<capture::RssPart>(part));
     all.add("rss_part", Unit::bytes, "Resident memory by owner, in the picture nearest the peak",
             labels.with("part", capture::kRssPartNames[part]).estimated(is_heap && job.is_sampled()),
             picture.parts[part]);

@@ -33,10 +33,6 @@ std::string packed(const Json& value) {
   return absl::Base64Escape(bytes.str());
 }
 
-std::string_view unit_key(Unit unit) {
-  return unit == Unit::count ? "count" : unit == Unit::bytes ? "bytes" : "nanoseconds";
-}
-
 /// The frames of all graphs, each once.
 class FrameList {
  public:
@@ -96,7 +92,7 @@ Json graph_json(const Graph& graph, bool with_old, FrameList& frames) {
   const analysis::MetricInfo& metric = info(graph.metric);
   return {{"metric", metric.name},
           {"description", metric.description},
-          {"unit", unit_key(metric.unit)},
+          {"unit", unit_name(metric.unit)},
           {"estimated", graph.estimated},
           {"flames", packed(flames)}};
 }
@@ -133,7 +129,7 @@ Json series_json(const Series& series) {
 
 Json chart_json(const Chart& chart) {
   return {{"title", printable(chart.title)},    {"note", printable(chart.note)},
-          {"unit", unit_key(chart.unit)},       {"series", array_of(chart.series, series_json)},
+          {"unit", unit_name(chart.unit)},      {"series", array_of(chart.series, series_json)},
           {"pictures", chart.picture_times_ns}, {"limit", json::or_null(chart.limit)}};
 }
 

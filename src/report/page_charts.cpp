@@ -47,11 +47,10 @@ Chart rss_chart(const Subject& subject) {
       chart.picture_times_ns.push_back(picture.time_ns);
   }
   for (const RssPart part : kStackingOrder) {
-    const bool is_heap = part == RssPart::heap_live || part == RssPart::heap_free;
     add_series(
         chart,
         {analysis::rss_label(part, process), std::string(capture::kRssPartNames[static_cast<size_t>(part)]),
-         true, is_heap && subject.is_sampled()},
+         true, analysis::is_heap(part) && subject.is_sampled()},
         history, [part](const capture::Picture& picture) { return picture[part]; });
   }
   add_series(chart, {"requested", "requested", false, subject.is_sampled()}, process.timeline,

@@ -4,13 +4,13 @@
 #include <algorithm>
 
 #include "analysis/leaks.hpp"
+#include "analysis/names.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/owners.hpp"
 #include "analysis/process_tree.hpp"
 #include "analysis/rss.hpp"
 #include "analysis/timeline.hpp"
 #include "report/page_parts.hpp"
-#include "report/text_sections.hpp"
 
 namespace memtally::report::page {
 namespace {
@@ -158,9 +158,9 @@ Table processes_table(const analysis::Selection& selection, const ViewIndex& vie
                               ? bytes_cell(process.totals.peak_bytes, job.is_sampled())
                               : Cell{"not recorded"},
                           count_cell(process.totals.allocations, job.is_sampled()),
-                          time_cell(process.end_ns - std::min(process.start_ns, process.end_ns)),
+                          time_cell(analysis::lifetime_ns(process)),
                           {analysis::ending_text(process)},
-                          {(process.forked ? "(fork) " : "") + text::command_line(process.command)}});
+                          {(process.forked ? "(fork) " : "") + analysis::command_line(process.command)}});
   }
   table.left_out = process_tree(selection, selection.processes.size()).size() - table.rows.size();
   return table;

@@ -13,13 +13,8 @@ using capture::Device;
 
 Table tensors_table(const Subject& subject) {
   const auto rows = buffer_rows(subject.job.stacks, subject.process.buffers.at_peak);
-  std::vector<std::string> places;
-  for (const analysis::BufferTotal& total : analysis::buffer_totals(rows)) {
-    places.push_back(fmt::format("{} in {}{}", bytes_text(total.bytes), count_text(total.count, "buffer"),
-                                 total.device.empty() ? "" : " on " + total.device));
-  }
   Table table{"Tensors",
-              fmt::format("Live at their peak: {}.", fmt::join(places, "; ")),
+              fmt::format("Live at their peak: {}.", analysis::totals_text(analysis::buffer_totals(rows))),
               {{"Bytes", "bar"},
                {"Count"},
                {"Type", "code"},

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "analysis/coverage.hpp"
+#include "analysis/rss.hpp"
 #include "analysis/site.hpp"
 #include "analysis/timeline.hpp"
 #include "analysis/units.hpp"
@@ -62,7 +63,7 @@ class ProcessTracks {
     write_series("device memory", "bytes", process_.timeline, &Point::device_bytes);
     for (size_t part = 0; part < capture::kRssPartNames.size(); ++part) {
       const std::string name = fmt::format("RSS: {}", capture::kRssPartNames[part]);
-      write_series(part <= static_cast<size_t>(capture::RssPart::heap_free) ? estimate(name) : name, "bytes",
+      write_series(analysis::is_heap(static_cast<capture::RssPart>(part)) ? estimate(name) : name, "bytes",
                    process_.pictures,
                    [part](const capture::Picture& picture) { return picture.parts[part]; });
     }

@@ -44,10 +44,9 @@ class Profile {
   }
 
   void add_sample_type(const analysis::MetricInfo& metric) {
-    constexpr std::array<std::string_view, 3> kUnits = {"count", "bytes", "nanoseconds"};
     add_message(profile::sample_type, [&](pbf_writer& message) {
       message.add_uint64(value_type::type, string_id(metric.name));
-      message.add_uint64(value_type::unit, string_id(kUnits[static_cast<size_t>(metric.unit)]));
+      message.add_uint64(value_type::unit, string_id(unit_name(metric.unit)));
     });
   }
 

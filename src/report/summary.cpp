@@ -18,6 +18,7 @@ namespace {
 
 using analysis::bytes_text;
 using analysis::count_text;
+using analysis::device_peak_bytes;
 using capture::Process;
 
 /// "peak RSS 369 MiB: 53% freed but kept by glibc, 17% mapped files".
@@ -27,8 +28,7 @@ std::string rss_summary(const Process& process, std::string_view about) {
   const uint64_t total = process.peak_picture->picture.total();
   const auto rows = analysis::rss_rows(process);
   for (size_t i = 0; i < std::min<size_t>(rows.size(), 3) && rows[i].bytes >= total / 10; ++i) {
-    line += fmt::format("{} {}{} {}", i == 0 ? ":" : ",",
-                        rows[i].part <= capture::RssPart::heap_free ? about : "",
+    line += fmt::format("{} {}{} {}", i == 0 ? ":" : ",", analysis::is_heap(rows[i].part) ? about : "",
                         analysis::share_text(rows[i].bytes, total), rows[i].label);
   }
   return line;
@@ -55,15 +55,11 @@ std::string shortage_summary(const capture::Run& run, const Process& process, st
   return failure_summary(process.failures, "", about);
 }
 
-uint64_t peak_of(const capture::Device& device) {
-  return analysis::device_counter(device, "peak_bytes").value_or(0);
-}
-
 const capture::Device* fullest_device(std::span<const Process> processes) {
   const capture::Device* fullest = nullptr;
   for (const Process& process : processes) {
     for (const capture::Device& device : process.devices) {
-      if (fullest == nullptr || peak_of(device) > peak_of(*fullest)) fullest = &device;
+      if (fullest == nullptr || device_peak_bytes(device) > device_peak_bytes(*fullest)) fullest = &device;
     }
   }
   return fullest;
@@ -97,7 +93,8 @@ std::string summary(const capture::Run& run, std::span<const Process> processes,
     }
   }
   if (const capture::Device* device = fullest_device(processes)) {
-    say(fmt::format("peak {} on {}, {}", bytes_text(peak_of(*device)), analysis::device_label(*device),
+    say(fmt::format("peak {} on {}, {}", bytes_text(device_peak_bytes(*device)),
+                    analysis::device_label(*device),
                     count_text(analysis::device_counter(*device, "executed_op_count").value_or(0), "launch",
                                "launches")));
   }

@@ -7,6 +7,7 @@
 
 #include "analysis/coverage.hpp"
 #include "analysis/findings.hpp"
+#include "analysis/names.hpp"
 #include "analysis/overview.hpp"
 #include "report/text_sections.hpp"
 
@@ -19,7 +20,8 @@ void write_title(const Context& context) {
   const Process& main = context.main;
   const capture::Run& run = job.recording_of(main).run;
   const bool of_job = context.selection.is_whole();
-  context.sheet.line(command_line(of_job && !run.command.empty() ? run.command : main.command), Tone::strong);
+  context.sheet.line(analysis::command_line(of_job && !run.command.empty() ? run.command : main.command),
+                     Tone::strong);
 
   if (const size_t count = analysis::pid_count(job.processes); of_job && count > 1) {
     const bool has_ranks = job.recordings.size() > 1;

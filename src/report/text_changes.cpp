@@ -69,8 +69,7 @@ void write_changes(Sheet& sheet, const std::string& title, const std::vector<Cha
   for (const Change& change : std::span(changes).first(shown)) {
     table.add(change_cells(change)).cells.push_back(change.name);
   }
-  if (shown < changes.size())
-    table.add({"", "", "", "", fmt::format("… {} more", count_text(changes.size() - shown))});
+  add_rest_row(table, 4, changes.size() - shown);
   sheet.table(std::move(table));
 }
 

@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "analysis/names.hpp"
 #include "analysis/overview.hpp"
@@ -50,10 +49,10 @@ void write_processes(const Context& context) {
                recorded ? context.estimate(bytes_text(process->totals.peak_bytes)) : "not recorded",
                recorded ? context.estimate(count_text(process->totals.allocations)) : "",
                std::to_string(process->pid), analysis::ending_text(*process),
-               branch + (process->forked ? "(fork) " : "") + command_line(command)});
+               branch + (process->forked ? "(fork) " : "") + analysis::command_line(command)});
   }
   const size_t hidden = process_tree(together, together.processes.size()).size() - table.rows.size();
-  if (hidden > 0) table.add({"", "", "", "", "", fmt::format("… {} more", count_text(hidden))});
+  add_rest_row(table, 5, hidden);
   context.sheet.table(std::move(table));
 }
 
@@ -89,8 +88,7 @@ void write_ranks(const Context& context, const analysis::Ranks& ranks) {
     add(recording_label(*row.recording) + (stands_out ? " ◀" : ""), row.recording->run.host, row.recorded,
         [&](size_t figure) { return row.figures[figure].bytes; });
   }
-  if (shown.size() < ranks.rows.size())
-    table.add({fmt::format("… {} more", ranks.rows.size() - shown.size())});
+  add_rest_row(table, 0, ranks.rows.size() - shown.size());
   const auto add_spread = [&](const std::string& name, uint64_t analysis::Spread::*which) {
     add(name, "", true, [&](size_t figure) { return ranks.spreads[figure].*which; });
   };

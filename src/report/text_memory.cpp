@@ -29,8 +29,6 @@ void add_item(std::string& list, std::string_view name, uint64_t bytes) {
   list += fmt::format("{}{} {}", list.empty() ? "" : ", ", name, bytes_text(bytes));
 }
 
-uint64_t first_value(const Owner& owner) { return owner.values[0]; }
-
 std::vector<analysis::StackValue> main_values(const Context& context, Metric metric) {
   return stack_values(analysis::Selection(context.job, context.main), metric);
 }
@@ -124,7 +122,7 @@ void write_rss(const Context& context) {
         analysis::base_name(process.executable).starts_with("python")) {
       remarks[0] = "where Python keeps its small objects";
     }
-    add(row.bytes, row.part == RssPart::heap_live || row.part == RssPart::heap_free, row.label, remarks[0]);
+    add(row.bytes, analysis::is_heap(row.part), row.label, remarks[0]);
     for (const std::string& remark : std::span(remarks).subspan(1)) table.add({"", "", "", "", remark});
   }
   uint64_t rest = 0;

@@ -4,10 +4,18 @@
 
 #include <algorithm>
 
-#include "analysis/names.hpp"
 #include "analysis/overview.hpp"
 
 namespace memtally::report::text {
+
+std::string rest_text(size_t count) { return fmt::format("… {} more", count_text(count)); }
+
+void add_rest_row(Table& table, size_t column, size_t count) {
+  if (count == 0) return;
+  std::vector<std::string> cells(column);
+  cells.push_back(rest_text(count));
+  table.add(std::move(cells));
+}
 
 SiteTable::SiteTable(std::vector<Column> figures, const TextOptions& options)
     : table_{std::move(figures)}, depth_(options.depth) {
@@ -25,7 +33,7 @@ void SiteTable::add(std::vector<std::string> figures, const analysis::Site& site
 
 void SiteTable::add_rest(std::vector<std::string> figures, size_t count) {
   if (count == 0) return;
-  figures.push_back(fmt::format("… {} more", count_text(count)));
+  figures.push_back(rest_text(count));
   table_.add(std::move(figures));
 }
 
@@ -51,12 +59,6 @@ const Process* Context::process_with(uint64_t (*amount)(const Process&)) const {
   const Process* most =
       std::ranges::max(selection.processes, {}, [&](const Process* each) { return amount(*each); });
   return amount(*most) > 0 ? most : nullptr;
-}
-
-std::string command_line(const std::vector<std::string>& command) {
-  std::string line;
-  for (const std::string& word : command) line += (line.empty() ? "" : " ") + analysis::shell_word(word);
-  return line;
 }
 
 }  // namespace memtally::report::text

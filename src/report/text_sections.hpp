@@ -1,6 +1,7 @@
 // The sections of the text report, and what they share. Each writes nothing if it has nothing to say.
 #pragma once
 
+#include "analysis/owners.hpp"
 #include "analysis/ranks.hpp"
 #include "analysis/units.hpp"
 #include "report/text.hpp"
@@ -17,6 +18,13 @@ using Fit = Column::Fit;
 
 constexpr size_t kManyRows = 5;
 constexpr size_t kFewRows = 3;
+
+/// "… 7 more", for the rows that are not shown.
+std::string rest_text(size_t count);
+/// A last row that says so in `column`, unless there are none.
+void add_rest_row(Table& table, size_t column, size_t count);
+
+inline uint64_t first_value(const analysis::Owner& owner) { return owner.values[0]; }
 
 /// A table whose rows are figures followed by a site.
 class SiteTable {
@@ -65,9 +73,6 @@ struct Context {
   /// The main process if `amount` is not zero for it, else the one for which it is highest, else null.
   const Process* process_with(uint64_t (*amount)(const Process&)) const;
 };
-
-/// The command as it would be typed.
-std::string command_line(const std::vector<std::string>& command);
 
 void write_rss(const Context& context);
 void write_owners(const Context& context);

@@ -22,15 +22,6 @@ size_t device_rows(const Context& context, const auto& items, auto weight) {
   return shown_count(context.options, kFewRows, items, weight, whole);
 }
 
-uint64_t leading_value(const analysis::Owner& owner) { return owner.values[0]; }
-
-void add_rest_row(Table& table, size_t column, size_t count) {
-  if (count == 0) return;
-  std::vector<std::string> cells(column);
-  cells.push_back(fmt::format("… {} more", count_text(count)));
-  table.add(std::move(cells));
-}
-
 void write_pools(const Context& context, const Process& process) {
   auto pools = process.buffers.pools;
   std::ranges::stable_sort(pools, std::greater{}, &capture::Pool::reserved_bytes);
@@ -79,7 +70,7 @@ void write_copiers(const Context& context, const capture::Device& device) {
                            analysis::device_values(device, &capture::DeviceStack::transfers)},
                           context.options.depth);
   SiteTable table({{"copied"}, {"copies"}}, context.options);
-  const size_t shown = device_rows(context, all, leading_value);
+  const size_t shown = device_rows(context, all, first_value);
   for (const analysis::Owner& owner : std::span(all).first(shown)) {
     table.add({bytes_text(owner.values[0]), count_text(owner.values[1])}, owner.site);
   }
@@ -98,9 +89,7 @@ void write_other_devices(const Context& context, const Process& shown) {
     for (const capture::Device& device : process->devices) all.emplace_back(process, &device);
   }
   if (all.empty()) return;
-  const auto peak = [](const auto& each) {
-    return analysis::device_counter(*each.second, "peak_bytes").value_or(0);
-  };
+  const auto peak = [](const auto& each) { return analysis::device_peak_bytes(*each.second); };
   std::ranges::stable_sort(all, std::greater{}, peak);
   context.sheet.heading("Devices in other processes");
   Table table{{{"peak"}, {"computing"}, {"device", Fit::name, Tone::accent}, {"process", Fit::name}}};
@@ -125,7 +114,7 @@ void write_device(const Context& context, const Process& process, const capture:
   // A leak has a row even if it held little at the peak.
   const bool leaks = std::ranges::any_of(all, [](const auto& owner) { return owner.values[1] > 0; });
   const size_t shown =
-      leaks ? std::min(all.size(), context.rows(kManyRows)) : device_rows(context, all, leading_value);
+      leaks ? std::min(all.size(), context.rows(kManyRows)) : device_rows(context, all, first_value);
   for (const analysis::Owner& owner : std::span(all).first(shown)) {
     memory.add({bytes_text(owner.values[0]), bytes_or_blank(owner.values[1])}, owner.site);
   }
@@ -176,13 +165,8 @@ void write_buffers(const Context& context) {
   });
   if (process == nullptr) return;
   const auto rows = analysis::buffer_rows(context.job.stacks, process->buffers.at_peak);
-  std::vector<std::string> places;
-  for (const analysis::BufferTotal& total : analysis::buffer_totals(rows)) {
-    places.push_back(fmt::format("{} in {}{}", bytes_text(total.bytes), count_text(total.count, "buffer"),
-                                 total.device.empty() ? "" : " on " + total.device));
-  }
-  context.sheet.heading(context.title_for("Tensors at their peak", *process),
-                        fmt::to_string(fmt::join(places, "; ")));
+  const auto totals = analysis::buffer_totals(rows);
+  context.sheet.heading(context.title_for("Tensors at their peak", *process), analysis::totals_text(totals));
 
   Table table{{{"bytes"},
                {"count"},
@@ -196,7 +180,7 @@ void write_buffers(const Context& context) {
   for (const analysis::BufferRow& row : std::span(rows).first(shown)) {
     table.add({row.is_view ? fmt::format("({})", bytes_text(row.bytes)) : bytes_text(row.bytes),
                count_text(row.count), analysis::type_text(row), row.name, row.operation, row.site,
-               places.size() > 1 ? row.device : ""});
+               totals.size() > 1 ? row.device : ""});
   }
   if (shown < rows.size()) {
     // Host and devices are never added together.
@@ -204,7 +188,7 @@ void write_buffers(const Context& context) {
     const bool adds_up = rest.size() == 1;
     const size_t views = std::ranges::count_if(std::span(rows).subspan(shown), &analysis::BufferRow::is_view);
     table.add({adds_up ? bytes_text(rest[0].bytes) : "", adds_up ? count_text(rest[0].count) : "",
-               fmt::format("… {} more", count_text(rows.size() - shown)),
+               rest_text(rows.size() - shown),
                views == 0 ? "" : fmt::format("({} among them)", count_text(views, "view"))});
   }
   context.sheet.table(std::move(table));
