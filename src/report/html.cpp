@@ -25,6 +25,14 @@ std::string start_text(const capture::Run& run) {
   return fmt::format("{} · {:%Y-%m-%d %H:%M} UTC", run.host, fmt::gmtime(seconds));
 }
 
+Tile growth_tile(const Subject& subject) {
+  const analysis::Growth growth = analysis::total_growth(subject.process);
+  if (growth.bytes == 0) return {"Growth", "none", "no stack keeps growing"};
+  const std::string size = marked(bytes_text(growth.bytes), subject.is_sampled());
+  if (growth.bytes < analysis::kNotableGrowthBytes) return {"Growth", size, "too little for a finding"};
+  return {"Growth", size, marked(rate_text(growth), subject.is_sampled()), "bad"};
+}
+
 std::vector<Tile> process_tiles(const Subject& subject) {
   const Process& process = subject.process;
   const auto limit = subject.job.recording_of(process).run.memory_limit_bytes;
@@ -34,13 +42,10 @@ std::vector<Tile> process_tiles(const Subject& subject) {
                            limit ? "of a limit of " + bytes_text(*limit) : "as the kernel saw it",
                            process.oom_killed ? "bad" : ""}};
   if (process.not_recorded.empty()) {
-    const analysis::Growth growth = analysis::total_growth(process);
     const analysis::Leaks leaks = find_leaks(subject.job.stacks, process, subject.suppressions);
     tiles.push_back(
         {"Peak requested", size(process.totals.peak_bytes), "at " + duration_text(process.peak_time_ns)});
-    tiles.push_back(growth.bytes > 0 ? Tile{"Growth", size(growth.bytes),
-                                            marked(rate_text(growth), subject.is_sampled()), "bad"}
-                                     : Tile{"Growth", "none", "no stack keeps growing"});
+    tiles.push_back(growth_tile(subject));
     const std::string note =
         leaks.suppressed_bytes > 0
             ? "and " + size(leaks.suppressed_bytes) + " suppressed"
@@ -66,23 +71,17 @@ View process_view(const Subject& subject, analysis::FlameMaker& maker) {
   const Job& job = subject.job;
   const Process& process = subject.process;
   const analysis::Recording& recording = job.recording_of(process);
-  View view{.label = process_label(job, process) + " · " + bytes_text(process.peak_rss_bytes),
-            .group = job.recordings.size() > 1 ? recording_label(recording) : "",
-            .command = analysis::command_line(process.command),
-            .summary = fmt::format("pid {} · {}", process.pid, start_text(recording.run)),
-            .not_recorded = process.not_recorded,
-            .tiles = process_tiles(subject),
-            .findings = findings(subject.selection(), {}, subject.suppressions),
-            .charts = process_charts(subject),
-            .steps = process.steps,
-            .graphs = graphs(maker, subject.selection(), nullptr, subject.room.nodes)};
-  add_memory_tables(subject, view.tables);
-  // Tensors and operations say more than the tables from leaks onwards.
-  const auto lesser = std::ranges::find(view.tables, Metric::leaked, &Table::metric) - view.tables.begin();
-  const auto work = std::ssize(view.tables);
-  add_work_tables(subject, view.tables);
-  std::rotate(view.tables.begin() + lesser, view.tables.begin() + work, view.tables.end());
-  return view;
+  return {.label = process_label(job, process) + " · " + bytes_text(process.peak_rss_bytes),
+          .group = job.recordings.size() > 1 ? recording_label(recording) : "",
+          .command = analysis::command_line(process.command),
+          .summary = fmt::format("pid {} · {}", process.pid, start_text(recording.run)),
+          .not_recorded = process.not_recorded,
+          .tiles = process_tiles(subject),
+          .findings = findings(subject.selection(), {}, subject.suppressions),
+          .charts = process_charts(subject),
+          .steps = process.steps,
+          .graphs = graphs(maker, subject.selection(), nullptr, subject.room.nodes),
+          .tables = process_tables(subject)};
 }
 
 std::vector<Tile> job_tiles(const analysis::Selection& selection,
@@ -95,9 +94,11 @@ std::vector<Tile> job_tiles(const analysis::Selection& selection,
   for (const analysis::FigureInfo& figure : analysis::kFigures) {
     const analysis::Highest most = highest(selection, figure.figure, suppressions);
     if (most.bytes == 0) continue;
-    tiles.push_back(
-        {fmt::format("Highest {}", figure.label), marked(bytes_text(most.bytes), is_estimate(job, figure)),
-         process_label(job, *most.process), figure.figure == analysis::Figure::growth ? "bad" : ""});
+    const bool grows =
+        figure.figure == analysis::Figure::growth && most.bytes >= analysis::kNotableGrowthBytes;
+    tiles.push_back({fmt::format("Highest {}", figure.label),
+                     marked(bytes_text(most.bytes), is_estimate(job, figure)),
+                     process_label(job, *most.process), grows ? "bad" : ""});
   }
   return tiles;
 }

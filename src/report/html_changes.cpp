@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "analysis/diff.hpp"
+#include "analysis/growers.hpp"
 #include "analysis/names.hpp"
 #include "report/html.hpp"
 #include "report/page_parts.hpp"
@@ -63,7 +64,9 @@ std::vector<Tile> change_tiles(const analysis::Diff& diff) {
     if (found == diff.totals.end() || (found->old_value == 0 && found->new_value == 0)) continue;
     const Change& change = *found;
     const Row cells = compared_cells(change);
-    const bool notable = 100 * std::abs(change.delta()) > change.old_value;
+    const double size = std::abs(change.delta());
+    const bool notable =
+        100 * size > change.old_value && (name != "growth" || size >= analysis::kNotableGrowthBytes);
     const char* tone = change.delta() > 0 ? "bad" : "good";
     tiles.push_back({label, cells[0].text, cells[1].text + " → " + cells[2].text, notable ? tone : ""});
   }

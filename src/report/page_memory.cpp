@@ -111,11 +111,15 @@ Cell link_cell(std::string text, const Process* process, const ViewIndex& views)
 
 }  // namespace
 
-void add_memory_tables(const Subject& subject, std::vector<Table>& tables) {
-  for (const auto make :
-       {failures_table, growth_table, owners_table, leaks_table, churn_table, files_table}) {
-    tables.push_back(make(subject));
-  }
+std::vector<Table> process_tables(const Subject& subject) {
+  const bool grows = analysis::total_growth(subject.process).bytes >= analysis::kNotableGrowthBytes;
+  std::vector<Table> tables{failures_table(subject)};
+  if (grows) tables.push_back(growth_table(subject));
+  tables.push_back(owners_table(subject));
+  add_work_tables(subject, tables);
+  if (!grows) tables.push_back(growth_table(subject));
+  for (const auto make : {leaks_table, churn_table, files_table}) tables.push_back(make(subject));
+  return tables;
 }
 
 Table ranks_table(const Job& job, const analysis::Ranks& ranks, const ViewIndex& views) {

@@ -84,7 +84,8 @@ Chart job_chart(const Job& job, const ViewIndex& views);
 Chart compared_chart(const Job& old_job, const Job& new_job);
 
 // A table without rows is not shown.
-void add_memory_tables(const Subject& subject, std::vector<Table>& tables);
+/// All tables of a process, the most telling first. Those of add_work_tables() are among them.
+std::vector<Table> process_tables(const Subject& subject);
 void add_work_tables(const Subject& subject, std::vector<Table>& tables);
 Table ranks_table(const Job& job, const analysis::Ranks& ranks, const ViewIndex& views);
 Table processes_table(const analysis::Selection& selection, const ViewIndex& views);

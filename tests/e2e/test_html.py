@@ -5,7 +5,19 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import MEMTALLY, MIB, build, folded, folded_total, largest, output, report, run_recorded
+from harness import (
+    MEMTALLY,
+    MIB,
+    build,
+    folded,
+    folded_total,
+    largest,
+    output,
+    record,
+    report,
+    run_recorded,
+    scenario,
+)
 from output_harness import ANNOTATED, AWKWARD, AWKWARD_FILE_SHOWN, AWKWARD_SHOWN, captured, sampled
 from playwright.sync_api import expect, sync_playwright
 
@@ -69,6 +81,19 @@ def test_it_leads_with_figures_and_findings(show):
     page.locator(".findings li", has_text=finding["evidence"]).get_by_role("button").click()
     expect(page.get_by_role("tab", name="growth", exact=True)).to_have_attribute("aria-selected", "true")
     expect(frame(page, "keep_history")).to_be_visible()
+
+
+def test_growth_is_red_only_if_it_is_a_finding(show):
+    expect(show(captured("train")).locator(".figure.bad")).to_have_count(1)
+    process = record(*scenario("patterns", "small_leak", 256))
+    assert 0 < sum(each["bytes"] for each in process["growth"]) < MIB
+    page = show("run.db")
+    expect(page.locator(".tiles")).to_contain_text("too little for a finding")
+    expect(page.locator(".figure.bad")).to_have_count(0)
+    expect(page.locator("#tables [aria-selected=true]")).to_contain_text("Owners")
+    expect(show("run.db", captured("healthy")).locator(".figure.bad")).to_have_count(0)
+    page = show(captured("healthy"), "run.db", command="diff")
+    expect(page.locator(".tiles > div", has_text="Growth").locator(".figure:not(.bad)")).to_have_count(1)
 
 
 def test_the_timeline_has_owners_devices_steps_and_counters(show):
