@@ -89,22 +89,24 @@ void write_diff_html(std::ostream& out, const analysis::Job& old_job, const anal
                   .estimated = changes.estimated,
                   .is_comparison = true,
                   .first_metric = metric};
-  page.views.push_back(
-      {.command = fmt::format("{} → {}", old_one.path, new_one.path),
-       .summary = (old_one.run.command == new_one.run.command
-                       ? ""
-                       : analysis::command_line(old_one.run.command) + " → ") +
-                  analysis::command_line(new_one.run.command),
-       .tiles = page::change_tiles(changes),
-       .graphs = page::graphs(maker, analysis::Selection(new_job), &old_job, page::kFullRoom.nodes),
-       .tables = {page::stacks_table(changes), changes_table("Totals", changes.totals),
-                  changes_table("Resident memory", changes.categories),
-                  changes_table("Tensors", changes.buffers),
-                  changes_table("Operation time", changes.operations, Unit::nanoseconds),
-                  changes_table("Operation bytes", changes.operations, Unit::bytes),
-                  changes_table("Operation calls", changes.operations, Unit::count),
-                  changes_table("Counters", changes.counters)},
-       .is_summed = changes.is_summed});
+  page.views.push_back({.command = fmt::format("{} → {}", old_one.path, new_one.path),
+                        .summary = (old_one.run.command == new_one.run.command
+                                        ? ""
+                                        : analysis::command_line(old_one.run.command) + " → ") +
+                                   analysis::command_line(new_one.run.command),
+                        .tiles = page::change_tiles(changes),
+                        .tables = {page::stacks_table(changes), changes_table("Totals", changes.totals),
+                                   changes_table("Resident memory", changes.categories),
+                                   changes_table("Tensors", changes.buffers),
+                                   changes_table("Operation time", changes.operations, Unit::nanoseconds),
+                                   changes_table("Operation bytes", changes.operations, Unit::bytes),
+                                   changes_table("Operation calls", changes.operations, Unit::count),
+                                   changes_table("Counters", changes.counters)},
+                        .is_summed = changes.is_summed});
+  // Otherwise all stacks of one side would seem to have come or gone.
+  if (changes.recorded) {
+    page.views[0].graphs = page::graphs(maker, analysis::Selection(new_job), &old_job, page::kFullRoom.nodes);
+  }
   if (page::Chart chart = page::compared_chart(old_job, new_job); !chart.series.empty()) {
     page.views[0].charts.push_back(std::move(chart));
   }

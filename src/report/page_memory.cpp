@@ -134,7 +134,11 @@ Table ranks_table(const Job& job, const analysis::Ranks& ranks, const ViewIndex&
     Row row{link_cell(recording_label(*rank.recording) + (stands_out ? " ◀ stands out" : ""),
                       rank.figures[linked].process, views)};
     for (size_t i = 0; i < rank.figures.size(); ++i) {
-      row.push_back(bytes_cell(rank.figures[i].bytes, is_estimate(job, analysis::kFigures[i])));
+      const analysis::FigureInfo& figure = analysis::kFigures[i];
+      const bool is_missing =
+          !rank.recorded && figure.figure != analysis::Figure::rss && ranks.spreads[i].most > 0;
+      row.push_back(is_missing ? Cell{"not recorded"}
+                               : bytes_cell(rank.figures[i].bytes, is_estimate(job, figure)));
     }
     row.push_back({rank.recording->run.host});
     table.rows.push_back(std::move(row));

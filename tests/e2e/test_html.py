@@ -255,6 +255,8 @@ def test_a_program_that_was_not_recorded_says_so(show):
     expect(page.locator("main")).to_contain_text(report()["warnings"][0])
     expect(page.locator(".tiles dt")).to_have_text(["Peak RSS", "Ran for"])
     expect(page.locator("#flames")).to_have_count(0)
+    expect(show(captured("healthy"), "run.db", command="diff").locator("#flames")).to_have_count(0)
+    assert "not recorded" in column(show(captured("healthy"), "run.db"), "peak requested")
 
 
 def test_names_stay_text(show):
