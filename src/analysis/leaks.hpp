@@ -24,4 +24,9 @@ struct Leaks {
 
 Leaks find_leaks(const Stacks& stacks, const Process& process, const Suppressions& suppressions);
 
+/// False if it was killed, replaced or is still running: what it holds is then only "live at the end".
+inline bool had_time_to_free(const Process& process) {
+  return process.ending == capture::Ending::exited || process.ending == capture::Ending::vanished;
+}
+
 }  // namespace memtally::analysis

@@ -50,7 +50,7 @@ std::vector<Tile> process_tiles(const Subject& subject) {
         leaks.suppressed_bytes > 0
             ? "and " + size(leaks.suppressed_bytes) + " suppressed"
             : "in " + marked(count_text(leaks.total_blocks, "block"), subject.is_sampled());
-    tiles.push_back({process.ending == capture::Ending::exited ? "Never freed" : "Live at the end",
+    tiles.push_back({analysis::had_time_to_free(process) ? "Never freed" : "Live at the end",
                      size(leaks.total_bytes), note});
     tiles.push_back(
         {"Allocations", count(process.totals.allocations), size(process.totals.allocated_bytes) + " in all"});

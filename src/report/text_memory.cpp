@@ -220,9 +220,7 @@ void write_leaks(const Context& context) {
   }
   if (brief && leaks.total_bytes >= analysis::kMiB)
     note += "; " + leader_text(context, all[0], leaks.total_bytes);
-  const bool ended_itself =
-      process.ending == capture::Ending::exited || process.ending == capture::Ending::vanished;
-  context.sheet.heading(ended_itself ? "Never freed" : "Live at the end", note);
+  context.sheet.heading(analysis::had_time_to_free(process) ? "Never freed" : "Live at the end", note);
 
   if (!brief) {
     write_owner_table(
