@@ -9,6 +9,9 @@ namespace {
 
 int diff_captures(const Arguments& arguments) {
   refuse_together(arguments, "--json", "--html");
+  if (arguments.has("--json") && arguments.has("--rows")) {
+    throw UsageError("--rows does not apply to diff --json, which lists every change; leave it out");
+  }
   const report::TextOptions options = text_options(arguments);
   const analysis::Metric metric = selected_metric(arguments).value_or(analysis::Metric::peak);
   const analysis::Job old_job = analysis::load_job(std::span(arguments.operands).first(1));

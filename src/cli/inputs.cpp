@@ -91,6 +91,12 @@ std::vector<Option> with_text_options(std::vector<Option> options) {
 
 report::TextOptions text_options(const Arguments& arguments) {
   refuse_together(arguments, "--frames", "--all-frames");
+  for (const char* option : {"--rows", "--frames", "--all-frames"}) {
+    if (arguments.has(option) && arguments.has("--html")) {
+      throw UsageError(
+          fmt::format("{} does not apply to --html, whose page has its own controls; leave it out", option));
+    }
+  }
   const size_t depth = arguments.count("--frames").value_or(analysis::kUsualDepth);
   if (depth == 0) throw UsageError("--frames: a stack needs a frame to show; give 1 or more");
   return {terminal_style(), arguments.count("--rows"),

@@ -19,7 +19,8 @@ int report_captures(const Arguments& arguments) {
   write_output(arguments.text("--html"), [&](std::ostream& out) {
     if (arguments.has("--html")) return report::write_html(out, selection, suppressions);
     if (arguments.has("--json"))
-      return report::write_json(out, selection, suppressions, options.rows.value_or(kJsonRows));
+      return report::write_json(out, selection, suppressions, options.rows.value_or(kJsonRows),
+                                options.depth);
     report::write_text(out, selection, suppressions, options);
   });
   return 0;

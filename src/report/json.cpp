@@ -130,7 +130,7 @@ Json counter_json(const capture::Counter& counter) {
 }
 
 Json process_json(const Job& job, const Process& process, const analysis::Suppressions& suppressions,
-                  size_t rows) {
+                  size_t rows, size_t depth) {
   const capture::Picture picture = analysis::rss_at_peak(process);
   const analysis::Leaks leaks = find_leaks(job.stacks, process, suppressions);
   Json entry;
@@ -155,10 +155,10 @@ Json process_json(const Job& job, const Process& process, const analysis::Suppre
   entry["rss"] = rss_json(picture);
   entry["swap_bytes"] = picture.swap_bytes;
   entry["files"] = files_json(process);
-  entry["owners"] = owners_json(peak_leaders(job, process, rows).owners, rows,
+  entry["owners"] = owners_json(peak_leaders(job, process, rows, depth).owners, rows,
                                 {"peak_bytes", "resident_bytes", "requested_bytes"});
-  entry["leaks"] =
-      owners_json(leaders(job.stacks, {leaks.bytes, leaks.blocks}, rows).owners, rows, {"bytes", "blocks"});
+  entry["leaks"] = owners_json(leaders(job.stacks, {leaks.bytes, leaks.blocks}, rows, depth).owners, rows,
+                               {"bytes", "blocks"});
   entry["failures"] = failures_json(job, process.failures);
   entry["buffers"] = buffers_json(job, process);
   entry["pools"] = array_of(process.buffers.pools, pool_json);
@@ -194,7 +194,7 @@ Json finding_json(const analysis::Finding& finding) {
 }  // namespace json
 
 void write_json(std::ostream& out, const analysis::Selection& selection,
-                const analysis::Suppressions& suppressions, size_t rows) {
+                const analysis::Suppressions& suppressions, size_t rows, size_t depth) {
   const analysis::Job& job = selection.job;
   const analysis::Ranks ranks = compare_ranks(job, suppressions);
   json::Json report;
@@ -206,7 +206,7 @@ void write_json(std::ostream& out, const analysis::Selection& selection,
   report["peak_pss_bytes"] = peak_pss_bytes(job);
   report["captures"] = json::captures_json(job, ranks);
   report["processes"] = json::array_of(selection.processes, [&](const analysis::Process* process) {
-    return json::process_json(job, *process, suppressions, rows);
+    return json::process_json(job, *process, suppressions, rows, depth);
   });
   out << json::dumped(report, 2) << '\n';
 }

@@ -10,9 +10,11 @@
 
 namespace memtally::report {
 
-/// `rows` limits the lists of owners, which would otherwise be as long as the capture.
+/// `rows` limits the lists of sites, which would otherwise be as long as the capture, and `depth` their
+/// frames.
 void write_json(std::ostream& out, const analysis::Selection& selection,
-                const analysis::Suppressions& suppressions, size_t rows);
+                const analysis::Suppressions& suppressions, size_t rows,
+                size_t depth = analysis::kUsualDepth);
 
 void write_diff_json(std::ostream& out, const analysis::Diff& diff);
 

@@ -53,6 +53,8 @@ def test_version():
         ("report a.db --frames 0", "1 or more"),
         ("report a.db --json --html a.html", "do not go together"),
         ("report a.db --suppressions nowhere", "cannot read nowhere"),
+        ("report a.db --html a.html --frames 5", "--frames does not apply to --html"),
+        ("diff a.db b.db --json --rows 5", "lists every change"),
         ("diff a.db", "NEW is required"),
         ("diff a.db b.db c.db", "'c.db' is one argument too many"),
         ("diff a.db b.db --metric heap", "choose from allocations, allocated, peak"),

@@ -86,6 +86,16 @@ def test_a_capture_of_format_1_opens_whole(capture):
         assert json.loads(output(MEMTALLY, "query", "--json", capture, f"SELECT * FROM {view}")), view
 
 
+def test_the_sites_of_json_have_the_frames_that_were_asked_for(capture):
+    def frames(*options):
+        trainer = report(capture, *options)["processes"][0]
+        return [len(trainer[sites][0]["frames"]) for sites in ("owners", "leaks")]
+
+    assert frames("--frames", "1") == [1, 1]
+    assert frames() == [2, 2]
+    assert min(frames("--all-frames")) > 2
+
+
 def test_every_command_reads_format_1(capture):
     for form, mark in {"folded": b"Loader::read", "csv": b"Loader::read", "openmetrics": b"# EOF"}.items():
         output(MEMTALLY, "export", capture, "--format", form, "-o", form)
