@@ -1,21 +1,13 @@
 """What the tests of OpenCL, CUDA and NVTX share."""
 
-import sqlite3
-from contextlib import closing
-
 import pytest
-from harness import BUILD, report
+from harness import BUILD, report, rows
 
 PROGRAMS = BUILD / "tests/devices"
 
 
 def needs(program, reason):
     return pytest.mark.skipif(not (PROGRAMS / program).exists(), reason=reason)
-
-
-def rows(sql, capture="run.db"):
-    with closing(sqlite3.connect(capture)) as database:
-        return database.execute(sql).fetchall()
 
 
 def assert_counters(device, **expected):

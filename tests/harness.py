@@ -4,8 +4,10 @@ test's scratch directory."""
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -100,6 +102,11 @@ def folded_total(text, frames=""):
         if all(frame in rest for frame in frames.split(";") if frame):
             total += int(value)
     return total
+
+
+def rows(sql, capture="run.db"):
+    with closing(sqlite3.connect(f"file:{capture}?mode=ro", uri=True)) as database:
+        return database.execute(sql).fetchall()
 
 
 def scenario(program, *arguments):

@@ -2,13 +2,12 @@
 
 import functools
 import os
-import sqlite3
 import textwrap
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 from harness import folded, record, report, run
+from harness import rows as rows
 
 PYTHON = os.environ.get("ML_PYTHON", "/usr/bin/python3")
 
@@ -45,11 +44,6 @@ def record_script(source, *arguments, options=(), **env):
     process = record(PYTHON, script(source), *arguments, options=options, **env)
     assert options or unexpected_warnings() == []
     return process
-
-
-def rows(sql, capture="run.db"):
-    with closing(sqlite3.connect(f"file:{capture}?mode=ro", uri=True)) as database:
-        return database.execute(sql).fetchall()
 
 
 def stacks_of(least_bytes, metric="allocated"):

@@ -43,14 +43,7 @@ class Builder {
     update.nodes.assign(tree_.nodes().begin() + 1, tree_.nodes().end());
     for (capture::Process& process : processes) {
       process.id = static_cast<capture::ProcessId>(update.processes.size());
-      for (const capture::StackTotals& row : process.stacks) {
-        process.totals.allocations += row.totals.allocations;
-        process.totals.allocated_bytes += row.totals.allocated_bytes;
-        process.totals.peak_bytes += row.totals.peak_bytes;
-        process.totals.leaked_bytes += row.totals.leaked_bytes;
-        process.totals.temporary += row.totals.temporary;
-        process.totals.leaked_blocks += row.totals.leaked_blocks;
-      }
+      for (const capture::StackTotals& row : process.stacks) process.totals += row.totals;
       update.processes.push_back(process);
     }
     return update;
