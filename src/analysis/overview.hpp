@@ -18,15 +18,19 @@ uint64_t peak_pss_bytes(const Job& job);
 /// there is none.
 const Process* main_process(std::span<const Process* const> processes);
 
-/// The sum of each field. Their peaks need not have coincided.
-capture::HeapTotals summed_totals(std::span<const Process* const> processes);
-
 /// The process's breakdown of RSS nearest its peak. Without a picture, all of the peak is untracked.
 capture::Picture rss_at_peak(const Process& process);
 
 /// How long the process had been running at that time of the run.
 inline uint64_t age_ns(const Process& process, uint64_t time_ns) {
   return time_ns - std::min(time_ns, process.start_ns);
+}
+
+inline uint64_t lifetime_ns(const Process& process) { return age_ns(process, process.end_ns); }
+
+/// Until its exec, a forked child is only a second view of its parent.
+inline bool is_fork_before_exec(const Process& process) {
+  return process.forked && process.ending == capture::Ending::replaced;
 }
 
 /// The images before and after an exec are one process to a person.

@@ -5,9 +5,10 @@
 #include <cmath>
 
 #include "analysis/diff.hpp"
+#include "analysis/growers.hpp"
+#include "analysis/names.hpp"
 #include "report/html.hpp"
 #include "report/page_parts.hpp"
-#include "report/text_sections.hpp"
 
 namespace memtally::report {
 namespace page {
@@ -63,7 +64,9 @@ std::vector<Tile> change_tiles(const analysis::Diff& diff) {
     if (found == diff.totals.end() || (found->old_value == 0 && found->new_value == 0)) continue;
     const Change& change = *found;
     const Row cells = compared_cells(change);
-    const bool notable = 100 * std::abs(change.delta()) > change.old_value;
+    const double size = std::abs(change.delta());
+    const bool notable =
+        100 * size > change.old_value && (name != "growth" || size >= analysis::kNotableGrowthBytes);
     const char* tone = change.delta() > 0 ? "bad" : "good";
     tiles.push_back({label, cells[0].text, cells[1].text + " → " + cells[2].text, notable ? tone : ""});
   }
@@ -86,22 +89,24 @@ void write_diff_html(std::ostream& out, const analysis::Job& old_job, const anal
                   .estimated = changes.estimated,
                   .is_comparison = true,
                   .first_metric = metric};
-  page.views.push_back(
-      {.command = fmt::format("{} → {}", old_one.path, new_one.path),
-       .summary =
-           (old_one.run.command == new_one.run.command ? ""
-                                                       : text::command_line(old_one.run.command) + " → ") +
-           text::command_line(new_one.run.command),
-       .tiles = page::change_tiles(changes),
-       .graphs = page::graphs(maker, analysis::Selection(new_job), &old_job, page::kFullRoom.nodes),
-       .tables = {page::stacks_table(changes), changes_table("Totals", changes.totals),
-                  changes_table("Resident memory", changes.categories),
-                  changes_table("Tensors", changes.buffers),
-                  changes_table("Operation time", changes.operations, Unit::nanoseconds),
-                  changes_table("Operation bytes", changes.operations, Unit::bytes),
-                  changes_table("Operation calls", changes.operations, Unit::count),
-                  changes_table("Counters", changes.counters)},
-       .is_summed = changes.is_summed});
+  page.views.push_back({.command = fmt::format("{} → {}", old_one.path, new_one.path),
+                        .summary = (old_one.run.command == new_one.run.command
+                                        ? ""
+                                        : analysis::command_line(old_one.run.command) + " → ") +
+                                   analysis::command_line(new_one.run.command),
+                        .tiles = page::change_tiles(changes),
+                        .tables = {page::stacks_table(changes), changes_table("Totals", changes.totals),
+                                   changes_table("Resident memory", changes.categories),
+                                   changes_table("Tensors", changes.buffers),
+                                   changes_table("Operation time", changes.operations, Unit::nanoseconds),
+                                   changes_table("Operation bytes", changes.operations, Unit::bytes),
+                                   changes_table("Operation calls", changes.operations, Unit::count),
+                                   changes_table("Counters", changes.counters)},
+                        .is_summed = changes.is_summed});
+  // Otherwise all stacks of one side would seem to have come or gone.
+  if (changes.recorded) {
+    page.views[0].graphs = page::graphs(maker, analysis::Selection(new_job), &old_job, page::kFullRoom.nodes);
+  }
   if (page::Chart chart = page::compared_chart(old_job, new_job); !chart.series.empty()) {
     page.views[0].charts.push_back(std::move(chart));
   }

@@ -4,13 +4,13 @@
 #include <algorithm>
 
 #include "analysis/leaks.hpp"
+#include "analysis/names.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/owners.hpp"
 #include "analysis/process_tree.hpp"
 #include "analysis/rss.hpp"
 #include "analysis/timeline.hpp"
 #include "report/page_parts.hpp"
-#include "report/text_sections.hpp"
 
 namespace memtally::report::page {
 namespace {
@@ -111,11 +111,15 @@ Cell link_cell(std::string text, const Process* process, const ViewIndex& views)
 
 }  // namespace
 
-void add_memory_tables(const Subject& subject, std::vector<Table>& tables) {
-  for (const auto make :
-       {failures_table, growth_table, owners_table, leaks_table, churn_table, files_table}) {
-    tables.push_back(make(subject));
-  }
+std::vector<Table> process_tables(const Subject& subject) {
+  const bool grows = analysis::total_growth(subject.process).bytes >= analysis::kNotableGrowthBytes;
+  std::vector<Table> tables{failures_table(subject)};
+  if (grows) tables.push_back(growth_table(subject));
+  tables.push_back(owners_table(subject));
+  add_work_tables(subject, tables);
+  if (!grows) tables.push_back(growth_table(subject));
+  for (const auto make : {leaks_table, churn_table, files_table}) tables.push_back(make(subject));
+  return tables;
 }
 
 Table ranks_table(const Job& job, const analysis::Ranks& ranks, const ViewIndex& views) {
@@ -130,7 +134,11 @@ Table ranks_table(const Job& job, const analysis::Ranks& ranks, const ViewIndex&
     Row row{link_cell(recording_label(*rank.recording) + (stands_out ? " ◀ stands out" : ""),
                       rank.figures[linked].process, views)};
     for (size_t i = 0; i < rank.figures.size(); ++i) {
-      row.push_back(bytes_cell(rank.figures[i].bytes, is_estimate(job, analysis::kFigures[i])));
+      const analysis::FigureInfo& figure = analysis::kFigures[i];
+      const bool is_missing =
+          !rank.recorded && figure.figure != analysis::Figure::rss && ranks.spreads[i].most > 0;
+      row.push_back(is_missing ? Cell{"not recorded"}
+                               : bytes_cell(rank.figures[i].bytes, is_estimate(job, figure)));
     }
     row.push_back({rank.recording->run.host});
     table.rows.push_back(std::move(row));
@@ -158,9 +166,9 @@ Table processes_table(const analysis::Selection& selection, const ViewIndex& vie
                               ? bytes_cell(process.totals.peak_bytes, job.is_sampled())
                               : Cell{"not recorded"},
                           count_cell(process.totals.allocations, job.is_sampled()),
-                          time_cell(process.end_ns - std::min(process.start_ns, process.end_ns)),
+                          time_cell(analysis::lifetime_ns(process)),
                           {analysis::ending_text(process)},
-                          {(process.forked ? "(fork) " : "") + text::command_line(process.command)}});
+                          {(process.forked ? "(fork) " : "") + analysis::command_line(process.command)}});
   }
   table.left_out = process_tree(selection, selection.processes.size()).size() - table.rows.size();
   return table;

@@ -29,8 +29,6 @@ void add_item(std::string& list, std::string_view name, uint64_t bytes) {
   list += fmt::format("{}{} {}", list.empty() ? "" : ", ", name, bytes_text(bytes));
 }
 
-uint64_t first_value(const Owner& owner) { return owner.values[0]; }
-
 std::vector<analysis::StackValue> main_values(const Context& context, Metric metric) {
   return stack_values(analysis::Selection(context.job, context.main), metric);
 }
@@ -124,7 +122,7 @@ void write_rss(const Context& context) {
         analysis::base_name(process.executable).starts_with("python")) {
       remarks[0] = "where Python keeps its small objects";
     }
-    add(row.bytes, row.part == RssPart::heap_live || row.part == RssPart::heap_free, row.label, remarks[0]);
+    add(row.bytes, analysis::is_heap(row.part), row.label, remarks[0]);
     for (const std::string& remark : std::span(remarks).subspan(1)) table.add({"", "", "", "", remark});
   }
   uint64_t rest = 0;
@@ -222,9 +220,7 @@ void write_leaks(const Context& context) {
   }
   if (brief && leaks.total_bytes >= analysis::kMiB)
     note += "; " + leader_text(context, all[0], leaks.total_bytes);
-  const bool ended_itself =
-      process.ending == capture::Ending::exited || process.ending == capture::Ending::vanished;
-  context.sheet.heading(ended_itself ? "Never freed" : "Live at the end", note);
+  context.sheet.heading(analysis::had_time_to_free(process) ? "Never freed" : "Live at the end", note);
 
   if (!brief) {
     write_owner_table(
