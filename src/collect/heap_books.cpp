@@ -26,7 +26,9 @@ constexpr uint64_t ns_of_ms(uint32_t ms) { return uint64_t{ms} * 1'000'000; }
 
 void HeapBooks::begin_resize(Thread& thread, uint64_t address, bool has_skipped) {
   fail_resize(thread);
-  thread.resizing = take(thread, address, thread.is_resizing_latest);
+  thread.is_resizing_latest = thread.latest.address == address;
+  thread.resizing =
+      thread.is_resizing_latest ? std::exchange(thread.latest, {}) : take(address, thread.is_resizing_latest);
   thread.is_resizing_latest &= !has_skipped;
 }
 
@@ -59,7 +61,8 @@ void HeapBooks::restart(Thread& thread) {
   store(thread.resizing);
 }
 
-Block HeapBooks::take_from_other_thread(uint64_t address, bool& is_latest) {
+Block HeapBooks::take(uint64_t address, bool& is_latest) {
+  if (const Block block = table_.remove(address); block.address) return block;
   for (Thread& other : threads_) {
     if (other.latest.address != address) continue;
     // While sampling, nothing says what that thread has allocated since.
@@ -69,14 +72,21 @@ Block HeapBooks::take_from_other_thread(uint64_t address, bool& is_latest) {
   return {};
 }
 
-void HeapBooks::drop_unseen(const Block& block) {
-  ledger_.debit(block.row, amount_of(block.bytes), false);
+void HeapBooks::release_slowly(uint64_t address, bool has_skipped) {
+  bool is_latest = false;
+  if (const Block block = take(address, is_latest); block.address) debit(block, is_latest && !has_skipped);
+}
+
+void HeapBooks::store_slowly(const Block& block) {
+  const Block unseen = table_.insert(block);
+  if (!unseen.address) return;
+  ledger_.debit(unseen.row, amount_of(unseen.bytes), false);
   ++unseen_releases_;
 }
 
-void HeapBooks::note_arena(Thread& thread) {
-  thread.last_arena = thread.latest.address / kArenaBytes;
-  arenas_.insert(thread.last_arena);
+void HeapBooks::note_arena(uint64_t arena) {
+  recent_arenas_[arena % recent_arenas_.size()] = arena + 1;
+  arenas_.insert(arena);
 }
 
 void HeapBooks::trace(const Block& block) {

@@ -22,11 +22,10 @@ class HeapBooks {
   /// glibc's arenas are this large, and aligned to it.
   static constexpr uint64_t kArenaBytes = 64 << 20;
 
-  struct Thread {
+  struct alignas(128) Thread {
     Block latest;
     Block resizing;  ///< Out of the table, since another thread may be given its address, but still live.
     bool is_resizing_latest = false;
-    uint64_t last_arena = UINT64_MAX;
     uint64_t allocations = 0;
     uint64_t allocated_bytes = 0;
   };
@@ -42,19 +41,22 @@ class HeapBooks {
     return threads_[i];
   }
 
-  void allocate(Thread& thread, uint64_t address, uint64_t bytes, Row row) {
+  [[gnu::always_inline]] void allocate(Thread& thread, uint64_t address, uint64_t bytes, Row row) {
     const uint64_t calls = hold(thread, {address, bytes, row, now_ms_});
     ledger_.credit(row, amount_of(bytes), calls);
   }
 
   /// `has_skipped` says that the thread has made allocations that were not sampled since its latest block.
-  void release(Thread& thread, uint64_t address, bool has_skipped) {
-    bool is_latest = false;
-    const Block block = take(thread, address, is_latest);
-    if (!block.address) return;
-    ledger_.debit(block.row, amount_of(block.bytes), is_latest && !has_skipped);
-    if (block.bytes >= kTracedBytes) [[unlikely]]
-      trace(block);
+  [[gnu::always_inline]] void release(Thread& thread, uint64_t address, bool has_skipped) {
+    if (thread.latest.address == address) {
+      debit(thread.latest, !has_skipped);
+      thread.latest.address = 0;
+      return;
+    }
+    const auto debit_small = [&](const Block& block) {
+      ledger_.debit(block.row, amount_of(block.bytes), false);
+    };
+    if (!table_.try_remove(address, debit_small)) release_slowly(address, has_skipped);
   }
 
   void begin_resize(Thread& thread, uint64_t address, bool has_skipped);
@@ -92,34 +94,34 @@ class HeapBooks {
   static constexpr size_t kMostTraced = 1000;
 
   /// Makes `block` the thread's latest, and returns how many calls it stands for.
-  uint64_t hold(Thread& thread, const Block& block) {
+  [[gnu::always_inline]] uint64_t hold(Thread& thread, const Block block) {
     store(thread.latest);
     thread.latest = block;
-    if (block.address / kArenaBytes != thread.last_arena) [[unlikely]]
-      note_arena(thread);
+    const uint64_t arena = block.address / kArenaBytes;
+    if (recent_arenas_[arena % recent_arenas_.size()] != arena + 1) [[unlikely]]
+      note_arena(arena);
     const uint64_t calls = sample_bytes_ == 0 ? 1 : sampled_calls(block.bytes);
     thread.allocations += calls;
     thread.allocated_bytes += amount_of(block.bytes).bytes;
     return calls;
   }
 
-  void store(Block& block) {
-    if (!block.address) return;
-    if (const Block old = table_.insert(block); old.address) [[unlikely]]
-      drop_unseen(old);
+  [[gnu::always_inline]] void store(Block& block) {
+    if (block.address && !table_.try_insert(block)) store_slowly(block);
     block.address = 0;
   }
 
-  Block take(Thread& thread, uint64_t address, bool& is_latest) {
-    is_latest = thread.latest.address == address;
-    if (is_latest) return std::exchange(thread.latest, {});
-    const Block block = table_.remove(address);
-    return block.address ? block : take_from_other_thread(address, is_latest);
+  [[gnu::always_inline]] void debit(const Block& block, bool is_temporary) {
+    ledger_.debit(block.row, amount_of(block.bytes), is_temporary);
+    if (block.bytes >= kTracedBytes) [[unlikely]]
+      trace(block);
   }
 
-  Block take_from_other_thread(uint64_t address, bool& is_latest);
-  void drop_unseen(const Block& block);
-  void note_arena(Thread& thread);
+  /// Takes a block that is not the calling thread's latest. It may be another's.
+  Block take(uint64_t address, bool& is_latest);
+  void release_slowly(uint64_t address, bool has_skipped);
+  void store_slowly(const Block& block);
+  void note_arena(uint64_t arena);
   void trace(const Block& block);
   Amount sampled_amount(uint64_t bytes) const;
   uint64_t sampled_calls(uint64_t bytes);
@@ -131,6 +133,7 @@ class HeapBooks {
   std::vector<Thread> threads_;
   BlockTable table_;
   absl::flat_hash_set<uint64_t> arenas_;
+  std::array<uint64_t, 64> recent_arenas_{};  ///< Some of those, each plus one.
   uint64_t unseen_releases_ = 0;
   std::vector<capture::LargeBlock> traced_;  ///< A heap, the smallest first.
   uint64_t traced_count_ = 0;

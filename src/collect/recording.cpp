@@ -73,9 +73,8 @@ Row Recording::unknown_row() { return ledger_.row_of(decoder_.unknown_stack()); 
 
 void Recording::on_message(const wire::Message& message) {
   if (message.kind == wire::StackDescribed::kKind) {
-    rows_[message.stack] =
-        ledger_.row_of(decoder_.decode(wire::decode<wire::StackDescribed>(message.words), message.thread));
-    return;
+    const auto stack = decoder_.decode(wire::decode<wire::StackDescribed>(message.words), message.thread);
+    return described_.add(message.stack, ledger_.row_of(stack));
   }
   const HeapBooks::Thread& thread = heap_.thread(message.thread);
   const Event event{.kind = message.kind,

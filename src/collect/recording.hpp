@@ -9,6 +9,7 @@
 
 #include "collect/buffer_books.hpp"
 #include "collect/counter_books.hpp"
+#include "collect/described_stacks.hpp"
 #include "collect/device_books.hpp"
 #include "collect/growth_history.hpp"
 #include "collect/job_socket.hpp"
@@ -73,9 +74,9 @@ class Recording {
   static constexpr size_t kMostWarnings = 50;
   static constexpr size_t kMostFailures = 1000;
 
-  Row row_of(wire::StackHash hash) {
-    const auto found = rows_.find(hash);
-    return found != rows_.end() ? found->second : unknown_row();
+  [[gnu::always_inline]] Row row_of(wire::StackHash hash) {
+    const Row* row = described_.find(hash);
+    return row ? *row : unknown_row();
   }
   Row unknown_row();
   void on_process_message(const wire::Message& message, const Event& event);
@@ -91,7 +92,7 @@ class Recording {
   uint64_t now_ns_ = 0;
 
   StackDecoder decoder_;
-  absl::flat_hash_map<wire::StackHash, Row> rows_;
+  DescribedStacks described_;
   absl::flat_hash_map<wire::ThreadIndex, int32_t> tids_;
   StackLedger ledger_;
   HeapBooks heap_;

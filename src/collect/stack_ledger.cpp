@@ -6,8 +6,14 @@ Row StackLedger::row_of(core::StackId stack) {
   uint32_t& number =
       row_numbers_[core::index_of(stack) / kStacksPerPage][core::index_of(stack) % kStacksPerPage];
   if (number == 0) {
+    // The program may be waiting while rows are moved, and spare room is not resident.
+    if (rows_.size() == rows_.capacity()) {
+      rows_.reserve(8 * rows_.size());
+      reported_.reserve(rows_.capacity());
+    }
     rows_.emplace_back();
-    reported_.push_back({stack});
+    stacks_.push_back(stack);
+    reported_.emplace_back();
     number = static_cast<uint32_t>(rows_.size());
   }
   return static_cast<Row>(number - 1);
@@ -45,7 +51,7 @@ capture::HeapTotals StackLedger::take_changes(std::vector<capture::StackTotals>&
     sum.leaked_bytes += totals.leaked_bytes;
     sum.temporary += totals.temporary;
     sum.leaked_blocks += totals.leaked_blocks;
-    if (std::exchange(reported_[i].totals, totals) != totals) changed.push_back(reported_[i]);
+    if (std::exchange(reported_[i], totals) != totals) changed.push_back({stacks_[i], totals});
   }
   return sum;
 }

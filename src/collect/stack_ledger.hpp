@@ -28,7 +28,7 @@ class StackLedger {
  public:
   Row row_of(core::StackId stack);
   size_t size() const { return rows_.size(); }
-  core::StackId stack_of(Row row) const { return reported_[index_of(row)].stack; }
+  core::StackId stack_of(Row row) const { return stacks_[index_of(row)]; }
 
   /// `calls` allocations have made `amount` live.
   void credit(Row row, Amount amount, uint64_t calls) {
@@ -103,7 +103,8 @@ class StackLedger {
   void make_notable(Row row);
 
   std::vector<Totals> rows_;
-  std::vector<capture::StackTotals> reported_;
+  std::vector<core::StackId> stacks_;
+  std::vector<capture::HeapTotals> reported_;
   /// Each stack's row plus one. New stacks have consecutive ids, so the page that they need is in the cache.
   static constexpr size_t kStacksPerPage = 256;
   absl::node_hash_map<size_t, std::array<uint32_t, kStacksPerPage>> row_numbers_;

@@ -17,6 +17,8 @@ void start_adapters();
 /// path.
 void notice_module(const link_map& module);
 
+constexpr size_t kMaxScriptFrames = 512;
+
 /// A frame of an interpreted language.
 struct ScriptFrame {
   uint64_t key;        ///< The same only for the same function, file and position, even after code is freed.
@@ -30,10 +32,15 @@ struct ScriptLocation {
   uint32_t line = 0;
 };
 
-/// Fills `frames` with the calling thread's, innermost first, and returns how many. Called for every recorded
-/// stack, and only if `has_script_frames`.
+/// The next two are called only if this is set.
+extern bool has_script_frames [[gnu::visibility("hidden")]];
+
+/// Differs whenever the keys of the calling thread's innermost kMaxScriptFrames do. Called for every recorded
+/// stack.
+uint64_t hash_script_frames();
+
+/// Fills `frames` with the calling thread's, innermost first, and returns how many. Called for a new stack.
 size_t read_script_frames(std::span<ScriptFrame> frames);
-extern bool has_script_frames;
 
 /// Called on the hook path for a key that the collector does not know. The texts may point into `scratch`.
 ScriptLocation describe_script_frame(const ScriptFrame& frame, std::span<char> scratch);

@@ -25,7 +25,7 @@ struct alignas(kLargestPage) ImageState {
   std::atomic<Phase> phase;
   /// Hashes of stacks and script frames that the collector has been told of. A newer one may push an older
   /// one out.
-  std::array<std::atomic<uint64_t>, 1 << 17> described;
+  std::array<std::atomic<uint64_t>, wire::kDescribedPlaces> described;
 };
 
 struct Connection {

@@ -18,12 +18,20 @@ inline void before_large_release(size_t bytes) {
   if (threshold != 0 && bytes >= threshold) wait_for_picture(false);
 }
 
+/// The fast path of before_small_release. False, with nothing counted, if this release needs that.
+[[gnu::always_inline]] inline bool count_quiet_release() {
+  constexpr uint32_t kLongRun = 256;
+  if (local.releases_in_a_row + 1 == kLongRun) return false;
+  ++local.releases_in_a_row;
+  return true;
+}
+
 /// Many releases with no allocation between them: a structure is being taken down, and the allocator may
 /// trim.
 [[gnu::always_inline]] inline void before_small_release() {
-  constexpr uint32_t kLongRun = 256;
-  if (++local.releases_in_a_row % kLongRun != 0) [[likely]]
+  if (count_quiet_release()) [[likely]]
     return;
+  local.releases_in_a_row = 0;
   if (connection.ring.header().is_picture_due.load(std::memory_order_relaxed)) wait_for_picture(false);
 }
 

@@ -7,12 +7,6 @@
 namespace memtally::probe {
 namespace {
 
-/// An entry is stored only after its description is in the ring. So whoever finds it writes later in the
-/// order.
-std::atomic<uint64_t>& described_entry(uint64_t hash) {
-  return image.described[(hash >> 20) % image.described.size()];
-}
-
 void describe_script_frames(ThreadState& thread, std::span<const ScriptFrame> script) {
   for (const ScriptFrame& frame : script) {
     const uint64_t hash = unwind::extend_hash(1, frame.key);
@@ -35,9 +29,10 @@ size_t count_kept_script_frames(const ThreadState& thread, std::span<const Scrip
   return kept;
 }
 
-[[gnu::noinline]] void describe_stack(ThreadState& thread, wire::StackHash hash,
-                                      std::span<const ScriptFrame> script, bool backs_device) {
+void describe_stack(ThreadState& thread, wire::StackHash hash, bool backs_device) {
   const int saved_errno = errno;
+  const std::span<const ScriptFrame> script =
+      std::span(thread.script_frames).first(has_script_frames ? read_script_frames(thread.script_frames) : 0);
   const std::span<const unwind::Frame> frames = thread.walker.frames();
   const std::span<const unwind::Frame> added = frames.subspan(thread.described_depth);
   const size_t script_kept = count_kept_script_frames(thread, script);
@@ -56,7 +51,7 @@ size_t count_kept_script_frames(const ThreadState& thread, std::span<const Scrip
   // These are the fields of StackDescribed, written as they are produced: the program's stack may be too
   // small for a copy of them.
   const auto produce = [&](auto put) {
-    put(thread.walker.is_truncated() || script.size() == ThreadState::kMaxScriptFrames);
+    put(thread.walker.is_truncated() || script.size() == kMaxScriptFrames);
     put(backs_device);
     put(thread.described_depth);
     put(added.size());
@@ -78,30 +73,16 @@ size_t count_kept_script_frames(const ThreadState& thread, std::span<const Scrip
 
 }  // namespace
 
-wire::StackHash capture_stack(ThreadState& thread, const unwind::Registers& innermost, bool backs_device) {
-  if (thread.is_walking) [[unlikely]]
-    return wire::kNoStack;
-  thread.is_walking = true;
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-
+wire::StackHash walk_stack(ThreadState& thread, const unwind::Registers& innermost, uint64_t script_hash,
+                           bool backs_device) {
   thread.walker.walk(innermost);
   thread.described_depth = std::min(thread.described_depth, thread.walker.reused());
-  wire::StackHash hash = thread.walker.hash() + backs_device;
-  std::span<const ScriptFrame> script;
-  if (has_script_frames) {
-    script = std::span(thread.script_frames).first(read_script_frames(thread.script_frames));
-    // A sum of independent terms is several times quicker than a chain.
-    uint64_t sum = 0;
-    for (size_t index = 0; index < script.size(); ++index)
-      sum += unwind::extend_hash(script[index].key, index);
-    hash = unwind::extend_hash(hash, sum);
+  const wire::StackHash hash = thread.walker.hash() + script_hash + backs_device;
+  if (described_entry(hash).load(std::memory_order_acquire) == hash) {
+    thread.shortcuts.offer(thread.walker);
+  } else {
+    describe_stack(thread, hash, backs_device);
   }
-  if (described_entry(hash).load(std::memory_order_acquire) != hash) [[unlikely]] {
-    describe_stack(thread, hash, script, backs_device);
-  }
-
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  thread.is_walking = false;
   return hash;
 }
 

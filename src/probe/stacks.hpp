@@ -5,8 +5,34 @@
 
 namespace memtally::probe {
 
+/// An entry is stored only after its description is in the ring. So whoever finds it writes later in the
+/// order.
+inline std::atomic<uint64_t>& described_entry(uint64_t hash) {
+  return image.described[wire::described_place(hash)];
+}
+
+/// The slow path of capture_stack.
+wire::StackHash walk_stack(ThreadState& thread, const unwind::Registers& innermost, uint64_t script_hash,
+                           bool backs_device);
+
 /// kNoStack in a signal handler that has interrupted this very function.
-wire::StackHash capture_stack(ThreadState& thread, const unwind::Registers& innermost,
-                              bool backs_device = false);
+[[gnu::always_inline]] inline wire::StackHash capture_stack(ThreadState& thread,
+                                                            const unwind::Registers& innermost,
+                                                            bool backs_device) {
+  if (thread.is_walking) [[unlikely]]
+    return wire::kNoStack;
+  thread.is_walking = true;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+
+  const uint64_t script_hash = has_script_frames ? hash_script_frames() : 0;
+  const uint64_t native_hash = thread.shortcuts.find(innermost);
+  wire::StackHash hash = native_hash + script_hash + backs_device;
+  if (native_hash == 0 || described_entry(hash).load(std::memory_order_acquire) != hash) [[unlikely]]
+    hash = walk_stack(thread, innermost, script_hash, backs_device);
+
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  thread.is_walking = false;
+  return hash;
+}
 
 }  // namespace memtally::probe

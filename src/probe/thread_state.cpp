@@ -35,6 +35,7 @@ ThreadState* take_abandoned_state(uint64_t new_owner) {
     if (is_abandoned(owner, new_owner >> 32) && state->owner.compare_exchange_strong(owner, new_owner)) {
       // Its last thread may have been cut off in the middle of a walk, by a fork.
       state->walker.forget();
+      state->shortcuts.forget();
       return state;
     }
   }

@@ -10,19 +10,18 @@
 
 #include "probe/adapters.hpp"
 #include "probe/connection.hpp"
-#include "unwind/walker.hpp"
+#include "unwind/shortcuts.hpp"
 #include "wire/message.hpp"
 
 namespace memtally::probe {
 
 struct ThreadState {
-  static constexpr size_t kMaxScriptFrames = 512;
-
   std::atomic<uint64_t> owner;  ///< The image's number and the thread's id.
   wire::ThreadIndex index;
   bool is_walking;  ///< A signal handler must leave everything below alone.
   size_t
       described_depth;  ///< How many outer frames the walker shares with the last stack that was described.
+  unwind::Shortcuts shortcuts;
   unwind::Walker walker;
   std::array<ScriptFrame, kMaxScriptFrames> script_frames;
   /// The script frames of the last stack that was described, outermost first.
@@ -57,9 +56,14 @@ extern constinit thread_local Local local [[gnu::visibility("hidden"), gnu::tls_
 
 ThreadState* attach_thread();
 
+/// Whether `local.state` is good.
+[[gnu::always_inline]] inline bool is_attached() {
+  return local.image_number == image.number.load(std::memory_order_relaxed);
+}
+
 /// Null if the process is not being recorded.
 [[gnu::always_inline]] inline ThreadState* this_thread() {
-  if (local.image_number == image.number.load(std::memory_order_relaxed)) [[likely]]
+  if (is_attached()) [[likely]]
     return local.state;
   return attach_thread();
 }

@@ -11,17 +11,12 @@
 namespace memtally::unwind {
 
 constinit RuleCache rule_cache;
-
-namespace {
 constinit std::atomic<uint32_t> module_generation;
-}
 
 void forget_modules() {
   rule_cache.clear();
   module_generation.fetch_add(1, std::memory_order_release);
 }
-
-uint32_t current_generation() { return module_generation.load(std::memory_order_acquire); }
 
 void Walker::walk_generally(const Registers& innermost) {
   struct Walk {
@@ -58,6 +53,8 @@ void Walker::walk(const Registers& innermost) { walk_generally(innermost); }
 
 // The general walk finds its first frame by the address alone.
 Registers skip_to(const Registers&, uintptr_t return_address) { return {return_address}; }
+
+bool is_readable(uintptr_t, uintptr_t) { return false; }
 #endif
 
 }  // namespace memtally::unwind

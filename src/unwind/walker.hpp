@@ -6,9 +6,12 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+
+#include "unwind/hashes.hpp"
 
 namespace memtally::unwind {
 
@@ -28,19 +31,16 @@ struct Registers {
 
 struct Frame : Registers {
   uint64_t hash;  ///< Of this frame's ip and all those outside it.
-
-  // What must still hold for this frame's caller to be the same as last time.
-  uint16_t saved_fp_offset;  ///< If not 0, the caller's fp matters and lies this far below the caller's sp.
-  bool needs_fp;             ///< `fp` decides where this frame or an outer one ends.
-  bool is_irregular;         ///< Comparing slots does not do: step over it again.
 };
 
-constexpr uint64_t extend_hash(uint64_t hash, uint64_t value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15;
-  return hash ^ hash >> 32;
-}
+/// What must still hold, besides its return address, for a frame's caller to be the same as last time.
+struct Link {
+  uint8_t saved_fp_words;  ///< If not 0, the caller's fp matters and lies this far below the caller's sp.
+  bool needs_fp : 1;       ///< `fp` decides where this frame or an outer one ends.
+  bool is_irregular : 1;   ///< Comparing slots does not do: step over it again.
+};
 
-/// Zeroed memory is a valid Walker. It is 40 KiB, of which a shallow stack touches two pages.
+/// Zeroed memory is a valid Walker. It is 34 KiB, of which a shallow stack touches two pages.
 class Walker {
  public:
   /// Of a deeper stack, the innermost frames are kept.
@@ -59,6 +59,9 @@ class Walker {
   /// How many outer frames are known to be those of the previous walk.
   size_t reused() const { return reused_; }
   bool is_truncated() const { return is_truncated_; }
+  /// One for each frame, or none after a general or a truncated walk.
+  std::span<const Link> links() const { return {links_.data(), is_reusable_ ? depth_ : 0}; }
+  uint32_t generation() const { return generation_; }
   /// Identifies the whole stack. After forget_modules, no stack has a hash that one had before.
   uint64_t hash() const { return depth_ ? frames_[depth_ - 1].hash : seed(); }
 
@@ -73,6 +76,7 @@ class Walker {
   bool is_reusable_;
   uintptr_t readable_begin_;
   uintptr_t readable_end_;
+  std::array<Link, kMaxFrames> links_;
   // The last stack starts at the front. A walk collects its new frames from the back, then moves them down.
   std::array<Frame, kMaxFrames> frames_;
 };
@@ -80,9 +84,27 @@ class Walker {
 /// The state of the nearby frame, at or outside `from`, that `return_address` returns to; else `from`.
 Registers skip_to(const Registers& from, uintptr_t return_address);
 
+extern constinit std::atomic<uint32_t> module_generation [[gnu::visibility("hidden")]];
+
 /// Call when a module is unloaded: another may take its addresses.
 void forget_modules();
 /// How often that has been called.
-uint32_t current_generation();
+inline uint32_t current_generation() { return module_generation.load(std::memory_order_acquire); }
+
+/// Asks the kernel about each page from `begin` up to `end`.
+bool is_readable(uintptr_t begin, uintptr_t end);
+
+/// A word of the stack. The slots of other functions' frames are out of bounds to a sanitizer, which does not
+/// see into assembly.
+[[gnu::always_inline]] inline uintptr_t load_word(uintptr_t address, size_t index = 0) {
+  const uintptr_t& word = reinterpret_cast<const uintptr_t*>(address)[index];
+#ifdef __x86_64__
+  uintptr_t value = 0;
+  asm volatile("movq %1, %0" : "=r"(value) : "m"(word));
+  return value;
+#else
+  return word;
+#endif
+}
 
 }  // namespace memtally::unwind

@@ -82,13 +82,6 @@ bool are_pages_readable(uintptr_t begin, uintptr_t end) {
   return true;
 }
 
-/// In assembly, because the slots of other functions' frames are out of bounds to a sanitizer.
-[[gnu::always_inline]] inline uintptr_t load(uintptr_t address) {
-  uintptr_t value = 0;
-  asm volatile("movq %1, %0" : "=r"(value) : "m"(*reinterpret_cast<const uintptr_t*>(address)));
-  return value;
-}
-
 /// Takes single steps. Hand-written assembly can have wrong unwind tables, so every address that they lead to
 /// is checked against the part of the stack that is known to be readable.
 class Stepper {
@@ -114,21 +107,21 @@ class Stepper {
     if (cfa <= at.sp || !can_read(std::min(saved_fp, cfa - kWord), cfa)) [[unlikely]]
       return false;
     // Selecting between two loaded values avoids a branch that no predictor could learn.
-    const uintptr_t loaded_fp = load(std::min(saved_fp, cfa - kWord));
-    at = {load(cfa - kWord), cfa, rule.fp_words ? loaded_fp : at.fp};
+    const uintptr_t loaded_fp = load_word(std::min(saved_fp, cfa - kWord));
+    at = {load_word(cfa - kWord), cfa, rule.fp_words ? loaded_fp : at.fp};
     return at.ip != 0;
   }
 
   /// The index of the first of `frames`, from the innermost, whose caller has changed; 0 if none has.
   /// Each load is safe because the ones before it have shown that its frame is still there.
-  [[gnu::always_inline]] size_t first_change(const Frame* frames, size_t innermost) {
+  [[gnu::always_inline]] size_t first_change(const Frame* frames, const Link* links, size_t innermost) {
     for (size_t i = innermost; i > 0; --i) {
-      const Frame& frame = frames[i];
       const Frame& outer = frames[i - 1];
-      if (frame.is_irregular) [[unlikely]] {
-        if (!steps_to(frame, outer)) return i;
-      } else if (load(outer.sp - kWord) != outer.ip ||
-                 (frame.saved_fp_offset && load(outer.sp - frame.saved_fp_offset) != outer.fp)) {
+      if (links[i].is_irregular) [[unlikely]] {
+        if (!steps_to(frames[i], outer, links[i - 1])) return i;
+      } else if (load_word(outer.sp - kWord) != outer.ip ||
+                 (links[i].saved_fp_words &&
+                  load_word(outer.sp - uintptr_t{links[i].saved_fp_words} * kWord) != outer.fp)) {
         return i;
       }
     }
@@ -159,23 +152,24 @@ class Stepper {
     if (rule.kind == Rule::realigned) {
       const uintptr_t slot = at.fp - uintptr_t{rule.cfa_words} * kWord;
       if (!can_read(slot, at.fp + kWord)) return false;
-      const uintptr_t cfa = load(slot);
+      const uintptr_t cfa = load_word(slot);
       if (cfa <= at.sp || !can_read(cfa - kWord, cfa)) return false;
-      at = {load(cfa - kWord), cfa, load(at.fp)};
+      at = {load_word(cfa - kWord), cfa, load_word(at.fp)};
       return at.ip != 0;
     }
     const uintptr_t saved = at.sp + offsetof(ucontext_t, uc_mcontext.gregs);
     if (rule.kind != Rule::signal || !can_read(saved, saved + sizeof(gregset_t))) return false;
-    at = {load(saved + REG_RIP * kWord) + 1, load(saved + REG_RSP * kWord), load(saved + REG_RBP * kWord)};
+    at = {load_word(saved + REG_RIP * kWord) + 1, load_word(saved + REG_RSP * kWord),
+          load_word(saved + REG_RBP * kWord)};
     enter(at.sp);
     return true;
   }
 
-  [[gnu::noinline]] bool steps_to(const Frame& frame, const Frame& outer) {
+  [[gnu::noinline]] bool steps_to(const Frame& frame, const Frame& outer, Link outer_link) {
     Registers at = frame;
     enter(at.sp);
     return step(at, rule_at(at.ip)) && at.ip == outer.ip && at.sp == outer.sp &&
-           (!outer.needs_fp || at.fp == outer.fp);
+           (!outer_link.needs_fp || at.fp == outer.fp);
   }
 
   uintptr_t& begin_;
@@ -183,6 +177,8 @@ class Stepper {
 };
 
 }  // namespace
+
+bool is_readable(uintptr_t begin, uintptr_t end) { return are_pages_readable(begin & -kPage, end); }
 
 Registers skip_to(const Registers& from, uintptr_t return_address) {
   constexpr int kMostSkipped = 16;
@@ -216,8 +212,8 @@ void Walker::walk(const Registers& innermost) {
     while (may_meet && candidates > 0 && frames_[candidates - 1].sp < at.sp) --candidates;
     if (may_meet && candidates > 0) {
       const Frame& old = frames_[candidates - 1];
-      if (old.sp == at.sp && old.ip == at.ip && (!old.needs_fp || old.fp == at.fp)) {
-        const size_t changed = stepper.first_change(frames_.data(), candidates - 1);
+      if (old.sp == at.sp && old.ip == at.ip && (!links_[candidates - 1].needs_fp || old.fp == at.fp)) {
+        const size_t changed = stepper.first_change(frames_.data(), links_.data(), candidates - 1);
         if (changed == 0) {
           kept = candidates;
           break;
@@ -245,18 +241,18 @@ void Walker::walk(const Registers& innermost) {
                          : restless_ - (restless_ > 0);
   reused_ = kept;
   uint64_t hash = kept ? frames_[kept - 1].hash : seed();
-  bool needs_fp = kept && frames_[kept - 1].needs_fp;
+  bool needs_fp = kept && links_[kept - 1].needs_fp;
   for (size_t i = first_new; i < kMaxFrames; ++i) {
     // Field by field: a Frame put together on the stack and copied whole would stall on its own stores.
     const Frame& walked = frames_[i];
     const auto rule = std::bit_cast<Rule>(static_cast<uint32_t>(walked.hash));
-    Frame& frame = frames_[kept++];
+    Frame& frame = frames_[kept];
     frame.ip = walked.ip, frame.sp = walked.sp, frame.fp = walked.fp;
     frame.hash = hash = extend_hash(hash, frame.ip);
-    frame.saved_fp_offset = static_cast<uint16_t>(rule.fp_words * kWord * needs_fp);
+    const auto saved_fp_words = static_cast<uint8_t>(rule.fp_words * needs_fp);
     const bool uses_fp = rule.kind == Rule::from_fp || rule.kind == Rule::realigned;
-    frame.needs_fp = needs_fp = uses_fp | (needs_fp & (rule.fp_words == 0));
-    frame.is_irregular = rule.kind > Rule::from_fp;
+    needs_fp = uses_fp | (needs_fp & (rule.fp_words == 0));
+    links_[kept++] = {saved_fp_words, needs_fp, rule.kind > Rule::from_fp};
   }
   depth_ = kept;
   is_reusable_ = !is_truncated_;

@@ -31,6 +31,10 @@ constexpr size_t kMaxThreads = 1 << 16;
 using StackHash = uint64_t;
 constexpr StackHash kNoStack = 0;
 
+/// The probe remembers one described hash for each place, and describes a stack again if it has lost its own.
+constexpr size_t kDescribedPlaces = 1 << 17;
+constexpr size_t described_place(uint64_t hash) { return (hash >> 20) % kDescribedPlaces; }
+
 struct alignas(32) Slot {
   static constexpr size_t kWords = 3;
 
@@ -50,6 +54,10 @@ constexpr size_t slots_for_message(size_t words) { return 1 + (words + Slot::kWo
 /// Each group has a cache line of its own, as the two sides write to different ones.
 struct alignas(4096) RingHeader {
   std::atomic<uint64_t> head;  ///< The next position to claim.
+
+  /// Claims up to here have room, and need not wake the collector. Writers set it, and any value that one of
+  /// them ever worked out stays true.
+  alignas(128) std::atomic<uint64_t> free_until;
 
   alignas(128) std::atomic<uint64_t> tail;  ///< The collector is done with everything before it.
   /// Before it gives back this many bytes or more, the program waits for a picture of its RSS. 0 for never.

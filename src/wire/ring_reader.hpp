@@ -97,9 +97,13 @@ class RingReader {
 
   template <class Visitor>
   void read_until(uint64_t limit, Visitor& visitor) {
+    const Slot* const slots = slots_of(header_);
+    const uint64_t mask = capacity_ - 1;
     uint64_t tail = tail_;
     while (tail < limit) {
-      const Slot& slot = at(tail);
+      const Slot& slot = slots[tail & mask];
+      // The writer's processor has these lines.
+      __builtin_prefetch(&slots[(tail + 32) & mask]);
       const uint64_t header = slot.header.load(std::memory_order_acquire);
       if (header >> 32 != stamp_of(tail)) break;
       const auto thread = static_cast<ThreadIndex>((header >> 8) % kMaxThreads);

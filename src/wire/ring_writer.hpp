@@ -23,24 +23,57 @@ class RingWriter {
 
   [[gnu::always_inline]] bool write(SlotKind kind, ThreadIndex thread, uint64_t a, uint64_t b = 0,
                                     uint64_t c = 0) const {
-    uint64_t position = 0;
-    if (!claim(1, position)) return false;
+    const uint64_t position = claim(1);
+    if (!has_room(position + 1) && !wait_for_room(position + 1)) return false;
+    fill(position, kind, thread, a, b, c);
+    return true;
+  }
+
+  // The steps of `write`, for a caller that keeps the wait off its fast path.
+
+  /// Returns the first position. The slots must be filled, but not before there is room.
+  [[gnu::always_inline]] uint64_t claim(uint64_t slots) const {
+#if __has_include(<sys/single_threaded.h>) && defined(__x86_64__)
+    // One instruction is proof against signal handlers. A lock would also wait for the earlier slots' stores.
+    if (__libc_single_threaded) {
+      asm volatile("xaddq %0, %1" : "+r"(slots), "+m"(header_->head) : : "cc", "memory");
+      return slots;
+    }
+#endif
+    return header_->head.fetch_add(slots, std::memory_order_relaxed);
+  }
+
+  /// For the slots before `end`. If false, ask wait_for_room.
+  [[gnu::always_inline]] bool has_room(uint64_t end) const {
+    return __builtin_expect(end <= header_->free_until.load(std::memory_order_acquire), true);
+  }
+
+  /// Wakes the collector once for each quarter of the ring.
+  [[gnu::noinline]] bool wait_for_room(uint64_t end) const {
+    if (!wait_for_tail(end > capacity_ ? end - capacity_ : 0)) return false;
+    const uint64_t next_quarter = (end | (capacity_ / 4 - 1)) + 1;
+    header_->free_until.store(std::min(next_quarter, header_->tail.load() + capacity_));
+    return true;
+  }
+
+  [[gnu::always_inline]] void fill(uint64_t position, SlotKind kind, ThreadIndex thread, uint64_t a,
+                                   uint64_t b = 0, uint64_t c = 0) const {
     Slot& slot = at(position);
     // The collector read this part of the ring last; fetching ahead keeps that miss off the next claims.
-    __builtin_prefetch(&at(position + 16), 1);
+    constexpr uintptr_t kAheadBytes = 16 * sizeof(Slot);
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(&slot) + kAheadBytes), 1);
     slot.words[0].store(a, std::memory_order_relaxed);
     slot.words[1].store(b, std::memory_order_relaxed);
     slot.words[2].store(c, std::memory_order_relaxed);
     slot.header.store(slot_header(position, kind, thread), std::memory_order_release);
-    return true;
   }
 
   /// Writes a message of `count` words, which `produce` passes one by one to the function that it is given.
   template <class Produce>
   bool write_message(Kind kind, ThreadIndex thread, StackHash stack, size_t count, Produce produce) const {
     const size_t slots = slots_for_message(count);
-    uint64_t position = 0;
-    if (!claim(slots, position)) return false;
+    const uint64_t position = claim(slots);
+    if (!has_room(position + slots) && !wait_for_room(position + slots)) return false;
     size_t index = 0;
     const auto put = [&](uint64_t word) {
       at(position + index / Slot::kWords).words[index % Slot::kWords].store(word, std::memory_order_relaxed);
@@ -68,27 +101,6 @@ class RingWriter {
   static constexpr int kNapsWithoutProgress = 600;
 
   Slot& at(uint64_t position) const { return slots_of(header_)[position & (capacity_ - 1)]; }
-
-  [[gnu::always_inline]] uint64_t advance_head(uint64_t slots) const {
-#if __has_include(<sys/single_threaded.h>) && defined(__x86_64__)
-    // One instruction is proof against signal handlers. A lock would also wait for the earlier slots' stores.
-    if (__libc_single_threaded) {
-      asm volatile("xaddq %0, %1" : "+r"(slots), "+m"(header_->head) : : "cc", "memory");
-      return slots;
-    }
-#endif
-    return header_->head.fetch_add(slots, std::memory_order_relaxed);
-  }
-
-  [[gnu::always_inline]] bool claim(size_t slots, uint64_t& position) const {
-    position = advance_head(slots);
-    const uint64_t end = position + slots;
-    const bool enters_next_quarter = (position ^ end) >= capacity_ / 4;
-    if (end - header_->tail.load(std::memory_order_acquire) <= capacity_ && !enters_next_quarter) [[likely]] {
-      return true;
-    }
-    return wait_for_tail(end > capacity_ ? end - capacity_ : 0);
-  }
 
   [[gnu::noinline]] bool wait_for_tail(uint64_t target) const {
     uint64_t last_tail = 0;

@@ -16,12 +16,6 @@ size_t array_bytes(size_t count, size_t size) {
                                                   : resize_recorded(block, bytes);
 }
 
-[[gnu::noinline]] void free_recorded(void* block) {
-  const auto free = next().free;
-  record_release(block);
-  free(block);
-}
-
 /// libc's copying functions call malloc, where they are seen. An allocator's own versions do not.
 template <class Copy>
 [[gnu::noinline]] char* copy_recorded(Copy copy) {

@@ -66,6 +66,21 @@ bool has_skipped() { return local.skip_bytes != local.skip_bytes_at_sample; }
   return true;
 }
 
+[[gnu::noinline]] void free_slowly(void* block) {
+  const auto free = next().free;
+  record_release(block);
+  free(block);
+}
+
+[[gnu::noinline]] void free_when_room(void* block, uint64_t position) {
+  if (connection.ring.wait_for_room(position + 1)) {
+    connection.ring.fill(position, SlotKind::release, local.state->index, reinterpret_cast<uintptr_t>(block));
+  } else {
+    stop_recording();
+  }
+  resolved_next.free(block);
+}
+
 }  // namespace
 
 void record_allocation(void* block, size_t bytes, const unwind::Registers& caller) {
@@ -85,6 +100,18 @@ void record_release(void* block) {
   if (!block) return;
   const ThreadState* thread = this_thread();
   if (thread && prepare_release(block, 0)) write(*thread, SlotKind::release, block, has_skipped());
+}
+
+// Every call here is a jump, so that it needs no frame.
+[[gnu::noinline]] void free_recorded(void* block) {
+  if (!block || !is_attached() || connection.sample_bytes != 0 || watched_blocks.may_contain(block) ||
+      !resolved_next.is_resolved.load(std::memory_order_acquire) || !count_quiet_release()) [[unlikely]]
+    return free_slowly(block);
+  const wire::RingWriter ring = connection.ring;
+  const uint64_t position = ring.claim(1);
+  if (!ring.has_room(position + 1)) return free_when_room(block, position);
+  ring.fill(position, SlotKind::release, local.state->index, reinterpret_cast<uintptr_t>(block));
+  resolved_next.free(block);
 }
 
 [[gnu::noinline]] void* resize_recorded(void* block, size_t bytes) {

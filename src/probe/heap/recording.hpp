@@ -16,6 +16,8 @@ extern constinit std::atomic<bool> releases_are_filtered [[gnu::visibility("hidd
 /// A null `block` is a failure.
 void record_allocation(void* block, size_t bytes, const unwind::Registers& caller);
 void record_release(void* block);
+/// record_release and the next free, with a shorter way for the usual case of exact recording.
+void free_recorded(void* block);
 void* resize_recorded(void* block, size_t bytes);
 
 template <class Allocate>

@@ -1,8 +1,11 @@
 // Walks the calling thread's Python frames. Only that thread changes them, so no GIL is needed.
+#include <bit>
+
 #include "probe/adapters.hpp"
 #include "probe/imports/field.hpp"
 #include "probe/python/code_text.hpp"
 #include "probe/python/interpreter.hpp"
+#include "unwind/hashes.hpp"
 
 namespace memtally::probe {
 namespace python {
@@ -41,7 +44,8 @@ uint64_t key_of(const void* code, intptr_t instruction) {
   return (mixed ^ mixed >> 29) + position * 0x94d049bb133111eb;
 }
 
-size_t walk(const Layout& layout, const void* frame, const void* c_frame, std::span<ScriptFrame> frames) {
+/// The layout is a copy, which the stores to `frames` cannot change.
+size_t walk(const Layout layout, const void* frame, const void* c_frame, std::span<ScriptFrame> frames) {
   size_t count = 0, anchored = 0;
   const auto anchor_at = [&](const void* address) {
     for (; anchored < count; ++anchored) frames[anchored].anchor = reinterpret_cast<uintptr_t>(address);
@@ -69,23 +73,52 @@ size_t walk(const Layout& layout, const void* frame, const void* c_frame, std::s
   return count;
 }
 
+struct Innermost {
+  const Layout* layout = nullptr;
+  const void* frame = nullptr;  ///< Null if the thread runs no Python.
+  const void* c_frame = nullptr;
+};
+
+[[gnu::always_inline]] inline Innermost find_innermost() {
+  const Interpreter* python = interpreter();
+  if (!python) return {};
+  // Finalizing frees the states of threads that still run native code. It raises its flag first, so what was
+  // read from a state is good if the flag is still down afterwards.
+  const Layout& layout = python->layout;
+  const void* thread = python->is_finalizing() ? nullptr : python->thread_state();
+  if (!thread) return {};
+  const void* c_frame = layout.thread.c_frame ? field(thread, layout.thread.c_frame) : thread;
+  if (!c_frame || python->is_finalizing()) return {};
+  const void* frame = field(layout.chain == FrameChain::objects ? thread : c_frame, layout.thread.frame);
+  return python->is_finalizing() ? Innermost{} : Innermost{&layout, frame, c_frame};
+}
+
 }  // namespace
 }  // namespace python
 
-size_t read_script_frames(std::span<ScriptFrame> frames) {
+uint64_t hash_script_frames() {
   using imports::field;
-  const python::Interpreter* interpreter = python::interpreter();
-  if (!interpreter) return 0;
-  // Finalizing frees the states of threads that still run native code. It raises its flag first, so what was
-  // read from a state is good if the flag is still down afterwards.
-  const python::Layout& layout = interpreter->layout;
-  const void* thread = interpreter->is_finalizing() ? nullptr : interpreter->thread_state();
-  if (!thread) return 0;
-  const void* c_frame = layout.thread.c_frame ? field(thread, layout.thread.c_frame) : thread;
-  if (!c_frame || interpreter->is_finalizing()) return 0;
-  const void* frame =
-      field(layout.chain == python::FrameChain::objects ? thread : c_frame, layout.thread.frame);
-  return interpreter->is_finalizing() ? 0 : python::walk(layout, frame, c_frame, frames);
+  const python::Innermost innermost = python::find_innermost();
+  if (!innermost.frame) return 0;
+  // It takes every link of the chain as it stands, and so reads no code object.
+  constexpr uint64_t kMostLinks = 3 * kMaxScriptFrames;
+  const python::Layout& layout = *innermost.layout;
+  const uint64_t instruction_mask = layout.chain == python::FrameChain::objects ? UINT32_MAX : UINT64_MAX;
+  unwind::PairHash hash(0);
+  const void* frame = innermost.frame;
+  for (uint64_t links = kMostLinks; frame && links > 0; --links) {
+    const void* code = python::code_of(layout, frame);
+    const uint64_t instruction = field<uint64_t>(frame, layout.frame.instruction) & instruction_mask;
+    hash.add(reinterpret_cast<uintptr_t>(code),
+             instruction ^ std::rotl<uint64_t>(python::code_generation(code), 40));
+    frame = field(frame, layout.frame.previous);
+  }
+  return hash.value();
+}
+
+size_t read_script_frames(std::span<ScriptFrame> frames) {
+  const auto [layout, frame, c_frame] = python::find_innermost();
+  return frame ? python::walk(*layout, frame, c_frame, frames) : 0;
 }
 
 ScriptLocation describe_script_frame(const ScriptFrame& frame, std::span<char> scratch) {

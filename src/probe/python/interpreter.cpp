@@ -17,17 +17,16 @@ bool has_script_frames = false;
 namespace python {
 
 uint32_t code_deaths[1 << kCodeDeathBits];
+Interpreter adopted;
+constinit std::atomic<uint32_t> found_in_generation = UINT32_MAX;
 
 namespace {
 
 using imports::field;
 using imports::LoadedModule;
 
-Interpreter adopted;
 /// Set if the interpreter is a library, which the program may unload.
 unwind::Module library;
-/// The generation of modules in which that library was last found.
-constinit std::atomic<uint32_t> found_in_generation = UINT32_MAX;
 bool is_from_start_up;
 void (*free_code)(void*);
 
@@ -80,15 +79,16 @@ void consider(const LoadedModule& module, bool is_start_up) {
   __atomic_store_n(&has_script_frames, true, __ATOMIC_RELEASE);
 }
 
-const Interpreter* interpreter() {
+const Interpreter* look_for_interpreter() {
   if (!__atomic_load_n(&has_script_frames, __ATOMIC_ACQUIRE)) return nullptr;
   const uint32_t generation = unwind::current_generation();
-  if (!library.map || found_in_generation.load(std::memory_order_relaxed) == generation) return &adopted;
-  const auto now = unwind::find_module(library.begin);
-  if (!now || now->map != library.map || now->eh_frame_hdr != library.eh_frame_hdr) return nullptr;
+  if (library.map) {
+    const auto now = unwind::find_module(library.begin);
+    if (!now || now->map != library.map || now->eh_frame_hdr != library.eh_frame_hdr) return nullptr;
+  }
   // The loader unmaps a library a moment before the probe hears of it, so one from dlopen is always looked
   // for.
-  if (is_from_start_up) found_in_generation.store(generation, std::memory_order_relaxed);
+  if (is_from_start_up) found_in_generation.store(generation, std::memory_order_release);
   return &adopted;
 }
 

@@ -5,6 +5,7 @@
 
 #include "probe/imports/loaded_module.hpp"
 #include "probe/python/layout.hpp"
+#include "unwind/walker.hpp"
 
 namespace memtally::probe::python {
 
@@ -17,11 +18,19 @@ struct Interpreter {
 /// Adopts the module if it is the interpreter, and warns if that is of an unknown kind.
 void consider(const imports::LoadedModule& module, bool is_start_up);
 
+extern Interpreter adopted [[gnu::visibility("hidden")]];
+/// The generation of modules in which it was last found.
+extern constinit std::atomic<uint32_t> found_in_generation [[gnu::visibility("hidden")]];
+const Interpreter* look_for_interpreter();
+
 /// Null if there is none, or if it has been unloaded.
-const Interpreter* interpreter();
+inline const Interpreter* interpreter() {
+  const bool is_found = found_in_generation.load(std::memory_order_acquire) == unwind::current_generation();
+  return is_found ? &adopted : look_for_interpreter();
+}
 
 constexpr unsigned kCodeDeathBits = 14;
-extern uint32_t code_deaths[1 << kCodeDeathBits];
+extern uint32_t code_deaths[1 << kCodeDeathBits] [[gnu::visibility("hidden")]];
 
 inline uint32_t& deaths_at(const void* code) {
   return code_deaths[reinterpret_cast<uintptr_t>(code) * 0x9e3779b97f4a7c15 >> (64 - kCodeDeathBits)];

@@ -1,0 +1,92 @@
+#include "unwind/shortcuts.hpp"
+
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace memtally::unwind {
+
+constinit std::array<std::array<Shortcuts::Known, 2>, 2048> Shortcuts::known_{};
+
+void Shortcuts::forget() {
+  if (slots_used_ != 0) sets_ = {};
+  slots_used_ = own_outermost_sp_ = foreign_outermost_sp_ = 0;
+}
+
+/// A thread's stack lasts as long as the thread. It ends in the auxiliary vector or, for all but the first
+/// thread, in its thread-local data and then its descriptor.
+bool Shortcuts::is_own_stack(uintptr_t outermost_sp) {
+  constexpr uintptr_t kMostAbove = 1 << 20;
+  if (outermost_sp == own_outermost_sp_) return true;
+  if (outermost_sp == foreign_outermost_sp_) return false;
+  const uintptr_t top = syscall(SYS_gettid) == getpid() ? getauxval(AT_RANDOM) : pthread_self();
+  const bool is_own = top - outermost_sp < kMostAbove && is_readable(outermost_sp, top);
+  (is_own ? own_outermost_sp_ : foreign_outermost_sp_) = outermost_sp;
+  return is_own;
+}
+
+/// Null if the stack can have none.
+const Shortcuts::Shape* Shortcuts::keep_shape(const Walker& walker) {
+  const std::span<const Frame> frames = walker.frames();
+  const std::span<const Link> links = walker.links();
+  const uint32_t generation = walker.generation();
+  const bool needs_fp = links.back().needs_fp;
+  const Frame& innermost = frames.back();
+  if (slots_used_ + kMostSlots + kSlotsPerRound > slots_.size()) {
+    sets_ = {};
+    slots_used_ = 0;
+  }
+  uint16_t* const slots = &slots_[slots_used_];
+  size_t count = 0;
+  uint64_t seed = extend_hash(extend_hash(extend_hash(generation, innermost.ip), innermost.sp), needs_fp);
+  const auto add = [&](uintptr_t address) {
+    slots[count] = static_cast<uint16_t>((address - innermost.sp) / sizeof address);
+    seed = extend_hash(seed, slots[count++]);
+  };
+  for (size_t i = frames.size() - 1; i > 0; --i) {
+    if (links[i].is_irregular || count + 2 > kMostSlots) return nullptr;
+    const uintptr_t caller_sp = frames[i - 1].sp;
+    const uintptr_t saved_fp = caller_sp - links[i].saved_fp_words * sizeof caller_sp;
+    if (saved_fp < innermost.sp || (caller_sp - innermost.sp) % sizeof caller_sp != 0) return nullptr;
+    add(caller_sp - sizeof caller_sp);
+    if (saved_fp != caller_sp) add(saved_fp);
+  }
+  while (count % kSlotsPerRound != 0) add(frames[0].sp - sizeof(uintptr_t));
+
+  auto& [newer, older] = sets_[set_of(innermost)];
+  if (older.seed == seed) return &older;
+  if (newer.seed != seed) {
+    older = newer;
+    newer = {innermost.ip,
+             innermost.sp,
+             seed,
+             generation,
+             static_cast<uint16_t>(slots_used_),
+             static_cast<uint8_t>(count / kSlotsPerRound),
+             needs_fp};
+    slots_used_ += count;
+  }
+  return &newer;
+}
+
+void Shortcuts::learn(const Walker& walker) {
+  const std::span<const Frame> frames = walker.frames();
+  if (walker.links().size() < 2 || frames.size() > kMostSlots ||
+      frames[0].sp - frames.back().sp > UINT16_MAX * sizeof(uintptr_t) || !is_own_stack(frames[0].sp))
+    return;
+  const Shape* shape = keep_shape(walker);
+  if (!shape) return;
+
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  const uint64_t print = fingerprint(*shape, frames.back());
+  auto& [newer, older] = known_[print % known_.size()];
+  if (newer.hash.load(kRelaxed) != walker.hash()) {
+    older.check.store(newer.check.load(kRelaxed), kRelaxed);
+    older.hash.store(newer.hash.load(kRelaxed), kRelaxed);
+  }
+  newer.check.store(print ^ walker.hash(), kRelaxed);
+  newer.hash.store(walker.hash(), kRelaxed);
+}
+
+}  // namespace memtally::unwind

@@ -1,0 +1,96 @@
+// Recognises a stack that has been walked before, without stepping through it.
+//
+// A walk is decided by where it starts and by the words that it reads. So if those same slots hold what they
+// held on some earlier walk from this place, the stack is that walk's. A shape lists the slots, and a table
+// that all threads share leads from a 64-bit fingerprint of their contents to the stack's hash. The loads are
+// independent, no branch depends on them, and stacks whose frames have the same sizes share one shape.
+//
+// The slots are read before anything shows that their frames still exist. So only stacks on the thread's own
+// memory have shapes, never those of fibers or signal handlers.
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "unwind/walker.hpp"
+
+namespace memtally::unwind {
+
+/// Belongs to one thread. Zeroed memory is a valid one. Nothing here allocates or changes errno.
+class Shortcuts {
+ public:
+  /// What Walker::hash would be after a walk from `innermost`, or 0 if that is not known.
+  [[gnu::always_inline]] uint64_t find(const Registers& innermost) const {
+    const uint32_t generation = current_generation();
+    for (const Shape& shape : sets_[set_of(innermost)]) {
+      if (shape.sp != innermost.sp || shape.ip != innermost.ip || shape.generation != generation) continue;
+      const uint64_t print = fingerprint(shape, innermost);
+      for (const Known& known : known_[print % known_.size()]) {
+        const uint64_t hash = known.hash.load(std::memory_order_relaxed);
+        if ((known.check.load(std::memory_order_relaxed) ^ hash) == print) [[likely]]
+          return hash;
+      }
+    }
+    return 0;
+  }
+
+  /// Offers the stack that `walker` has just walked, and whose frames still stand. Learning one costs about
+  /// as much as a walk, so only some are taken up: a stack that keeps coming soon will be.
+  [[gnu::always_inline]] void offer(const Walker& walker) {
+    constexpr uint32_t kOneIn = 8;
+    // Not every eighth, which a loop with a period of eight would always place on the same stack.
+    dice_ = dice_ * 1664525 + 1013904223;
+    if (dice_ < UINT32_MAX / kOneIn) learn(walker);
+  }
+
+  /// For when it passes to another thread.
+  void forget();
+
+ private:
+  static constexpr size_t kSlotsPerRound = 4;
+  static constexpr size_t kMostSlots = 256;
+
+  struct Shape {
+    uintptr_t ip;
+    uintptr_t sp;
+    uint64_t seed;  ///< A hash of all the other fields' meaning.
+    uint32_t generation;
+    uint16_t first;  ///< In `slots_`.
+    uint8_t rounds;
+    bool needs_fp;
+  };
+  /// Two threads may write one at once. The halves then fail the check, which is the fingerprint XOR the
+  /// hash.
+  struct Known {
+    std::atomic<uint64_t> check;
+    std::atomic<uint64_t> hash;
+  };
+
+  static size_t set_of(const Registers& at) { return ((at.ip << 20) + at.sp) * 0x9e3779b97f4a7c15 >> 58; }
+
+  [[gnu::always_inline]] uint64_t fingerprint(const Shape& shape, const Registers& at) const {
+    PairHash hash(shape.seed + (shape.needs_fp ? at.fp : 0));
+    const uint16_t* slot = &slots_[shape.first];
+    const uint16_t* const end = slot + shape.rounds * kSlotsPerRound;
+    do {
+      hash.add(load_word(at.sp, slot[0]), load_word(at.sp, slot[1]));
+      hash.add(load_word(at.sp, slot[2]), load_word(at.sp, slot[3]));
+    } while ((slot += kSlotsPerRound) != end);
+    return hash.value();
+  }
+
+  void learn(const Walker& walker);
+  bool is_own_stack(uintptr_t outermost_sp);
+  const Shape* keep_shape(const Walker& walker);
+
+  static constinit std::array<std::array<Known, 2>, 2048> known_ [[gnu::visibility("hidden")]];
+
+  uint32_t dice_;
+  uint32_t slots_used_;
+  uintptr_t own_outermost_sp_;
+  uintptr_t foreign_outermost_sp_;
+  std::array<std::array<Shape, 2>, 64> sets_;  ///< The newer of each pair first.
+  std::array<uint16_t, 2048> slots_;           ///< In words from the innermost sp.
+};
+
+}  // namespace memtally::unwind
