@@ -56,6 +56,8 @@ void Statement::read(std::string_view& text) {
 }
 
 Database::Database(const std::string& name, int flags) {
+  // Counting its memory takes a lock at each allocation.
+  [[maybe_unused]] static const int configured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   sqlite3* connection = nullptr;
   const int code =
       sqlite3_open_v2(name.c_str(), &connection, flags | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_URI, nullptr);

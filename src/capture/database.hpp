@@ -50,12 +50,14 @@ class Statement {
     sqlite3_bind_null(get(), ++bound_);
   }
 
+  void bind_all(const auto&... values) { (bind(values), ...); }
+
   /// Moves to the next row. After the last, the statement is ready to be bound again.
   bool next();
 
   /// Binds the remaining parameters and runs a statement that gives no rows.
   void run(const auto&... values) {
-    (bind(values), ...);
+    bind_all(values...);
     next();
   }
 

@@ -4,6 +4,9 @@
 // `columns` names the fields of a row, and `lists` the tables of the lists that it owns. Every such table is
 // keyed by (process, owner, position): `owner` is the position of the row that owns the list.
 //
+// `Process::stacks` and `PeakPicture::stacks` are apart: they can have a million rows, of which few change at
+// a time. Their tables are keyed by one integer for the process and the stack, which SQLite stores fastest.
+//
 // The names are the file format. Changing them takes a new kFormatVersion, and a reader for the old one.
 #pragma once
 
@@ -75,6 +78,11 @@ void columns(auto& c, Is<ResidentFile> auto& f) {
   c("path", f.path)("part", f.part)("mapped_bytes", f.mapped_bytes)("resident_bytes", f.resident_bytes);
 }
 
+void columns(auto& c, Is<StackTotals> auto& s) {
+  c("stack", s.stack);
+  columns(c, s.totals);
+}
+
 void columns(auto& c, Is<ResidentStack> auto& s) {
   c("stack", s.stack)("requested_bytes", s.requested_bytes)("resident_bytes", s.resident_bytes);
 }
@@ -142,7 +150,6 @@ void lists(auto& /*l*/, auto& /*row that owns none*/) {}
 
 void lists(auto& l, Is<Run> auto& r) { l("raw_run_argument", r.command)("raw_run_warning", r.warnings); }
 
-/// `Process::stacks` is not here: it comes a few rows at a time, so its table is keyed by stack.
 void lists(auto& l, Is<Process> auto& p) {
   l("raw_argument", p.command)("raw_warning", p.warnings)("raw_failure", p.failures);
   l("raw_timeline", p.timeline)("raw_peak_picture", p.peak_picture)("raw_picture", p.pictures);
@@ -153,7 +160,7 @@ void lists(auto& l, Is<Process> auto& p) {
   l("raw_span", p.trace.spans)("raw_large_block", p.trace.large_blocks);
 }
 
-void lists(auto& l, Is<PeakPicture> auto& p) { l("raw_resident_file", p.files)("raw_resident_stack", p.stacks); }
+void lists(auto& l, Is<PeakPicture> auto& p) { l("raw_resident_file", p.files); }
 
 void lists(auto& l, Is<Counter> auto& n) { l("raw_counter_sample", n.samples); }
 
@@ -163,6 +170,13 @@ void lists(auto& l, Is<Device> auto& d) {
 }
 
 // clang-format on
+
+constexpr std::string_view kStackTotalTable = "raw_stack_total";
+constexpr std::string_view kResidentStackTable = "raw_resident_stack";
+
+constexpr int64_t key_of(ProcessId process, StackId stack) {
+  return static_cast<int64_t>(static_cast<uint64_t>(process) << 32 | index_of(stack));
+}
 
 /// Lets a visitor's calls be chained, as above.
 template <class Visit>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -105,6 +106,7 @@ struct ResidentStack {
   StackId stack{};
   uint64_t requested_bytes = 0;  ///< Its live blocks and mappings, files included.
   uint64_t resident_bytes = 0;
+  auto operator<=>(const ResidentStack&) const = default;
 };
 
 /// The picture nearest the peak of RSS, with its owners.

@@ -18,7 +18,7 @@ class RowReader {
   void read_list(std::string_view table, ProcessId process, size_t owner, List& list) {
     using Row = typename List::value_type;
     if (!options_.trace && (std::is_same_v<Row, Span> || std::is_same_v<Row, LargeBlock>)) return;
-    Statement& rows = select<Row>(table, "position", "AND owner = ?");
+    Statement& rows = select<Row>(table, "position", "process = ? AND owner = ?");
     rows.bind(process);
     rows.bind(owner);
     for (size_t position = 0; rows.next(); ++position) {
@@ -31,15 +31,17 @@ class RowReader {
     }
   }
 
-  void read_stack_totals(Process& process) {
-    Statement& rows = select<HeapTotals>("raw_stack_total", "stack", "");
-    rows.bind(process.id);
+  template <class Row>
+  void read_stack_table(std::string_view table, ProcessId process, std::vector<Row>& list) {
+    Statement& rows = select<Row>(table, "key", "key BETWEEN ? AND ?");
+    rows.bind(layout::key_of(process, StackId{0}));
+    rows.bind(layout::key_of(process, StackId{UINT32_MAX}));
     while (rows.next()) {
-      StackTotals& row = process.stacks.emplace_back();
-      rows.read(row.stack);
-      read_columns(rows, row.totals);
+      const auto key = rows.take<int64_t>();
+      read_columns(rows, list.emplace_back());
+      require_intact(key == layout::key_of(process, list.back().stack), "a stack's figures are out of place");
     }
-    process.stacks.shrink_to_fit();
+    list.shrink_to_fit();
   }
 
  private:
@@ -47,7 +49,7 @@ class RowReader {
   Statement& select(std::string_view table, std::string_view key, std::string_view condition) {
     auto found = selects_.find(table);
     if (found == selects_.end()) {
-      const std::string sql = fmt::format("SELECT {0}, {1} FROM {2} WHERE process = ? {3} ORDER BY {0}", key,
+      const std::string sql = fmt::format("SELECT {0}, {1} FROM {2} WHERE {3} ORDER BY {0}", key,
                                           fmt::join(layout::column_names<Row>(), ", "), table, condition);
       found = selects_.emplace(table, database_.prepare(sql)).first;
     }
@@ -164,7 +166,9 @@ void read_processes(Database& database, const ReadOptions& options, Capture& cap
     require_intact(capture.processes.size() == index + 1, "a process is missing");
     Process& process = capture.processes.back();
     process.id = id;
-    rows.read_stack_totals(process);
+    rows.read_stack_table(layout::kStackTotalTable, id, process.stacks);
+    if (process.peak_picture)
+      rows.read_stack_table(layout::kResidentStackTable, id, process.peak_picture->stacks);
     validate(process, capture.nodes.size());
   }
 }
@@ -196,6 +200,9 @@ Capture read(const std::filesystem::path& path, const ReadOptions& options) {
 
 void for_each_stack(Process& process, const std::function<void(StackId&)>& visit) {
   for (StackTotals& row : process.stacks) visit(row.stack);
+  if (process.peak_picture) {
+    for (ResidentStack& row : process.peak_picture->stacks) visit(row.stack);
+  }
   visit_stacks(process, visit);
 }
 

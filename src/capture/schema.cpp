@@ -30,14 +30,19 @@ void define_table(std::string_view table, std::string& sql) {
   });
 }
 
+/// The key's parts are columns too, so that SQLite can index them for a join.
+template <class Row>
+void define_stack_table(std::string_view table, std::string& sql) {
+  sql += fmt::format("CREATE TABLE {}(key INTEGER PRIMARY KEY, process INTEGER, {} INTEGER);\n", table,
+                     fmt::join(layout::column_names<Row>(), " INTEGER, "));
+}
+
 }  // namespace
 
 std::string table_definitions() {
   std::string sql(kStackTables);
-  sql += fmt::format(
-      "CREATE TABLE raw_stack_total(process INTEGER, stack INTEGER, {}, PRIMARY KEY(process, stack)) "
-      "WITHOUT ROWID;\n",
-      fmt::join(layout::column_names<HeapTotals>(), ", "));
+  define_stack_table<StackTotals>(layout::kStackTotalTable, sql);
+  define_stack_table<ResidentStack>(layout::kResidentStackTable, sql);
   define_table<Run>("raw_run", sql);
   define_table<Process>("raw_process", sql);
   return sql;

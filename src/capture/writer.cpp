@@ -1,17 +1,16 @@
 #include "capture/writer.hpp"
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/node_hash_map.h>
-#include <absl/hash/hash.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 #include <utility>
 
 #include "capture/claim.hpp"
 #include "capture/database.hpp"
-#include "capture/layout.hpp"
+#include "capture/row_writer.hpp"
 #include "capture/schema.hpp"
 
 namespace memtally::capture {
@@ -20,104 +19,8 @@ namespace {
 constexpr int kPageBytes = 4096;
 // Bounds the text that a view parses to find one node.
 constexpr size_t kLongestChain = 1024;
-constexpr size_t kRowsPerInsert = 64;
 // How long closing waits for a reader to finish.
 constexpr std::chrono::seconds kPatience{2};
-
-/// Inserts into tables by name, and remembers enough of each list to write only its changes.
-class RowWriter {
- public:
-  explicit RowWriter(Database& database) : database_(database) {}
-
-  Statement& insert_into(std::string_view table, size_t columns, size_t rows = 1) {
-    auto found = inserts_.find(std::pair(table, rows));
-    if (found == inserts_.end()) {
-      const std::string row = fmt::format("({})", fmt::join(std::vector<char>(columns, '?'), ","));
-      const std::string sql =
-          fmt::format("INSERT OR REPLACE INTO {} VALUES {}", table, fmt::join(std::vector(rows, row), ","));
-      found = inserts_.emplace(std::pair(table, rows), database_.prepare(sql)).first;
-    }
-    return found->second;
-  }
-
-  /// For long tables, where running a statement costs more than a row does. `bind` gives one row its values.
-  template <class Row>
-  void insert_all(std::string_view table, size_t columns, std::span<const Row> rows, auto bind) {
-    while (!rows.empty()) {
-      const size_t count = rows.size() >= kRowsPerInsert ? kRowsPerInsert : 1;
-      Statement& statement = insert_into(table, columns, count);
-      for (const Row& row : rows.first(count)) bind(statement, row);
-      statement.run();
-      rows = rows.subspan(count);
-    }
-  }
-
-  void insert(std::string_view table, const auto&... values) {
-    insert_into(table, sizeof...(values)).run(values...);
-  }
-
-  /// Inserts a row of the layout after its keys.
-  template <class Row>
-  void insert_row(std::string_view table, const Row& row, const auto&... keys) {
-    static const size_t columns = layout::column_names<Row>().size();
-    Statement& statement = insert_into(table, sizeof...(keys) + columns);
-    (statement.bind(keys), ...);
-    layout::for_each_column(row, [&](std::string_view, const auto& field) { statement.bind(field); });
-    statement.run();
-  }
-
-  /// Makes the stored list, and the lists that its rows own, equal to `rows`.
-  template <class Row>
-  void replace_list(std::string_view table, ProcessId process, size_t owner, std::span<const Row> rows) {
-    const ListKey key{table, process, owner};
-    if (rows.empty() && !written_.contains(key)) return;
-    std::vector<size_t>& hashes = written_[key];
-    const size_t old_size = hashes.size();
-    hashes.resize(rows.size());
-    const Row none{};
-    for (size_t position = 0; position < std::max(old_size, rows.size()); ++position) {
-      const Row& row = position < rows.size() ? rows[position] : none;
-      if (position < rows.size()) {
-        const size_t hash = hash_of(row);
-        if (position >= old_size || hashes[position] != hash)
-          insert_row(table, row, process, owner, position);
-        hashes[position] = hash;
-      }
-      layout::for_each_list(row, [&, this](std::string_view name, const auto& list) {
-        this->replace_list(name, process, position, layout::rows_of(list));
-      });
-    }
-    if (rows.size() < old_size) cut_list(key, rows.size());
-  }
-
- private:
-  using ListKey = std::tuple<std::string_view, ProcessId, size_t>;
-
-  static size_t mix(size_t hash, const auto& field) {
-    if constexpr (requires { field.has_value(); }) {
-      return field ? absl::HashOf(hash, *field) : absl::HashOf(hash);
-    } else {
-      return absl::HashOf(hash, field);
-    }
-  }
-
-  static size_t hash_of(const auto& row) {
-    size_t hash = 0;
-    layout::for_each_column(row, [&](std::string_view, const auto& field) { hash = mix(hash, field); });
-    return hash;
-  }
-
-  void cut_list(const ListKey& key, size_t size) {
-    const auto& [table, process, owner] = key;
-    database_.prepare(fmt::format("DELETE FROM {} WHERE process = ? AND owner = ? AND position >= ?", table))
-        .run(process, owner, size);
-  }
-
-  Database& database_;
-  // Entries of both must stay where they are while nested lists add others.
-  absl::node_hash_map<std::pair<std::string_view, size_t>, Statement> inserts_;
-  absl::node_hash_map<ListKey, std::vector<size_t>> written_;  ///< A hash of each stored row.
-};
 
 std::string describe_write_failure(const std::filesystem::path& path, const SqlError& error) {
   const bool no_room = error.code == SQLITE_FULL || error.code == SQLITE_IOERR;
@@ -178,14 +81,23 @@ class Writer::File {
   void write_frames(const Update& update) {
     for (const auto& [id, module] : update.modules)
       rows_.insert("raw_module", id, module.path, module.build_id);
-    for (const auto& [id, frame] : update.frames) {
-      rows_.insert("raw_frame", id, frame.kind, frame.module, frame.offset);
-      for (size_t position = 0; position < frame.locations.size(); ++position) {
-        const Location& location = frame.locations[position];
-        const size_t function = name_id(location.function);
-        rows_.insert("raw_location", id, position, function, name_id(location.file), location.line);
-      }
-    }
+    struct Placed {
+      FrameId frame;
+      size_t position, function, file;
+      uint32_t line;
+    };
+    std::vector<Placed> locations;
+    rows_.insert_all("raw_frame", 4, std::span(update.frames), [&](Statement& statement, const auto& entry) {
+      const auto& [id, frame] = entry;
+      statement.bind_all(id, frame.kind, frame.module, frame.offset);
+      for (size_t position = 0; const Location& location : frame.locations)
+        locations.push_back(
+            {id, position++, name_id(location.function), name_id(location.file), location.line});
+    });
+    rows_.insert_all("raw_location", 5, std::span(std::as_const(locations)),
+                     [](Statement& statement, const Placed& row) {
+                       statement.bind_all(row.frame, row.position, row.function, row.file, row.line);
+                     });
   }
 
   size_t name_id(const std::string& name) {
@@ -209,21 +121,32 @@ class Writer::File {
     rows_.insert_all("raw_chain", 3, std::span(std::as_const(chains)), [&](Statement& statement, auto chain) {
       frames.clear();
       for (const core::StackNode& node : chain) frames.push_back(static_cast<int64_t>(node.frame));
-      statement.bind(base + (chain.data() - nodes.data()));
-      statement.bind(chain[0].parent);
-      statement.bind(frames);
+      statement.bind_all(base + (chain.data() - nodes.data()), chain[0].parent, frames);
     });
   }
 
   void write_process(const Process& process) {
     rows_.replace_list("raw_process", process.id, 0, std::span(&process, 1));
-    rows_.insert_all("raw_stack_total", 2 + layout::column_names<HeapTotals>().size(),
-                     std::span(process.stacks), [&](Statement& statement, const StackTotals& row) {
-                       statement.bind(process.id);
-                       statement.bind(row.stack);
-                       layout::for_each_column(row.totals,
-                                               [&](std::string_view, auto field) { statement.bind(field); });
-                     });
+    rows_.insert_by_stack(layout::kStackTotalTable, process.id, std::span(process.stacks));
+    write_resident_stacks(process);
+  }
+
+  /// From one picture to the next, most stacks hold what they held.
+  void write_resident_stacks(const Process& process) {
+    std::vector<ResidentStack> stacks;
+    if (process.peak_picture) stacks = process.peak_picture->stacks;
+    if (!std::ranges::is_sorted(stacks, {}, &ResidentStack::stack))
+      std::ranges::sort(stacks, {}, &ResidentStack::stack);
+    std::vector<ResidentStack>& written = resident_stacks_[process.id];
+    std::vector<ResidentStack> changed;
+    std::ranges::set_difference(written, stacks, std::back_inserter(changed), {}, &ResidentStack::stack,
+                                &ResidentStack::stack);
+    rows_.delete_by_stack(layout::kResidentStackTable, process.id, std::span(std::as_const(changed)));
+    changed.clear();
+    std::set_difference(stacks.begin(), stacks.end(), written.begin(), written.end(),
+                        std::back_inserter(changed));
+    rows_.insert_by_stack(layout::kResidentStackTable, process.id, std::span(std::as_const(changed)));
+    written = std::move(stacks);
   }
 
   /// Grows the file before the commit. A checkpoint that ran out of room would leave it half old and half
@@ -240,6 +163,7 @@ class Writer::File {
   Database database_;
   RowWriter rows_{database_};
   absl::flat_hash_map<std::string, size_t> names_;
+  absl::flat_hash_map<ProcessId, std::vector<ResidentStack>> resident_stacks_;  ///< As stored, by stack.
   std::string failure_;
 };
 

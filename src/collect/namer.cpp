@@ -39,6 +39,11 @@ void Namer::take_named(capture::Update& update) {
   update.run.warnings.insert(update.run.warnings.end(), warnings_.begin(), warnings_.end());
 }
 
+size_t Namer::unnamed() {
+  const std::lock_guard lock(mutex_);
+  return unnamed_;
+}
+
 size_t Namer::wait(std::chrono::milliseconds longest) {
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, longest, [&] { return unnamed_ == 0; });

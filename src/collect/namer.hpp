@@ -25,6 +25,7 @@ class Namer {
   /// could not be read.
   void take_named(capture::Update& update);
 
+  size_t unnamed();
   /// Waits that long at most, and returns how many frames are still to be named.
   size_t wait(std::chrono::milliseconds longest);
 

@@ -9,7 +9,7 @@ namespace memtally::collect {
 void Publisher::take_new_stacks() {
   capture::Update fresh;
   stacks_.take_new_frames(fresh);
-  namer_.add(fresh);
+  namer_->add(fresh);
   std::ranges::move(fresh.modules, std::back_inserter(pending_.modules));
   std::ranges::move(fresh.frames, std::back_inserter(pending_.frames));
 }
@@ -33,7 +33,7 @@ void Publisher::commit(const capture::Run& run, std::vector<capture::Process> pr
   stacks_.take_new_nodes(update);
   update.run = run;
   update.processes = std::move(processes);
-  namer_.take_named(update);
+  namer_->take_named(update);
   if (writing_.valid()) writing_.get();
   writing_ = std::async(std::launch::async, [this, update = std::move(update)] {
     // On Linux this lowers one thread: the file can wait, while the program and the ring cannot.
@@ -43,12 +43,14 @@ void Publisher::commit(const capture::Run& run, std::vector<capture::Process> pr
 }
 
 void Publisher::finish(capture::Run& run, const Progress& progress) {
-  while (const size_t unnamed = namer_.wait(std::chrono::milliseconds(250))) progress(unnamed);
+  while (const size_t unnamed = namer_->wait(std::chrono::milliseconds(250))) progress(unnamed);
   capture::Update update;
   stacks_.take_new_nodes(update);
   update.run = run;
   update.run.finished = true;
-  namer_.take_named(update);
+  namer_->take_named(update);
+  // Its tables take a while to free, and the last commit is still being written.
+  namer_.reset();
   if (writing_.valid()) writing_.get();
   write(update);
   writer_.close();

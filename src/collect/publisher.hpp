@@ -23,6 +23,7 @@ class Publisher {
   /// Starts naming the new frames: early, while their files are still there.
   void take_new_stacks();
 
+  bool is_naming() { return namer_->unnamed() > 0; }
   bool is_busy() const;
   void commit(const capture::Run& run, std::vector<capture::Process> processes);
   /// Waits for the last names, marks the capture as finished and closes it. Adds to the run's warnings.
@@ -36,7 +37,7 @@ class Publisher {
 
   capture::Writer writer_;
   StackTable& stacks_;
-  Namer namer_;
+  std::optional<Namer> namer_{std::in_place};
   capture::Update pending_;
   std::string failure_;
   std::future<void> writing_;

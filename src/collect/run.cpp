@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "collect/armnn_receiver.hpp"
+#include "collect/courtesy.hpp"
 #include "collect/environment.hpp"
 #include "collect/process_table.hpp"
 #include "collect/publisher.hpp"
@@ -42,6 +43,7 @@ class Collector {
       if (!has_more && now_ns < next_poll_ns_)
         wire::futex_wait(page.collector_sleeps, 1, next_poll_ns_ - now_ns);
     }
+    courtesy_.keep_off(std::nullopt);
     table_.leave_rest_running();
   }
 
@@ -82,6 +84,8 @@ class Collector {
       commit(false);
       next_commit_ns_ = now_ns + kCommitNs;
     }
+    const bool is_crowded = !program_ended_ns_ && (publisher_.is_busy() || publisher_.is_naming());
+    courtesy_.keep_off(is_crowded ? std::optional(socket_.page().program_processor.load()) : std::nullopt);
     next_poll_ns_ = context_.now_ns() + poll_interval_ns(now_ns);
     return has_more;
   }
@@ -147,6 +151,7 @@ class Collector {
   const ArmnnReceiver* armnn_;
   RunResult& result_;
   ProcessTable table_{context_};
+  Courtesy courtesy_;
   pid_t program_ = 0;
   std::optional<uint64_t> program_ended_ns_;
   uint64_t next_poll_ns_ = 0;

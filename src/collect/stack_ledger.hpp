@@ -31,7 +31,7 @@ class StackLedger {
   core::StackId stack_of(Row row) const { return stacks_[index_of(row)]; }
 
   /// `calls` allocations have made `amount` live.
-  void credit(Row row, Amount amount, uint64_t calls) {
+  [[gnu::always_inline]] void credit(Row row, Amount amount, uint64_t calls) {
     Totals& totals = change(row);
     totals.allocations += calls;
     totals.allocated_bytes += amount.bytes;
@@ -49,7 +49,7 @@ class StackLedger {
     }
   }
 
-  void debit(Row row, Amount amount, bool is_temporary) {
+  [[gnu::always_inline]] void debit(Row row, Amount amount, bool is_temporary) {
     Totals& totals = change(row);
     totals.live_bytes -= amount.bytes;
     totals.live_blocks -= amount.blocks;

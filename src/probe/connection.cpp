@@ -133,7 +133,7 @@ void connect_image() {
   } else {
     job->unconnected_pids[job->unconnected.fetch_add(1) % job->unconnected_pids.size()].store(getpid());
   }
-  job->wake_collector();
+  job->call_collector();
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <array>
 #include <atomic>
@@ -28,6 +29,7 @@ struct JobPage {
   pthread_mutex_t collector_alive;
   std::atomic<uint64_t> heartbeat;
   std::atomic<uint32_t> collector_sleeps;
+  std::atomic<uint32_t> program_processor;  ///< Where the last thread to call for the collector ran.
 
   /// Forks whose child has yet to connect. The run is not over while there are any.
   std::atomic<int32_t> pending_forks;
@@ -36,6 +38,14 @@ struct JobPage {
   /// Processes that could not hand in a ring, and the pids of the latest.
   std::atomic<uint32_t> unconnected;
   std::array<std::atomic<int32_t>, 256> unconnected_pids;
+
+  /// For the program's threads.
+  void call_collector() {
+    const int saved_errno = errno;
+    program_processor.store(sched_getcpu(), std::memory_order_relaxed);
+    errno = saved_errno;
+    wake_collector();
+  }
 
   void wake_collector() {
     if (collector_sleeps.exchange(0)) futex_wake_all(collector_sleeps);

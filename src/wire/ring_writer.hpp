@@ -108,7 +108,7 @@ class RingWriter {
     int naps_at_tail = 0;
     int naps_at_heartbeat = 0;
     for (;;) {
-      job_->wake_collector();
+      job_->call_collector();
       if (header_->tail.load() >= target) return true;
       if (header_->is_closed.load() || is_collector_gone()) return false;
 
