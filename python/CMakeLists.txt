@@ -16,10 +16,6 @@ foreach(module IN LISTS modules)
 endforeach()
 file(CONFIGURE OUTPUT ${package}/version.txt CONTENT "${PROJECT_VERSION}\n")
 
-# A wheel brings the command's libraries. An RPATH, unlike a RUNPATH, also serves their own dependencies.
-set_property(TARGET memtally_cli APPEND PROPERTY BUILD_RPATH "$ORIGIN/../lib/memtally")
-target_link_options(memtally_cli PRIVATE LINKER:--disable-new-dtags,--as-needed)
-
 if(SKBUILD)
   add_subdirectory(wheel)
 endif()

@@ -10,8 +10,9 @@ from ._native import RECORDED, encode, library
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# Tokens let scopes end out of order, as those of tasks and generators do. Other sources use addresses and
-# small numbers, so these start far from both.
+# Tokens let scopes end out of order, as those of tasks and generators do. An end closes its own thread's
+# latest range with that token, so threads may share a scope. Other sources use addresses and small numbers,
+# so these start far from both.
 _tokens = itertools.count(0x5079 << 48)
 
 
@@ -27,18 +28,15 @@ class scope:
             raise TypeError('a scope needs a name: write @memtally.scope("name")')
         self._name = name
         self._encoded = encode("a scope's name", name)
-        # Never empty, since emptying a list calls malloc, which would be charged to the program's scope.
-        self._open = [0]
+        self._token = next(_tokens)
 
     def __enter__(self) -> None:
         if RECORDED:
-            token = next(_tokens)
-            self._open.append(token)
-            library.begin_scope(self._encoded, token)
+            library.begin_scope(self._encoded, self._token)
 
     def __exit__(self, *exception: object) -> None:
-        if len(self._open) > 1:
-            library.end_scope(self._open.pop())
+        if RECORDED:
+            library.end_scope(self._token)
 
     def __call__(self, function: _Function) -> _Function:
         if inspect.isasyncgenfunction(function):

@@ -3,8 +3,8 @@
 import os
 
 import pytest
-from harness import BUILD, MEMTALLY, MIB, folded, folded_total, output, record, run, run_recorded
-from python_programs import PYTHON, record_script, rows, script
+from harness import BUILD, MEMTALLY, MIB, folded, folded_total, output, record, rows, run, run_recorded
+from python_programs import PYTHON, record_script, script
 
 
 @pytest.fixture(autouse=True)
@@ -68,6 +68,28 @@ def test_scopes_steps_and_counters_reach_the_capture():
     counters = {(each["category"], each["name"]): each["value"] for each in process["counters"]}
     assert counters == {("python", "samples"): 96, ("queue", "depth"): 2}
     assert folded_total(folded("op-time"), "<module>;outer") > 0
+
+
+def test_threads_that_share_a_scope_each_end_their_own():
+    record_script("""
+        import memtally, threading
+        shared, entered, left = memtally.scope("shared"), threading.Event(), threading.Event()
+
+        def second():
+            with shared:
+                entered.set()
+                left.wait()
+                bytes(7_000_000)
+
+        thread = threading.Thread(target=second)
+        with shared:
+            thread.start()
+            entered.wait()
+        bytes(20_000_000)
+        left.set()
+        thread.join()
+        """)
+    assert rows("SELECT calls, allocated_bytes / 1000000 FROM operations") == [(2, 7)]
 
 
 def test_the_program_does_the_same_when_it_is_not_recorded():
