@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 from harness import folded, record, report, run
-from harness import rows as rows
 
 PYTHON = os.environ.get("ML_PYTHON", "/usr/bin/python3")
 

@@ -2,6 +2,7 @@
 
 #include <absl/container/node_hash_map.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "capture/layout.hpp"
 #include "capture/snapshot.hpp"
@@ -75,7 +76,6 @@ class RowReader {
 };
 
 void read_modules(Database& database, Capture& capture) {
-  capture.modules.resize(1);
   Statement rows = database.prepare("SELECT id, path, build_id FROM raw_module WHERE id > 0 ORDER BY id");
   while (rows.next()) {
     require_intact(rows.take<size_t>() == capture.modules.size(), "a module is missing");
@@ -118,7 +118,6 @@ void read_frames(Database& database, Capture& capture) {
 
 void read_nodes(Database& database, Capture& capture) {
   std::vector<core::StackNode>& nodes = capture.nodes;
-  nodes.resize(1);
   std::vector<int64_t> frames;
   Statement chains = database.prepare("SELECT first_node, parent, frames FROM raw_chain ORDER BY first_node");
   while (chains.next()) {
@@ -156,8 +155,8 @@ void read_processes(Database& database, const ReadOptions& options, Capture& cap
   RowReader rows(database, options);
   std::optional<Run> run;
   rows.read_list("raw_run", ProcessId{}, 0, run);
-  // There is none before the first commit.
-  if (run) capture.run = std::move(*run);
+  require_intact(run.has_value(), "the run is missing");
+  capture.run = std::move(*run);
 
   const auto count = static_cast<size_t>(database.integer("SELECT count(*) FROM raw_process"));
   for (size_t index = 0; index < count; ++index) {
@@ -187,7 +186,9 @@ Capture read(const std::filesystem::path& path, const ReadOptions& options) {
   try {
     // A view that poses as one of the tables could run for ever.
     sqlite3_db_config(database.get(), SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
-    Capture capture;
+    Capture capture{.modules = {{}}, .nodes = {{}}};
+    // The tables come with the first commit.
+    if (database.integer("PRAGMA page_count") == 1) return capture;
     read_modules(database, capture);
     read_frames(database, capture);
     read_nodes(database, capture);

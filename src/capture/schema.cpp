@@ -1,6 +1,7 @@
 #include "capture/schema.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "capture/layout.hpp"
 

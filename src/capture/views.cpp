@@ -1,5 +1,6 @@
 // The public schema. A view or a column that is here stays for good, with its meaning.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "capture/memory_model.hpp"
 #include "capture/schema.hpp"

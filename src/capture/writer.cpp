@@ -41,8 +41,8 @@ class Writer::File {
     database_.execute(
         fmt::format("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; PRAGMA page_size = {}; PRAGMA "
                     "cache_size = -32768;"
-                    "BEGIN EXCLUSIVE; PRAGMA application_id = {}; PRAGMA user_version = {}; {} {} COMMIT;",
-                    kPageBytes, kApplicationId, kFormatVersion, table_definitions(), view_definitions()));
+                    "BEGIN EXCLUSIVE; PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT;",
+                    kPageBytes, kApplicationId, kFormatVersion));
     database_.execute(claim_->on_network() ? "PRAGMA journal_mode = DELETE"
                                            : "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 1");
     int chunk = kPageBytes;
@@ -53,6 +53,8 @@ class Writer::File {
     if (!failure_.empty()) throw Error(failure_);
     try {
       database_.execute("BEGIN IMMEDIATE");
+      // This takes several milliseconds, which the program would wait for if the constructor did it.
+      if (!std::exchange(has_schema_, true)) database_.execute(table_definitions() + view_definitions());
       write_frames(update);
       write_nodes(update);
       for (const Process& process : update.processes) write_process(process);
@@ -164,6 +166,7 @@ class Writer::File {
   RowWriter rows_{database_};
   absl::flat_hash_map<std::string, size_t> names_;
   absl::flat_hash_map<ProcessId, std::vector<ResidentStack>> resident_stacks_;  ///< As stored, by stack.
+  bool has_schema_ = false;
   std::string failure_;
 };
 

@@ -7,3 +7,7 @@ target_compile_definitions(memtally_cli PRIVATE MEMTALLY_VERSION="${PROJECT_VERS
 target_link_libraries(memtally_cli PRIVATE memtally_report memtally_collect CLI11::CLI11)
 add_dependencies(memtally_cli memtally_probe)
 install(TARGETS memtally_cli RUNTIME DESTINATION bin COMPONENT tool)
+
+# A wheel brings the command's libraries. An RPATH, unlike a RUNPATH, also serves their own dependencies.
+set_property(TARGET memtally_cli APPEND PROPERTY BUILD_RPATH "$ORIGIN/../lib/memtally")
+target_link_options(memtally_cli PRIVATE LINKER:--disable-new-dtags,--as-needed)

@@ -1,5 +1,6 @@
 // memtally completion: a script for the shell, made from the commands' definitions.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,5 +1,6 @@
 // Parses the command line by the commands' definitions and runs one. The only file that knows CLI11.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>

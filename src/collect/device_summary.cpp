@@ -172,20 +172,22 @@ void DeviceBooks::fill(capture::Process& process) const {
       device.name += fmt::format(" #{}", number);
   }
 
-  std::vector<CommandSpan> spans = spans_;
-  std::sort(spans.begin(), spans.end(), [](const auto& a, const auto& b) { return a.begin_ns < b.begin_ns; });
+  std::vector<std::pair<uint64_t, const CommandSpan*>> by_begin;
+  by_begin.reserve(spans_.size());
+  for (const CommandSpan& span : spans_) by_begin.emplace_back(span.begin_ns, &span);
+  std::ranges::sort(by_begin);
+  process.trace.spans.reserve(process.trace.spans.size() + spans_.size());
   absl::flat_hash_map<std::pair<size_t, uint64_t>, uint64_t> tracks;
   std::vector<uint64_t> track_counts(devices_.size());
-  for (const CommandSpan& span : spans) {
-    const Command& command = span.command;
+  for (const auto& [begin_ns, span] : by_begin) {
+    const Command& command = span->command;
     if (!shown_as[command.device]) continue;
     const auto [track, is_new] =
         tracks.try_emplace({command.device, command.queue}, track_counts[command.device]);
     track_counts[command.device] += is_new;
     const auto [kind, name] = span_label(command.work, command.kernel);
-    process.trace.spans.push_back({kind, std::string(name), clock_.since_start(span.begin_ns),
-                                   span.duration_ns, *shown_as[command.device], track->second,
-                                   command.bytes});
+    process.trace.spans.push_back({kind, std::string(name), clock_.since_start(begin_ns), span->duration_ns,
+                                   *shown_as[command.device], track->second, command.bytes});
   }
   process.trace.dropped_spans += dropped_spans_;
 

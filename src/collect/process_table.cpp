@@ -171,6 +171,7 @@ void ProcessTable::read_statuses() {
 }
 
 void ProcessTable::use_statuses() {
+  if (!live_.empty()) settled_.clear();
   const uint64_t now_ns = run_.now_ns();
   std::vector<pid_t> gone;
   for (auto& [pid, holders] : live_) {
@@ -271,7 +272,7 @@ capture::Process report_of(ProcessImage& image, uint64_t now_ns) {
 
 void ProcessTable::settle_ended(bool is_last) {
   const uint64_t now_ns = run_.now_ns();
-  ended_.remove_if([&](const std::unique_ptr<Entry>& entry) {
+  ended_.remove_if([&](std::unique_ptr<Entry>& entry) {
     capture::Process& process = entry->image.identity();
     if (!is_last && process.ending == Ending::vanished && now_ns - process.end_ns < kReapingNs) return false;
     if (process.signal == SIGKILL && entry->cgroup && entry->cgroup->claim_oom_kill()) {
@@ -279,6 +280,7 @@ void ProcessTable::settle_ended(bool is_last) {
       limit_bytes_ = entry->cgroup->limit_bytes();
     }
     final_reports_.push_back(report_of(entry->image, now_ns));
+    settled_.push_back(std::move(entry));
     return true;
   });
 }
@@ -299,6 +301,15 @@ std::vector<capture::Process> ProcessTable::take_reports(bool is_last) {
   }
   std::ranges::sort(reports, {}, &capture::Process::id);
   return reports;
+}
+
+uint64_t ProcessTable::rss_bytes() const {
+  uint64_t sum = 0;
+  for (const auto& [pid, holders] : live_) {
+    if (holders.recorded) sum += holders.recorded->image.rss_bytes();
+    if (holders.expected) sum += holders.expected->image.rss_bytes();
+  }
+  return sum;
 }
 
 void ProcessTable::fill(capture::Run& run) const {

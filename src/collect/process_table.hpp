@@ -30,6 +30,8 @@ class ProcessTable {
   void read_statuses();
   void use_statuses();
 
+  /// Of the live processes together, as last polled.
+  uint64_t rss_bytes() const;
   size_t live_count() const { return live_.size(); }
   bool is_live(pid_t pid) const { return live_.contains(pid); }
   void leave_rest_running();
@@ -80,6 +82,8 @@ class ProcessTable {
   RunContext& run_;
   absl::node_hash_map<pid_t, Holders> live_;
   std::list<std::unique_ptr<Entry>> ended_;  ///< Waiting a moment for their parent to say how.
+  /// Freeing their books takes a while, so at the end of the run that waits until the last commit has begun.
+  std::vector<std::unique_ptr<Entry>> settled_;
   std::vector<capture::Process> final_reports_;
   absl::flat_hash_map<pid_t, Lineage> lineages_;
   absl::flat_hash_map<pid_t, Reaping> wait_statuses_;  ///< For processes whose end has yet to be seen.

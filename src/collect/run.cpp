@@ -14,6 +14,7 @@ namespace memtally::collect {
 namespace {
 
 constexpr uint64_t kCommitNs = 1000 * kMillisecond;
+constexpr uint64_t kLeastMoveBytes = 256 << 10;
 // A fork that failed is never answered by a child.
 constexpr uint64_t kForkPatienceNs = 250 * kMillisecond;
 
@@ -90,9 +91,16 @@ class Collector {
     return has_more;
   }
 
-  /// A poll costs about 15 µs a process. Short runs get a finer timeline.
-  uint64_t poll_interval_ns(uint64_t now_ns) const {
-    return std::max(std::clamp(now_ns / 1000, 2 * kMillisecond, 10 * kMillisecond),
+  /// A poll costs about 15 µs a process, and may hold up one of the program's threads. Short runs get a finer
+  /// timeline, for as long as their RSS moves.
+  uint64_t poll_interval_ns(uint64_t now_ns) {
+    const uint64_t rss_bytes = table_.rss_bytes();
+    if (std::max(rss_bytes, moved_rss_bytes_) - std::min(rss_bytes, moved_rss_bytes_) >= kLeastMoveBytes) {
+      moved_rss_bytes_ = rss_bytes;
+      moved_ns_ = now_ns;
+    }
+    const uint64_t calm_ns = program_ended_ns_ ? 0 : now_ns - moved_ns_;
+    return std::max(std::clamp(std::max(now_ns / 1000, calm_ns / 8), 2 * kMillisecond, 10 * kMillisecond),
                     table_.live_count() * kMillisecond / 2);
   }
 
@@ -156,6 +164,8 @@ class Collector {
   std::optional<uint64_t> program_ended_ns_;
   uint64_t next_poll_ns_ = 0;
   uint64_t next_commit_ns_ = kCommitNs / 4;
+  uint64_t moved_rss_bytes_ = 0;
+  uint64_t moved_ns_ = 0;
   uint32_t unconnected_ = 0;
 };
 
@@ -207,11 +217,13 @@ RunResult run(const RunOptions& options) {
   }
   close_inherited_descriptors(true);
 
-  Collector collector(options, context, socket, *publisher, signals, armnn ? &*armnn : nullptr, result);
-  collector.commit(false);
-  collector.collect(program.pid(), path);
-  if (armnn) armnn->stop();
-  collector.commit(true);
+  {
+    Collector collector(options, context, socket, *publisher, signals, armnn ? &*armnn : nullptr, result);
+    collector.commit(false);
+    collector.collect(program.pid(), path);
+    if (armnn) armnn->stop();
+    collector.commit(true);
+  }
   publisher->finish(result.run, options.progress);
   result.write_failure = publisher->failure();
   return result;

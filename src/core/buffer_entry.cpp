@@ -2,6 +2,7 @@
 
 #include <absl/hash/hash.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <iomanip>
 #include <sstream>

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_replace.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "analysis/coverage.hpp"
 #include "analysis/names.hpp"

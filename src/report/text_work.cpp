@@ -1,5 +1,6 @@
 // The text report's sections on what runtimes, frameworks and devices say of their work.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <functional>

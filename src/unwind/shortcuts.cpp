@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 namespace memtally::unwind {
 
 constinit std::array<std::array<Shortcuts::Known, 2>, 2048> Shortcuts::known_{};
@@ -54,20 +56,18 @@ const Shortcuts::Shape* Shortcuts::keep_shape(const Walker& walker) {
   }
   while (count % kSlotsPerRound != 0) add(frames[0].sp - sizeof(uintptr_t));
 
-  auto& [newer, older] = sets_[set_of(innermost)];
-  if (older.seed == seed) return &older;
-  if (newer.seed != seed) {
-    older = newer;
-    newer = {innermost.ip,
-             innermost.sp,
-             seed,
-             generation,
-             static_cast<uint16_t>(slots_used_),
-             static_cast<uint8_t>(count / kSlotsPerRound),
-             needs_fp};
-    slots_used_ += count;
-  }
-  return &newer;
+  auto& set = sets_[set_of(innermost)];
+  if (const auto* same = std::ranges::find(set, seed, &Shape::seed); same != set.end()) return same;
+  std::shift_right(set.begin(), set.end(), 1);
+  set[0] = {innermost.ip,
+            innermost.sp,
+            seed,
+            generation,
+            static_cast<uint16_t>(slots_used_),
+            static_cast<uint8_t>(count / kSlotsPerRound),
+            needs_fp};
+  slots_used_ += count;
+  return set.data();
 }
 
 void Shortcuts::learn(const Walker& walker) {

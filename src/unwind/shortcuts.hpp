@@ -66,7 +66,7 @@ class Shortcuts {
     std::atomic<uint64_t> hash;
   };
 
-  static size_t set_of(const Registers& at) { return ((at.ip << 20) + at.sp) * 0x9e3779b97f4a7c15 >> 58; }
+  static size_t set_of(const Registers& at) { return ((at.ip << 20) + at.sp) * 0x9e3779b97f4a7c15 >> 59; }
 
   [[gnu::always_inline]] uint64_t fingerprint(const Shape& shape, const Registers& at) const {
     PairHash hash(shape.seed + (shape.needs_fp ? at.fp : 0));
@@ -89,7 +89,7 @@ class Shortcuts {
   uint32_t slots_used_;
   uintptr_t own_outermost_sp_;
   uintptr_t foreign_outermost_sp_;
-  std::array<std::array<Shape, 2>, 64> sets_;  ///< The newer of each pair first.
+  std::array<std::array<Shape, 4>, 32> sets_;  ///< In each, the newest first.
   std::array<uint16_t, 2048> slots_;           ///< In words from the innermost sp.
 };
 

@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from device_harness import PROGRAMS, assert_counters, gap, needs, rows, warned
-from harness import MEMTALLY, MIB, ROOT, folded, folded_total, output, report, run, run_recorded
+from device_harness import PROGRAMS, assert_counters, gap, needs, warned
+from harness import MEMTALLY, MIB, ROOT, folded, folded_total, output, report, rows, run, run_recorded
 
 SCENARIOS = PROGRAMS / "cuda_scenarios"
 DOUBLES = PROGRAMS / "double"

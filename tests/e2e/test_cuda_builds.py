@@ -4,8 +4,8 @@ import importlib.util
 from pathlib import Path
 
 import pytest
-from device_harness import assert_counters, needs, rows
-from harness import MIB, ROOT, output, record
+from device_harness import assert_counters, needs
+from harness import MIB, ROOT, output, record, rows
 
 SOURCES = ROOT / "tests/devices"
 WHEELS = ("cuda_cupti", "cuda_runtime", "cuda_nvcc", "nvtx")

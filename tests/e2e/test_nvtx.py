@@ -1,7 +1,7 @@
 """NVTX ranges, through the real headers."""
 
-from device_harness import PROGRAMS, needs, rows, warned
-from harness import folded, folded_total, output, record, run_recorded
+from device_harness import PROGRAMS, needs, warned
+from harness import folded, folded_total, output, record, rows, run_recorded
 
 RANGES = PROGRAMS / "nvtx_ranges"
 

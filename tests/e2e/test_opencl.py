@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from device_harness import PROGRAMS, assert_counters, gap, needs, rows, warned
+from device_harness import PROGRAMS, assert_counters, gap, needs, warned
 from harness import (
     BUILD,
     MEMTALLY,
@@ -19,6 +19,7 @@ from harness import (
     output,
     record,
     report,
+    rows,
     run_recorded,
 )
 

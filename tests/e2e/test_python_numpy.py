@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import MIB, ROOT, record
-from python_programs import PYTHON, kinds, line_with, record_script, require, rows
+from harness import MIB, ROOT, record, rows
+from python_programs import PYTHON, kinds, line_with, record_script, require
 
 
 @pytest.fixture(autouse=True)

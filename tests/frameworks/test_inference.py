@@ -5,8 +5,8 @@ import os
 import shutil
 
 import pytest
-from harness import MIB, WORKLOADS, output, record, report, run_recorded
-from python_programs import PYTHON, require, rows, script
+from harness import MIB, WORKLOADS, output, record, report, rows, run_recorded
+from python_programs import PYTHON, require, script
 
 LLAMA_BENCH = shutil.which(os.environ.get("LLAMA_BENCH", "llama-bench"))
 

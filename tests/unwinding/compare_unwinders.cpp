@@ -1,5 +1,5 @@
 // Preloaded into a real program: at every malloc, walks the stack with the tuned unwinder and with libgcc's,
-// and says at exit how many stacks it compared and how many differed.
+// asks for a shortcut, and says at exit how many stacks it compared and how many differed.
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 #include <atomic>
 #include <cstdio>
 
-#include "unwind/walker.hpp"
+#include "unwind/shortcuts.hpp"
 
 extern "C" void* __libc_malloc(size_t bytes);
 
@@ -17,7 +17,11 @@ using memtally::unwind::Frame;
 using memtally::unwind::Walker;
 
 std::atomic<long> stacks, frames, differences;
-thread_local Walker* walkers;
+struct Unwinders {
+  Walker tuned, general;
+  memtally::unwind::Shortcuts shortcuts;
+};
+thread_local Unwinders* unwinders;
 thread_local bool is_comparing;
 
 [[gnu::destructor]] void print_counts() {
@@ -30,15 +34,19 @@ thread_local bool is_comparing;
 extern "C" void* malloc(size_t bytes) noexcept {
   if (!is_comparing) {
     is_comparing = true;
-    if (!walkers) {
-      walkers = static_cast<Walker*>(
-          mmap(nullptr, 2 * sizeof(Walker), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    if (!unwinders) {
+      unwinders = static_cast<Unwinders*>(
+          mmap(nullptr, sizeof(Unwinders), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     }
-    walkers[0].walk(memtally::unwind::caller());
-    walkers[1].walk_generally(memtally::unwind::caller());
+    auto& [tuned, general, shortcuts] = *unwinders;
+    const uint64_t known = shortcuts.find(memtally::unwind::caller());
+    tuned.walk(memtally::unwind::caller());
+    if (!known) shortcuts.offer(tuned);
+    general.walk_generally(memtally::unwind::caller());
     ++stacks;
-    frames += static_cast<long>(walkers[1].frames().size());
-    differences += !std::ranges::equal(walkers[0].frames(), walkers[1].frames(), {}, &Frame::ip, &Frame::ip);
+    frames += static_cast<long>(general.frames().size());
+    differences += !std::ranges::equal(tuned.frames(), general.frames(), {}, &Frame::ip, &Frame::ip) ||
+                   (known && known != general.hash());
     is_comparing = false;
   }
   return __libc_malloc(bytes);

@@ -4,6 +4,7 @@
 #include <map>
 #include <random>
 
+#include "collect/described_stacks.hpp"
 #include "collect/mapping_books.hpp"
 #include "collect/proc_files.hpp"
 #include "collect/timeline.hpp"
@@ -99,6 +100,67 @@ TEST_P(Books, HeapTotalsAreExactAtEveryCommit) {
     }
   }
   EXPECT_EQ(ledger.peak_bytes(), model.peak);
+}
+
+TEST_P(Books, TheBlockTableFindsEveryBlockAsItsChunksChangeForm) {
+  BlockTable table;
+  std::map<uint64_t, uint64_t> model;
+  const auto toggle = [&](uint64_t address) {
+    const auto old = model.extract(address);
+    Block found;
+    if (old) {
+      if (!table.try_remove(address, [&](const Block& block) { found = block; }))
+        found = table.remove(address);
+    } else {
+      const Block block{address, model[address] = below(Chunk::kSmallBelow), Row{7}};
+      if (!table.try_insert(block)) found = table.insert(block);
+    }
+    return old ? found.address == address && found.bytes == old.mapped() && found.row == Row{7}
+               : !found.address;
+  };
+  // More busy chunks than may stay direct. Their blocks come closer, in some to within a byte.
+  for (uint64_t number = 1; number <= 20; ++number) {
+    for (uint64_t i = 0; i < 900; ++i) {
+      const uint64_t chunk = i % 8 ? number : 1 + below(number);
+      const uint64_t spacing = i < 700 ? 32 : 32 >> chunk % 6;
+      ASSERT_TRUE(toggle(chunk * Chunk::kBytes + spacing * below(300)));
+    }
+  }
+  std::map<uint64_t, uint64_t> listed;
+  size_t direct = 0;
+  table.for_each_chunk([&](const Chunk& chunk) {
+    direct += chunk.is_direct();
+    uint64_t bytes = 0;
+    chunk.for_each([&](const Block& block) { bytes += listed[block.address] = block.bytes; });
+    EXPECT_EQ(chunk.live_bytes(), bytes);
+  });
+  EXPECT_EQ(listed, model);
+  EXPECT_EQ(direct, 9U) << "those of the last 16 whose blocks lie 8 bytes apart or more";
+}
+
+TEST(BlockTable, TakesRoomForTheBlocksThatAreLiveAndAFewBusyChunks) {
+  constexpr uint64_t kEnd = 41 * Chunk::kBytes;
+  BlockTable table;
+  const auto entries = [&] {
+    size_t sum = 0;
+    table.for_each_chunk([&](const Chunk& chunk) { sum += chunk.capacity(); });
+    return sum;
+  };
+  for (uint64_t address = Chunk::kBytes; address < kEnd; address += 128) table.insert({address, 100});
+  EXPECT_EQ(entries(), 40 * Chunk::kBytes / 32);
+  for (uint64_t address = Chunk::kBytes; address < kEnd; address += 128) {
+    if (!table.try_remove(address, [](const Block&) {})) table.remove(address);
+  }
+  EXPECT_LT(entries(), 20 * Chunk::kBytes / 32);
+}
+
+TEST(DescribedStacks, KnowAHashLongAfterAnotherHasTakenItsPlace) {
+  DescribedStacks stacks;
+  for (uint32_t hash = 1; hash <= 1000; ++hash) stacks.add(hash, Row{hash});
+  ASSERT_EQ(wire::described_place(1), wire::described_place(1000));
+  for (const uint32_t hash : {1000, 999, 1, 500}) EXPECT_EQ(*stacks.find(hash), Row{hash});
+  EXPECT_EQ(stacks.find(1001), nullptr);
+  EXPECT_EQ(DescribedStacks().find(wire::kNoStack), nullptr);
 }
 
 TEST_P(Books, MappingsAreTrimmedSplitAndReplacedByThePage) {

@@ -1,14 +1,43 @@
-// What the collector reads from the kernel.
+// What the collector reads from the kernel, and asks of it.
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
 #include <fstream>
+#include <future>
 
 #include "collect/cgroup.hpp"
+#include "collect/courtesy.hpp"
 #include "collect/residency.hpp"
 
 namespace memtally::collect {
 namespace {
+
+TEST(Courtesy, KeepsEveryThreadOffOneProcessorForAWhile) {
+  const auto allowed = [] {
+    cpu_set_t set;
+    sched_getaffinity(0, sizeof set, &set);
+    return set;
+  };
+  const cpu_set_t before = allowed();
+  if (CPU_COUNT(&before) < 2) GTEST_SKIP() << "there is only one processor";
+  std::promise<void> is_set;
+  auto other_thread = std::async(std::launch::async, [&, ready = is_set.get_future()] {
+    ready.wait();
+    return allowed();
+  });
+  const auto processor = static_cast<uint32_t>(sched_getcpu());
+  Courtesy courtesy;
+  courtesy.keep_off(processor);
+  is_set.set_value();
+  const cpu_set_t during = other_thread.get();
+  EXPECT_FALSE(CPU_ISSET(processor, &during));
+  EXPECT_EQ(CPU_COUNT(&during), CPU_COUNT(&before) - 1);
+
+  // The number comes from the program's memory.
+  courtesy.keep_off(UINT32_MAX);
+  const cpu_set_t after = allowed();
+  EXPECT_TRUE(CPU_EQUAL(&after, &before));
+}
 
 class ResidencyBy : public testing::TestWithParam<Residency::Method> {};
 

@@ -154,6 +154,22 @@ TEST_F(CaptureFile, KeepsRandomTreesOverManyCommits) {
   }));
 }
 
+TEST_F(CaptureFile, HoldsTheResidentStacksOfTheLastPictureAlone) {
+  std::mt19937 random(1);
+  Writer writer(path_, false);
+  writer.commit(sample_);
+  for (int commit = 0; commit < 30; ++commit) {
+    Update update = later(commit);
+    std::vector<ResidentStack> stacks;
+    for (uint32_t stack = 1; stack < 8; ++stack) {
+      if (random() % 3 != 0) stacks.push_back({StackId{stack}, 10, random() % 2});
+    }
+    update.processes[0].peak_picture->stacks.assign(stacks.rbegin(), stacks.rend());
+    writer.commit(update);
+    ASSERT_EQ(read(path_).processes[0].peak_picture->stacks, stacks) << "after commit " << commit;
+  }
+}
+
 TEST_F(CaptureFile, ALaterCommitReplacesListsAndAddsToStacks) {
   Writer writer(path_, false);
   writer.commit(sample_);

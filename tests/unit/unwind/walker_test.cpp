@@ -2,12 +2,17 @@
 
 #include <alloca.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <ucontext.h>
 
 #include <csignal>
 #include <map>
 #include <memory>
 #include <random>
+#include <thread>
 #include <vector>
+
+#include "unwind/shortcuts.hpp"
 
 // The signals here are raised by the test itself, at points where allocating is safe.
 extern "C" const char* __tsan_default_options() { return "report_signal_unsafe=0"; }
@@ -21,18 +26,25 @@ std::vector<uintptr_t> addresses(const Walker& walker) {
   return ips;
 }
 
-/// Walks with the tuned walker, which keeps its last stack, and with the general one.
+/// Walks with the tuned walker, which keeps its last stack, and with the general one, and asks for a
+/// shortcut.
 struct Comparison {
   std::unique_ptr<Walker> tuned = std::make_unique<Walker>();
   std::unique_ptr<Walker> general = std::make_unique<Walker>();
   std::map<uint64_t, std::vector<uintptr_t>> by_hash;
+  std::unique_ptr<Shortcuts> shortcuts = std::make_unique<Shortcuts>();
+  size_t recognised = 0;
   size_t reused = 0;
   size_t differences = 0;
 
   [[gnu::noinline]] void check() {
     const Registers start = caller();
+    const uint64_t known = shortcuts->find(start);
     tuned->walk(start);
+    if (!known) shortcuts->offer(*tuned);
+    recognised += known != 0;
     general->walk_generally(start);
+    differences += known && known != general->hash();
     reused += tuned->reused();
     const auto ips = addresses(*tuned);
     differences += ips != addresses(*general) || tuned->hash() != general->hash() ||
@@ -106,6 +118,52 @@ TEST_F(WalkerTest, AgreesWithTheGeneralUnwinderOnRandomStacks) {
   EXPECT_GT(reused, 20000U);
 #endif
 }
+
+TEST_F(WalkerTest, NoShortcutSurvivesAnUnloadedModule) {
+#pragma GCC unroll 1
+  for (int i = 0; i < 1000; ++i) {
+    if (i % 200 == 0) forget_modules();
+    descend(1);
+  }
+  EXPECT_EQ(by_hash.size(), 5U);
+  EXPECT_EQ(differences, 0U);
+}
+
+#ifdef __x86_64__
+TEST_F(WalkerTest, RecognisesStacksThatKeepComingOnAnyThread) {
+  // Twins in any order share a shape. The others move the frame pointer, or are a few pages long.
+  const auto repeat = [&] {
+    constexpr std::array<uint64_t, 10> kPaths{6, 1, 6 * 6, 7, 6 * 6 + 1, 6 * 7, 2, 3, 6 * 3 + 1, 6 * 2 + 3};
+    std::mt19937_64 random(2);
+    shortcuts->forget();
+    tuned->forget();
+    recognised = 0;
+    for (int i = 0; i < 10000; ++i) descend(kPaths[random() % kPaths.size()]);
+    EXPECT_GT(recognised, 8000U);
+  };
+  repeat();
+  std::thread(repeat).join();
+  EXPECT_EQ(differences, 0U);
+}
+
+TEST_F(WalkerTest, TakesNoShortcutOnAFiberWhoseStackMayShrink) {
+  constexpr size_t kBytes = 256 << 10;
+  void* stack = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  ucontext_t fiber{};
+  ucontext_t back{};
+  getcontext(&fiber);
+  fiber.uc_stack = {.ss_sp = stack, .ss_size = kBytes};
+  fiber.uc_link = &back;
+  const auto run = [] {
+    for (int i = 0; i < 200; ++i) descend(7);
+  };
+  makecontext(&fiber, run, 0);
+  swapcontext(&back, &fiber);
+  munmap(stack, kBytes);
+  EXPECT_GT(reused, 200U);
+  EXPECT_EQ(recognised, 0U);
+}
+#endif
 
 TEST_F(WalkerTest, CrossesSignalFrames) {
   const auto previous = std::signal(SIGUSR1, [](int) { descend(kPath); });
