@@ -40,7 +40,7 @@ class Writer::File {
     // An empty file has nothing that a journal would protect.
     database_.execute(
         fmt::format("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; PRAGMA page_size = {}; PRAGMA "
-                    "cache_size = -32768;"
+                    "cache_size = -16384;"
                     "BEGIN EXCLUSIVE; PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT;",
                     kPageBytes, kApplicationId, kFormatVersion));
     database_.execute(claim_->on_network() ? "PRAGMA journal_mode = DELETE"

@@ -7,10 +7,7 @@
 
 namespace memtally::collect {
 
-Namer::Namer() {
-  constexpr int kWorkers = 2;
-  for (int i = 0; i < kWorkers; ++i) workers_.emplace_back(&Namer::work, this);
-}
+Namer::Namer() : worker_(&Namer::work, this) {}
 
 Namer::~Namer() {
   {
@@ -18,7 +15,7 @@ Namer::~Namer() {
     is_stopping_ = true;
   }
   changed_.notify_all();
-  for (std::thread& worker : workers_) worker.join();
+  worker_.join();
 }
 
 void Namer::add(const capture::Update& update) {
@@ -44,9 +41,16 @@ size_t Namer::unnamed() {
   return unnamed_;
 }
 
-size_t Namer::wait(std::chrono::milliseconds longest) {
+size_t Namer::help(std::chrono::milliseconds about) {
+  const auto deadline = std::chrono::steady_clock::now() + about;
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, longest, [&] { return unnamed_ == 0; });
+  while (unnamed_ > 0 && std::chrono::steady_clock::now() < deadline) {
+    if (Module* module = find_work()) {
+      name_batch(*module, lock);
+    } else {
+      changed_.wait_until(lock, deadline);
+    }
+  }
   return unnamed_;
 }
 
@@ -59,42 +63,45 @@ Namer::Module* Namer::find_work() {
 
 void Namer::work() {
   // On Linux this lowers one thread: names can wait, while the program and the ring cannot.
-  [[maybe_unused]] const int niceness = nice(5);
-  constexpr size_t kBatch = 1000;
+  [[maybe_unused]] const int niceness = nice(10);
   std::unique_lock lock(mutex_);
   for (;;) {
     Module* module = nullptr;
     changed_.wait(lock, [&] { return is_stopping_ || (module = find_work()); });
     if (is_stopping_) return;
-    const auto first =
-        module->waiting.end() - static_cast<ptrdiff_t>(std::min(kBatch, module->waiting.size()));
-    Frames batch(first, module->waiting.end());
-    module->waiting.erase(first, module->waiting.end());
-    module->is_taken = true;
-    lock.unlock();
-
-    const bool is_new = !module->symbols;
-    if (is_new) module->symbols.emplace(module->file.path, module->file.build_id);
-    for (auto& [id, frame] : batch) {
-      for (symbols::Location& location : module->symbols->resolve(frame.offset)) {
-        frame.locations.push_back({std::move(location.function), std::move(location.file), location.line});
-      }
-      // The library's scopes are inlined into their callers, and are no part of the program.
-      while (frame.locations.size() > 1 && frame.locations.back().file.ends_with("memtally/instrument.hpp"))
-        frame.locations.pop_back();
-    }
-
-    lock.lock();
-    // The vdso has no file.
-    if (is_new && !module->symbols->problem().empty() && module->file.path.starts_with('/')) {
-      warnings_.push_back(
-          fmt::format("Frames in {} have no names: {}.", module->file.path, module->symbols->problem()));
-    }
-    module->is_taken = false;
-    unnamed_ -= batch.size();
-    std::ranges::move(batch, std::back_inserter(named_));
-    changed_.notify_all();
+    name_batch(*module, lock);
   }
+}
+
+void Namer::name_batch(Module& module, std::unique_lock<std::mutex>& lock) {
+  constexpr size_t kBatch = 1000;
+  const auto first = module.waiting.end() - static_cast<ptrdiff_t>(std::min(kBatch, module.waiting.size()));
+  Frames batch(first, module.waiting.end());
+  module.waiting.erase(first, module.waiting.end());
+  module.is_taken = true;
+  lock.unlock();
+
+  const bool is_new = !module.symbols;
+  if (is_new) module.symbols.emplace(module.file.path, module.file.build_id);
+  for (auto& [id, frame] : batch) {
+    for (symbols::Location& location : module.symbols->resolve(frame.offset)) {
+      frame.locations.push_back({std::move(location.function), std::move(location.file), location.line});
+    }
+    // The library's scopes are inlined into their callers, and are no part of the program.
+    while (frame.locations.size() > 1 && frame.locations.back().file.ends_with("memtally/instrument.hpp"))
+      frame.locations.pop_back();
+  }
+
+  lock.lock();
+  // The vdso has no file.
+  if (is_new && !module.symbols->problem().empty() && module.file.path.starts_with('/')) {
+    warnings_.push_back(
+        fmt::format("Frames in {} have no names: {}.", module.file.path, module.symbols->problem()));
+  }
+  module.is_taken = false;
+  unnamed_ -= batch.size();
+  std::ranges::move(batch, std::back_inserter(named_));
+  changed_.notify_all();
 }
 
 }  // namespace memtally::collect

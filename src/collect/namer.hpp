@@ -1,4 +1,5 @@
-// Finds the names of native frames, each once, while the run goes on. Its threads work on one module each.
+// Finds the names of native frames, each once, while the run goes on. It has a thread for that, and at the
+// end the caller joins in.
 #pragma once
 
 #include <absl/container/node_hash_map.h>
@@ -26,20 +27,22 @@ class Namer {
   void take_named(capture::Update& update);
 
   size_t unnamed();
-  /// Waits that long at most, and returns how many frames are still to be named.
-  size_t wait(std::chrono::milliseconds longest);
+  /// Names frames on this thread too, for about that long or until all are done. Returns `unnamed`.
+  size_t help(std::chrono::milliseconds about);
 
  private:
   using Frames = std::vector<std::pair<capture::FrameId, capture::Frame>>;
   struct Module {
     capture::Module file;
-    std::optional<symbols::ModuleSymbols> symbols;  ///< Its worker's, while `is_taken`.
+    std::optional<symbols::ModuleSymbols> symbols;  ///< One thread's alone, while `is_taken`.
     Frames waiting;
     bool is_taken = false;
   };
 
   void work();
   Module* find_work();
+  /// Lets go of the lock meanwhile.
+  void name_batch(Module& module, std::unique_lock<std::mutex>& lock);
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -48,7 +51,7 @@ class Namer {
   std::vector<std::string> warnings_;
   size_t unnamed_ = 0;
   bool is_stopping_ = false;
-  std::vector<std::thread> workers_;
+  std::thread worker_;
 };
 
 }  // namespace memtally::collect

@@ -43,7 +43,7 @@ void Publisher::commit(const capture::Run& run, std::vector<capture::Process> pr
 }
 
 void Publisher::finish(capture::Run& run, const Progress& progress) {
-  while (const size_t unnamed = namer_->wait(std::chrono::milliseconds(250))) progress(unnamed);
+  while (const size_t unnamed = namer_->help(std::chrono::milliseconds(250))) progress(unnamed);
   capture::Update update;
   stacks_.take_new_nodes(update);
   update.run = run;

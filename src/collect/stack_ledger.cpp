@@ -1,5 +1,7 @@
 #include "collect/stack_ledger.hpp"
 
+#include <algorithm>
+
 namespace memtally::collect {
 
 Row StackLedger::row_of(core::StackId stack) {
@@ -7,13 +9,9 @@ Row StackLedger::row_of(core::StackId stack) {
       row_numbers_[core::index_of(stack) / kStacksPerPage][core::index_of(stack) % kStacksPerPage];
   if (number == 0) {
     // The program may be waiting while rows are moved, and spare room is not resident.
-    if (rows_.size() == rows_.capacity()) {
-      rows_.reserve(8 * rows_.size());
-      reported_.reserve(rows_.capacity());
-    }
-    rows_.emplace_back();
-    stacks_.push_back(stack);
-    reported_.emplace_back();
+    if (rows_.size() == rows_.capacity()) rows_.reserve(8 * rows_.size());
+    rows_.push_back({.stack = stack});
+    marks_.push_back(Mark::same);
     number = static_cast<uint32_t>(rows_.size());
   }
   return static_cast<Row>(number - 1);
@@ -30,30 +28,35 @@ void StackLedger::replace(Row old_row, Amount old_amount, bool is_temporary, Row
 }
 
 void StackLedger::make_notable(Row row) {
-  rows_[index_of(row)].notable_from = UINT64_MAX;
+  rows_[index_of(row)].is_notable = true;
   notable_.push_back(row);
 }
 
 capture::HeapTotals StackLedger::take_changes(std::vector<capture::StackTotals>& changed) {
-  capture::HeapTotals sum;
+  const bool has_new_peak = std::exchange(taken_peak_number_, peak_number_) != peak_number_;
+  const auto is_due = [least = has_new_peak ? Mark::same_until_peak : Mark::changed](Mark mark) {
+    return mark >= least;
+  };
+  changed.reserve(changed.size() + std::ranges::count_if(marks_, is_due));
   for (size_t i = 0; i < rows_.size(); ++i) {
+    if (!is_due(marks_[i])) continue;
     const Totals& row = rows_[i];
-    const capture::HeapTotals totals{
-        .allocations = row.allocations,
-        .allocated_bytes = row.allocated_bytes,
-        .peak_bytes = row.peak_stamp == peak_number_ ? row.bytes_at_peak : row.live_bytes,
-        .leaked_bytes = row.live_bytes,
-        .temporary = row.temporary,
-        .leaked_blocks = row.live_blocks};
-    sum.allocations += totals.allocations;
-    sum.allocated_bytes += totals.allocated_bytes;
-    sum.peak_bytes += totals.peak_bytes;
-    sum.leaked_bytes += totals.leaked_bytes;
-    sum.temporary += totals.temporary;
-    sum.leaked_blocks += totals.leaked_blocks;
-    if (std::exchange(reported_[i], totals) != totals) changed.push_back({stacks_[i], totals});
+    const uint64_t peak_bytes = row.peak_stamp == peak_number_ ? row.bytes_at_peak : row.live_bytes;
+    marks_[i] = peak_bytes == row.live_bytes ? Mark::same : Mark::same_until_peak;
+    changed.push_back({row.stack,
+                       {.allocations = row.allocations,
+                        .allocated_bytes = row.allocated_bytes,
+                        .peak_bytes = peak_bytes,
+                        .leaked_bytes = row.live_bytes,
+                        .temporary = row.temporary,
+                        .leaked_blocks = row.live_blocks}});
   }
-  return sum;
+  return {.allocations = allocations_,
+          .allocated_bytes = allocated_bytes_,
+          .peak_bytes = peak_bytes_,
+          .leaked_bytes = live_bytes_,
+          .temporary = temporary_,
+          .leaked_blocks = live_blocks_};
 }
 
 }  // namespace memtally::collect

@@ -28,7 +28,7 @@ class StackLedger {
  public:
   Row row_of(core::StackId stack);
   size_t size() const { return rows_.size(); }
-  core::StackId stack_of(Row row) const { return stacks_[index_of(row)]; }
+  core::StackId stack_of(Row row) const { return rows_[index_of(row)].stack; }
 
   /// `calls` allocations have made `amount` live.
   [[gnu::always_inline]] void credit(Row row, Amount amount, uint64_t calls) {
@@ -37,8 +37,11 @@ class StackLedger {
     totals.allocated_bytes += amount.bytes;
     totals.live_bytes += amount.bytes;
     totals.live_blocks += amount.blocks;
-    if (totals.live_bytes >= totals.notable_from) [[unlikely]]
+    if (totals.live_bytes >= kNotableBytes && !totals.is_notable) [[unlikely]]
       make_notable(row);
+    allocations_ += calls;
+    allocated_bytes_ += amount.bytes;
+    live_blocks_ += amount.blocks;
     live_bytes_ += amount.bytes;
     if (live_bytes_ > recent_high_) {
       recent_high_ = live_bytes_;
@@ -55,6 +58,8 @@ class StackLedger {
     totals.live_blocks -= amount.blocks;
     totals.temporary += is_temporary ? amount.blocks : 0;
     totals.low_bytes = std::min(totals.low_bytes, totals.live_bytes);
+    temporary_ += is_temporary ? amount.blocks : 0;
+    live_blocks_ -= amount.blocks;
     live_bytes_ -= amount.bytes;
     recent_low_ = std::min(recent_low_, live_bytes_);
   }
@@ -64,7 +69,10 @@ class StackLedger {
   void replace(Row old_row, Amount old_amount, bool is_temporary, Row row, Amount amount, uint64_t calls);
 
   /// A mapping has been split in two.
-  void add_block(Row row) { ++rows_[index_of(row)].live_blocks; }
+  void add_block(Row row) {
+    ++change(row).live_blocks;
+    ++live_blocks_;
+  }
 
   uint64_t live_bytes() const { return live_bytes_; }
   uint64_t live_bytes(Row row) const { return rows_[index_of(row)].live_bytes; }
@@ -91,10 +99,19 @@ class StackLedger {
     uint64_t low_bytes = 0;
     uint64_t peak_stamp = 0;
     uint64_t bytes_at_peak = 0;  ///< Valid while `peak_stamp` is current; else `live_bytes` is the figure.
-    uint64_t notable_from = 4096;
+    core::StackId stack{};
+    bool is_notable = false;
   };
+  /// How a row stands to what take_changes last gave for it.
+  enum class Mark : uint8_t {
+    same,
+    same_until_peak,  ///< Its live bytes will replace its bytes at the peak.
+    changed
+  };
+  static constexpr uint64_t kNotableBytes = 4096;
 
-  Totals& change(Row row) {
+  [[gnu::always_inline]] Totals& change(Row row) {
+    marks_[index_of(row)] = Mark::changed;
     Totals& totals = rows_[index_of(row)];
     totals.bytes_at_peak = totals.peak_stamp == peak_number_ ? totals.bytes_at_peak : totals.live_bytes;
     totals.peak_stamp = peak_number_;
@@ -103,17 +120,21 @@ class StackLedger {
   void make_notable(Row row);
 
   std::vector<Totals> rows_;
-  std::vector<core::StackId> stacks_;
-  std::vector<capture::HeapTotals> reported_;
+  std::vector<Mark> marks_;
   /// Each stack's row plus one. New stacks have consecutive ids, so the page that they need is in the cache.
   static constexpr size_t kStacksPerPage = 256;
   absl::node_hash_map<size_t, std::array<uint32_t, kStacksPerPage>> row_numbers_;
   std::vector<Row> notable_;
+  uint64_t allocations_ = 0;
+  uint64_t allocated_bytes_ = 0;
+  uint64_t temporary_ = 0;
+  uint64_t live_blocks_ = 0;
   uint64_t live_bytes_ = 0;
   uint64_t recent_high_ = 0;
   uint64_t recent_low_ = 0;
   uint64_t peak_bytes_ = 0;
   uint64_t peak_number_ = 0;
+  uint64_t taken_peak_number_ = 0;
 };
 
 }  // namespace memtally::collect

@@ -35,9 +35,14 @@ struct ScriptLocation {
 /// The next two are called only if this is set.
 extern bool has_script_frames [[gnu::visibility("hidden")]];
 
-/// Differs whenever the keys of the calling thread's innermost kMaxScriptFrames do. Called for every recorded
-/// stack.
-uint64_t hash_script_frames();
+struct ScriptSummary {
+  uint64_t hash = 0;    ///< Differs whenever the keys of the innermost kMaxScriptFrames do.
+  uintptr_t place = 0;  ///< With the same hash, differs if the innermost frame's anchor does.
+  bool operator==(const ScriptSummary&) const = default;
+};
+
+/// Of the calling thread's frames. Called for every recorded stack.
+ScriptSummary summarise_script_frames();
 
 /// Fills `frames` with the calling thread's, innermost first, and returns how many. Called for a new stack.
 size_t read_script_frames(std::span<ScriptFrame> frames);

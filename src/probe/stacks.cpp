@@ -1,5 +1,7 @@
 #include "probe/stacks.hpp"
 
+#include <utility>
+
 #include "probe/emit.hpp"
 #include "probe/modules.hpp"
 #include "wire/process_events.hpp"
@@ -29,41 +31,59 @@ size_t count_kept_script_frames(const ThreadState& thread, std::span<const Scrip
   return kept;
 }
 
-void describe_stack(ThreadState& thread, wire::StackHash hash, bool backs_device) {
-  const int saved_errno = errno;
-  const std::span<const ScriptFrame> script =
-      std::span(thread.script_frames).first(has_script_frames ? read_script_frames(thread.script_frames) : 0);
-  const std::span<const unwind::Frame> frames = thread.walker.frames();
-  const std::span<const unwind::Frame> added = frames.subspan(thread.described_depth);
-  const size_t script_kept = count_kept_script_frames(thread, script);
-  const std::span<const ScriptFrame> script_added = script.first(script.size() - script_kept);
-  report_modules(added, thread.scratch);
-  describe_script_frames(thread, script_added);
+struct ScriptChange {
+  size_t kept;
+  std::span<const ScriptFrame> added;  ///< Innermost first.
+};
 
+/// Brings the thread's described script frames up to date, and describes those that the collector lacks.
+ScriptChange update_script_frames(ThreadState& thread, ScriptSummary summary) {
+  // Most new stacks differ only in the native frames below the interpreter.
+  const size_t depth = thread.described_script_depth;
+  if (std::exchange(thread.described_script, summary) == summary &&
+      (depth == 0 || thread.described_script_outside[depth - 1] < thread.described_depth))
+    return {depth};
+
+  const std::span<const ScriptFrame> script =
+      std::span(thread.script_frames).first(summary.hash != 0 ? read_script_frames(thread.script_frames) : 0);
+  const size_t kept = count_kept_script_frames(thread, script);
+  const std::span<const ScriptFrame> added = script.first(script.size() - kept);
+  describe_script_frames(thread, added);
+
+  const std::span<const unwind::Frame> frames = thread.walker.frames();
   size_t outside = frames.size();
   thread.described_script_depth = script.size();
-  for (size_t index = script.size(); const ScriptFrame& frame : script_added) {
+  for (size_t index = script.size(); const ScriptFrame& frame : added) {
     while (outside > 1 && frame.anchor >= frames[outside - 2].sp) --outside;
     thread.described_script_marks[--index] = mark_of(frame);
     thread.described_script_outside[index] = static_cast<uint16_t>(outside);
   }
+  return {kept, added};
+}
+
+void describe_stack(ThreadState& thread, wire::StackHash hash, ScriptSummary summary, bool backs_device) {
+  const int saved_errno = errno;
+  const std::span<const unwind::Frame> frames = thread.walker.frames();
+  const std::span<const unwind::Frame> added = frames.subspan(thread.described_depth);
+  report_modules(added, thread.scratch);
+  const ScriptChange script = update_script_frames(thread, summary);
 
   // These are the fields of StackDescribed, written as they are produced: the program's stack may be too
   // small for a copy of them.
   const auto produce = [&](auto put) {
-    put(thread.walker.is_truncated() || script.size() == kMaxScriptFrames);
+    put(thread.walker.is_truncated() || thread.described_script_depth == kMaxScriptFrames);
     put(backs_device);
     put(thread.described_depth);
     put(added.size());
     for (const unwind::Frame& frame : added) put(frame.ip);
-    put(2 * script_added.size());
-    for (size_t index = script_kept; index < script.size(); ++index) {
-      put(script[script.size() - 1 - index].key);
-      put(thread.described_script_outside[index]);
+    put(2 * script.added.size());
+    for (size_t index = 0; index < script.added.size(); ++index) {
+      put(script.added[script.added.size() - 1 - index].key);
+      put(thread.described_script_outside[script.kept + index]);
     }
-    put(script_kept);
+    put(script.kept);
   };
-  const size_t words = 6 + added.size() + 2 * script_added.size();
+  const size_t words = 6 + added.size() + 2 * script.added.size();
   if (!connection.ring.write_message(wire::StackDescribed::kKind, thread.index, hash, words, produce))
     stop_recording();
   thread.described_depth = frames.size();
@@ -73,15 +93,15 @@ void describe_stack(ThreadState& thread, wire::StackHash hash, bool backs_device
 
 }  // namespace
 
-wire::StackHash walk_stack(ThreadState& thread, const unwind::Registers& innermost, uint64_t script_hash,
+wire::StackHash walk_stack(ThreadState& thread, const unwind::Registers& innermost, ScriptSummary script,
                            bool backs_device) {
   thread.walker.walk(innermost);
   thread.described_depth = std::min(thread.described_depth, thread.walker.reused());
-  const wire::StackHash hash = thread.walker.hash() + script_hash + backs_device;
+  const wire::StackHash hash = thread.walker.hash() + script.hash + backs_device;
   if (described_entry(hash).load(std::memory_order_acquire) == hash) {
     thread.shortcuts.offer(thread.walker);
   } else {
-    describe_stack(thread, hash, backs_device);
+    describe_stack(thread, hash, script, backs_device);
   }
   return hash;
 }

@@ -12,7 +12,7 @@ inline std::atomic<uint64_t>& described_entry(uint64_t hash) {
 }
 
 /// The slow path of capture_stack.
-wire::StackHash walk_stack(ThreadState& thread, const unwind::Registers& innermost, uint64_t script_hash,
+wire::StackHash walk_stack(ThreadState& thread, const unwind::Registers& innermost, ScriptSummary script,
                            bool backs_device);
 
 /// kNoStack in a signal handler that has interrupted this very function.
@@ -24,11 +24,11 @@ wire::StackHash walk_stack(ThreadState& thread, const unwind::Registers& innermo
   thread.is_walking = true;
   std::atomic_signal_fence(std::memory_order_seq_cst);
 
-  const uint64_t script_hash = has_script_frames ? hash_script_frames() : 0;
+  const ScriptSummary script = has_script_frames ? summarise_script_frames() : ScriptSummary{};
   const uint64_t native_hash = thread.shortcuts.find(innermost);
-  wire::StackHash hash = native_hash + script_hash + backs_device;
+  wire::StackHash hash = native_hash + script.hash + backs_device;
   if (native_hash == 0 || described_entry(hash).load(std::memory_order_acquire) != hash) [[unlikely]]
-    hash = walk_stack(thread, innermost, script_hash, backs_device);
+    hash = walk_stack(thread, innermost, script, backs_device);
 
   std::atomic_signal_fence(std::memory_order_seq_cst);
   thread.is_walking = false;

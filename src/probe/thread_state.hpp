@@ -25,6 +25,7 @@ struct ThreadState {
   unwind::Walker walker;
   std::array<ScriptFrame, kMaxScriptFrames> script_frames;
   /// The script frames of the last stack that was described, outermost first.
+  ScriptSummary described_script;
   size_t described_script_depth;
   std::array<uint64_t, kMaxScriptFrames> described_script_marks;
   std::array<uint16_t, kMaxScriptFrames> described_script_outside;

@@ -96,10 +96,10 @@ struct Innermost {
 }  // namespace
 }  // namespace python
 
-uint64_t hash_script_frames() {
+ScriptSummary summarise_script_frames() {
   using imports::field;
   const python::Innermost innermost = python::find_innermost();
-  if (!innermost.frame) return 0;
+  if (!innermost.frame) return {};
   // It takes every link of the chain as it stands, and so reads no code object.
   constexpr uint64_t kMostLinks = 3 * kMaxScriptFrames;
   const python::Layout& layout = *innermost.layout;
@@ -113,7 +113,7 @@ uint64_t hash_script_frames() {
              instruction ^ std::rotl<uint64_t>(python::code_generation(code), 40));
     frame = field(frame, layout.frame.previous);
   }
-  return hash.value();
+  return {hash.value(), reinterpret_cast<uintptr_t>(innermost.c_frame)};
 }
 
 size_t read_script_frames(std::span<ScriptFrame> frames) {

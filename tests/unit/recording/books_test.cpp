@@ -23,8 +23,11 @@ class Books : public testing::TestWithParam<int> {
   /// As a capture would have it, after all commits so far.
   const ByStack& committed() {
     std::vector<capture::StackTotals> changed;
-    ledger.take_changes(changed);
+    const capture::HeapTotals whole = ledger.take_changes(changed);
     for (const auto& [stack, totals] : changed) committed_[static_cast<size_t>(stack)] = totals;
+    capture::HeapTotals sum;
+    for (const capture::HeapTotals& totals : committed_) sum += totals;
+    EXPECT_EQ(sum, whole);
     return committed_;
   }
 
