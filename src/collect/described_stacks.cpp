@@ -12,9 +12,18 @@ DescribedStacks::DescribedStacks()
 void DescribedStacks::add(wire::StackHash hash, Row row) {
   constexpr size_t kMostUnindexed = 1 << 20;
   const Entry old = std::exchange(current_[wire::described_place(hash)], {hash, row});
+  count(old.hash == hash);
   if (old.hash == hash || old.hash == wire::kNoStack) return;
   displaced_.push_back(old);
   index_all_but(kMostUnindexed);
+}
+
+void DescribedStacks::count(bool is_repeat) {
+  constexpr size_t kWindow = 8192;
+  recent_repeats_ += is_repeat;
+  if (++recent_ < kWindow) return;
+  if (recent_repeats_ > kWindow / 3) wanted_places_ = std::min(4 * wanted_places_, wire::kDescribedPlaces);
+  recent_ = recent_repeats_ = 0;
 }
 
 const Row* DescribedStacks::find_displaced(wire::StackHash hash) {

@@ -36,6 +36,8 @@ void Recording::note_peak() {
 bool Recording::drain(uint64_t now_ns) {
   note_time(now_ns);
   const bool has_more = reader_.drain(*this);
+  if (std::exchange(described_places_, described_.wanted_places()) != described_.wanted_places())
+    reader_.header().more_place_bits.store(described_places_ - 1);
   note_peak();
   time_history_.advance(now_ns, ledger_);
   return has_more;
@@ -73,6 +75,7 @@ Row Recording::unknown_row() { return ledger_.row_of(decoder_.unknown_stack()); 
 
 void Recording::on_message(const wire::Message& message) {
   if (message.kind == wire::StackDescribed::kKind) {
+    described_.prepare(message.stack);
     const auto stack = decoder_.decode(wire::decode<wire::StackDescribed>(message.words), message.thread);
     return described_.add(message.stack, ledger_.row_of(stack));
   }

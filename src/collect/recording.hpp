@@ -93,6 +93,7 @@ class Recording {
 
   StackDecoder decoder_;
   DescribedStacks described_;
+  size_t described_places_ = wire::kFirstDescribedPlaces;  ///< As the probe was last told.
   absl::flat_hash_map<wire::ThreadIndex, int32_t> tids_;
   StackLedger ledger_;
   HeapBooks heap_;

@@ -9,7 +9,8 @@ Row StackLedger::row_of(core::StackId stack) {
       row_numbers_[core::index_of(stack) / kStacksPerPage][core::index_of(stack) % kStacksPerPage];
   if (number == 0) {
     // The program may be waiting while rows are moved, and spare room is not resident.
-    if (rows_.size() == rows_.capacity()) rows_.reserve(8 * rows_.size());
+    if (rows_.size() == rows_.capacity())
+      rows_.reserve(std::max(2 * rows_.size(), std::min<size_t>(8 * rows_.size(), 1 << 20)));
     rows_.push_back({.stack = stack});
     marks_.push_back(Mark::same);
     number = static_cast<uint32_t>(rows_.size());

@@ -26,6 +26,7 @@ struct alignas(kLargestPage) ImageState {
   /// Hashes of stacks and script frames that the collector has been told of. A newer one may push an older
   /// one out.
   std::array<std::atomic<uint64_t>, wire::kDescribedPlaces> described;
+  std::array<std::atomic<uint64_t>, 1 << 14> described_script_frames;
 };
 
 struct Connection {

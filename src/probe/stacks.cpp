@@ -12,10 +12,11 @@ namespace {
 void describe_script_frames(ThreadState& thread, std::span<const ScriptFrame> script) {
   for (const ScriptFrame& frame : script) {
     const uint64_t hash = unwind::extend_hash(1, frame.key);
-    if (described_entry(hash).load(std::memory_order_acquire) == hash) continue;
+    std::atomic<uint64_t>& entry = image.described_script_frames[hash % image.described_script_frames.size()];
+    if (entry.load(std::memory_order_acquire) == hash) continue;
     const ScriptLocation location = describe_script_frame(frame, thread.scratch);
     send(wire::ScriptFrameDescribed{frame.key, location.line, location.function, location.file});
-    described_entry(hash).store(hash, std::memory_order_release);
+    entry.store(hash, std::memory_order_release);
   }
 }
 

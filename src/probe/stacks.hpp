@@ -8,7 +8,8 @@ namespace memtally::probe {
 /// An entry is stored only after its description is in the ring. So whoever finds it writes later in the
 /// order.
 inline std::atomic<uint64_t>& described_entry(uint64_t hash) {
-  return image.described[wire::described_place(hash)];
+  const uint32_t more_bits = connection.ring.header().more_place_bits.load(std::memory_order_relaxed);
+  return image.described[wire::described_place(hash) & (more_bits | (wire::kFirstDescribedPlaces - 1))];
 }
 
 /// The slow path of capture_stack.

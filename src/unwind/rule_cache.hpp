@@ -54,11 +54,17 @@ class RuleCache {
   }
 
  private:
-  // 15 bits of set and 32 of tag identify any 47-bit address.
+  // 15 bits of set and 32 of tag identify any 47-bit address. Calls are seldom less than 8 bytes apart, so
+  // the lowest bits go into the tag, and a function's rules lie close together.
   static constexpr unsigned kSetBits = 15;
+  static constexpr unsigned kLowBits = 3;
   using Set = std::array<std::atomic<uint64_t>, 2>;
-  static size_t set_of(uintptr_t ip) { return (ip ^ ip >> kSetBits) % (1U << kSetBits); }
-  static uint64_t tag_of(uintptr_t ip) { return ip >> kSetBits; }
+  static size_t set_of(uintptr_t ip) {
+    return (ip >> kLowBits ^ ip >> (kSetBits + kLowBits)) % (1U << kSetBits);
+  }
+  static uint64_t tag_of(uintptr_t ip) {
+    return ip >> (kSetBits + kLowBits) << kLowBits | ip % (1U << kLowBits);
+  }
 
   std::array<Set, 1U << kSetBits> sets_{};
 };

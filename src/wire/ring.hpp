@@ -32,7 +32,9 @@ using StackHash = uint64_t;
 constexpr StackHash kNoStack = 0;
 
 /// The probe remembers one described hash for each place, and describes a stack again if it has lost its own.
+/// It uses a few of the places, which stay in the processor's cache, until the collector finds that too few.
 constexpr size_t kDescribedPlaces = 1 << 17;
+constexpr size_t kFirstDescribedPlaces = 1 << 12;
 constexpr size_t described_place(uint64_t hash) { return (hash >> 20) % kDescribedPlaces; }
 
 struct alignas(32) Slot {
@@ -58,6 +60,8 @@ struct alignas(4096) RingHeader {
   /// Claims up to here have room, and need not wake the collector. Writers set it, and any value that one of
   /// them ever worked out stays true.
   alignas(128) std::atomic<uint64_t> free_until;
+  /// The bits of a described place that the probe uses besides those of the first places. Seldom changed.
+  std::atomic<uint32_t> more_place_bits;
 
   alignas(128) std::atomic<uint64_t> tail;  ///< The collector is done with everything before it.
   /// Before it gives back this many bytes or more, the program waits for a picture of its RSS. 0 for never.

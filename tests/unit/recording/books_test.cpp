@@ -166,6 +166,14 @@ TEST(DescribedStacks, KnowAHashLongAfterAnotherHasTakenItsPlace) {
   EXPECT_EQ(DescribedStacks().find(wire::kNoStack), nullptr);
 }
 
+TEST(DescribedStacks, AskForMorePlacesOnlyWhileDescriptionsRepeat) {
+  DescribedStacks stacks;
+  for (uint64_t i = 1; i <= 50'000; ++i) stacks.add(i << 20, Row{});
+  EXPECT_EQ(stacks.wanted_places(), wire::kFirstDescribedPlaces);
+  for (uint64_t i = 1; i <= 50'000; ++i) stacks.add(i << 20, Row{});
+  EXPECT_EQ(stacks.wanted_places(), wire::kDescribedPlaces);
+}
+
 TEST_P(Books, MappingsAreTrimmedSplitAndReplacedByThePage) {
   struct Page {
     bool is_mapped = false;
