@@ -44,7 +44,8 @@ class Writer::File {
                     "BEGIN EXCLUSIVE; PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT;",
                     kPageBytes, kApplicationId, kFormatVersion));
     database_.execute(claim_->on_network() ? "PRAGMA journal_mode = DELETE"
-                                           : "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 1");
+                                           : "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 1; "
+                                             "PRAGMA journal_size_limit = 4194304");
     int chunk = kPageBytes;
     sqlite3_file_control(database_.get(), "main", SQLITE_FCNTL_CHUNK_SIZE, &chunk);
   }

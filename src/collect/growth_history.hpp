@@ -1,6 +1,8 @@
 // Live bytes per stack over the whole run, in a fixed number of windows that widen as it goes on.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <array>
 #include <vector>
 
@@ -28,6 +30,23 @@ class GrowthHistory {
   static constexpr size_t kWindows = 64;
   using Values = std::array<uint64_t, kWindows>;
 
+  /// A stack's values, from 0 on. Most stacks fill once and then stay as they are, so only changes are kept.
+  class Series {
+   public:
+    /// For each window in turn.
+    void set(size_t window, uint64_t bytes);
+    void clear() { changes_.clear(); }
+    Values values() const;
+    size_t rises() const;
+
+   private:
+    struct Change {
+      uint64_t window : 8;
+      uint64_t bytes : 56;
+    };
+    absl::InlinedVector<Change, 3> changes_;
+  };
+
   void merge_pairs();
 
   Measure measure_;
@@ -36,7 +55,7 @@ class GrowthHistory {
   size_t count_ = 0;
   Values ends_{};
   Values totals_{};
-  std::vector<Values> series_;  ///< One for each of the ledger's notable rows.
+  std::vector<Series> series_;  ///< One for each of the ledger's notable rows.
 };
 
 }  // namespace memtally::collect

@@ -1,6 +1,7 @@
 #include "collect/run.hpp"
 
 #include <fmt/core.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -81,7 +82,8 @@ class Collector {
     list_unconnected();
     table_.use_statuses();
     publisher_.take_new_stacks();
-    if (now_ns >= next_commit_ns_ && !publisher_.is_busy()) {
+    // The program is about to wait for a ring that is behind, so a commit gives way to it for a while.
+    if (now_ns >= next_commit_ns_ + (has_more ? kCommitNs / 2 : 0) && !publisher_.is_busy()) {
       commit(false);
       next_commit_ns_ = now_ns + kCommitNs;
     }
@@ -202,6 +204,9 @@ RunResult run(const RunOptions& options) {
   HeldProgram program(path, options.command,
                       probe_environment(socket.directory(), options.devices, result.run.warnings), signals);
   lift_soft_limits();
+  // Left to itself, glibc raises this until it keeps the bulk of a large commit for the rest of the run.
+  mallopt(M_MMAP_THRESHOLD, 2 << 20);
+  mallopt(M_TRIM_THRESHOLD, 4 << 20);
 
   std::optional<ArmnnReceiver> armnn;
   if (options.armnn) armnn.emplace(context.clock);

@@ -9,7 +9,9 @@ StackId FrameTree::child(StackId parent, FrameId frame) {
   const auto fresh = static_cast<StackId>(nodes_.size());
   if (next < nodes_.size()) {
     if (nodes_[next].parent == parent && nodes_[next].frame == frame) return static_cast<StackId>(next);
-    const auto [branch, added] = branches_.try_emplace({parent, frame}, fresh);
+    const size_t table = index_of(parent) / kParentsPerTable;
+    if (table >= branches_.size()) branches_.resize(table + 1);
+    const auto [branch, added] = branches_[table].try_emplace({parent, frame}, fresh);
     if (!added) return branch->second;
   }
   nodes_.push_back({parent, frame});

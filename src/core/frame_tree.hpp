@@ -28,7 +28,9 @@ class FrameTree {
  private:
   std::vector<StackNode> nodes_{1};
   // Most nodes directly follow their parent in `nodes_` and are found there. Only the others need an entry.
-  absl::flat_hash_map<std::pair<StackId, FrameId>, StackId> branches_;
+  // Neighbouring parents share a table, so the one that new stacks need is in the cache, and none is large.
+  static constexpr size_t kParentsPerTable = 2048;
+  std::vector<absl::flat_hash_map<std::pair<StackId, FrameId>, StackId>> branches_;
 };
 
 }  // namespace memtally::core
