@@ -24,6 +24,13 @@ namespace memtally::capture::layout {
 template <class T, class Type>
 concept Is = std::same_as<std::remove_const_t<T>, Type>;
 
+/// The rest of a StackTotals, for the stacks that hold anything. It is stored apart, since it changes alone.
+struct LiveStack {
+  StackId stack{};
+  uint64_t bytes = 0;
+  uint64_t blocks = 0;
+};
+
 // A line for each group of fields reads better than one for each field.
 // clang-format off
 
@@ -79,9 +86,11 @@ void columns(auto& c, Is<ResidentFile> auto& f) {
 }
 
 void columns(auto& c, Is<StackTotals> auto& s) {
-  c("stack", s.stack);
-  columns(c, s.totals);
+  c("stack", s.stack)("allocations", s.totals.allocations)("allocated_bytes", s.totals.allocated_bytes);
+  c("peak_bytes", s.totals.peak_bytes)("temporary_blocks", s.totals.temporary);
 }
+
+void columns(auto& c, Is<LiveStack> auto& s) { c("stack", s.stack)("bytes", s.bytes)("blocks", s.blocks); }
 
 void columns(auto& c, Is<ResidentStack> auto& s) {
   c("stack", s.stack)("requested_bytes", s.requested_bytes)("resident_bytes", s.resident_bytes);
@@ -172,6 +181,7 @@ void lists(auto& l, Is<Device> auto& d) {
 // clang-format on
 
 constexpr std::string_view kStackTotalTable = "raw_stack_total";
+constexpr std::string_view kLiveStackTable = "raw_live_stack";
 constexpr std::string_view kResidentStackTable = "raw_resident_stack";
 
 constexpr int64_t key_of(ProcessId process, StackId stack) {

@@ -114,7 +114,8 @@ struct Update {
   std::vector<std::pair<FrameId, Frame>> frames;  ///< A native frame may come again, once it has names.
   StackId first_node{};
   std::vector<core::StackNode> nodes;  ///< New ones, with consecutive ids.
-  /// Each replaces the process with its id, except that `stacks` holds only the rows that have changed.
+  /// Each replaces the process with its id, except that `stacks` holds only the rows that have changed. Once
+  /// a process has been committed as ended, its figures by stack stay as they are.
   std::vector<Process> processes;
 };
 

@@ -4,6 +4,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "capture/layout.hpp"
 #include "capture/snapshot.hpp"
 
@@ -151,6 +153,19 @@ void validate(Process& process, size_t node_count) {
   }
 }
 
+void read_stack_totals(RowReader& rows, Process& process) {
+  rows.read_stack_table(layout::kStackTotalTable, process.id, process.stacks);
+  std::vector<layout::LiveStack> live;
+  rows.read_stack_table(layout::kLiveStackTable, process.id, live);
+  auto row = process.stacks.begin();
+  for (const layout::LiveStack& held : live) {
+    row = std::ranges::find(row, process.stacks.end(), held.stack, &StackTotals::stack);
+    require_intact(row != process.stacks.end(), "a stack holds blocks that it never allocated");
+    row->totals.leaked_bytes = held.bytes;
+    row->totals.leaked_blocks = held.blocks;
+  }
+}
+
 void read_processes(Database& database, const ReadOptions& options, Capture& capture) {
   RowReader rows(database, options);
   std::optional<Run> run;
@@ -165,7 +180,7 @@ void read_processes(Database& database, const ReadOptions& options, Capture& cap
     require_intact(capture.processes.size() == index + 1, "a process is missing");
     Process& process = capture.processes.back();
     process.id = id;
-    rows.read_stack_table(layout::kStackTotalTable, id, process.stacks);
+    read_stack_totals(rows, process);
     if (process.peak_picture)
       rows.read_stack_table(layout::kResidentStackTable, id, process.peak_picture->stacks);
     validate(process, capture.nodes.size());

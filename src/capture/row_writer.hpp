@@ -7,6 +7,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <functional>
+
 #include "capture/database.hpp"
 #include "capture/layout.hpp"
 
@@ -45,18 +47,32 @@ class RowWriter {
     insert_into(table, sizeof...(values)).run(values...);
   }
 
-  template <class Row>
-  void insert_by_stack(std::string_view table, ProcessId process, std::span<const Row> rows) {
-    insert_all(table, 2 + column_count<Row>(), rows, [&](Statement& statement, const Row& row) {
-      bind_row(statement, row, layout::key_of(process, row.stack), process);
+  template <class Item, class RowOf = std::identity>
+  void insert_by_stack(std::string_view table, ProcessId process, const std::vector<Item>& items,
+                       RowOf row_of = {}) {
+    using Row = std::remove_cvref_t<decltype(row_of(items[0]))>;
+    insert_all(table, 2 + column_count<Row>(), std::span(items), [&](Statement& statement, const Item& item) {
+      bind_row(statement, row_of(item), layout::key_of(process, row_of(item).stack), process);
     });
   }
 
   template <class Row>
-  void delete_by_stack(std::string_view table, ProcessId process, std::span<const Row> rows) {
+  void delete_by_stack(std::string_view table, ProcessId process, const std::vector<Row>& rows) {
     if (rows.empty()) return;
     Statement statement = database_.prepare(fmt::format("DELETE FROM {} WHERE key = ?", table));
     for (const Row& row : rows) statement.run(layout::key_of(process, row.stack));
+  }
+
+  void delete_all_stacks(std::string_view table, ProcessId process) {
+    database_.prepare(fmt::format("DELETE FROM {} WHERE key BETWEEN ? AND ?", table))
+        .run(layout::key_of(process, StackId{0}), layout::key_of(process, StackId{UINT32_MAX}));
+  }
+
+  /// Of a row's columns.
+  static size_t hash_of(const auto& row) {
+    size_t hash = 0;
+    layout::for_each_column(row, [&](std::string_view, const auto& field) { hash = mix(hash, field); });
+    return hash;
   }
 
   /// Makes the stored list, and the lists that its rows own, equal to `rows`.
@@ -110,12 +126,6 @@ class RowWriter {
     } else {
       return absl::HashOf(hash, field);
     }
-  }
-
-  static size_t hash_of(const auto& row) {
-    size_t hash = 0;
-    layout::for_each_column(row, [&](std::string_view, const auto& field) { hash = mix(hash, field); });
-    return hash;
   }
 
   void cut_list(const ListKey& key, size_t size) {

@@ -54,8 +54,9 @@ CREATE VIEW frames AS SELECT
   LEFT JOIN raw_name n ON n.id = l.function LEFT JOIN raw_name s ON s.id = l.file;
 
 CREATE VIEW stacks AS SELECT
-  process, allocations, allocated_bytes, peak_bytes, leaked_bytes, leaked_blocks, temporary_blocks, {stack}
-  FROM raw_stack_total t;
+  t.process AS process, allocations, allocated_bytes, peak_bytes, coalesce(l.bytes, 0) AS leaked_bytes,
+  coalesce(l.blocks, 0) AS leaked_blocks, temporary_blocks, {stack}
+  FROM raw_stack_total t LEFT JOIN raw_live_stack l USING (key);
 
 CREATE VIEW failures AS SELECT
   process, device, count, iif(bytes < 0, bytes + 18446744073709551616.0, bytes) AS bytes, time_ns,

@@ -3,15 +3,14 @@
 #include <absl/container/flat_hash_map.h>
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <chrono>
 #include <thread>
 #include <utility>
 
 #include "capture/claim.hpp"
 #include "capture/database.hpp"
-#include "capture/row_writer.hpp"
 #include "capture/schema.hpp"
+#include "capture/stack_writer.hpp"
 
 namespace memtally::capture {
 namespace {
@@ -39,7 +38,8 @@ class Writer::File {
         database_(absolute(path).string(), SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX) {
     // An empty file has nothing that a journal would protect.
     database_.execute(
-        fmt::format("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; PRAGMA page_size = {}; PRAGMA "
+        fmt::format("PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF; "
+                    "PRAGMA journal_mode = OFF; PRAGMA page_size = {}; PRAGMA "
                     "cache_size = -16384;"
                     "BEGIN EXCLUSIVE; PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT;",
                     kPageBytes, kApplicationId, kFormatVersion));
@@ -130,26 +130,10 @@ class Writer::File {
 
   void write_process(const Process& process) {
     rows_.replace_list("raw_process", process.id, 0, std::span(&process, 1));
-    rows_.insert_by_stack(layout::kStackTotalTable, process.id, std::span(process.stacks));
-    write_resident_stacks(process);
-  }
-
-  /// From one picture to the next, most stacks hold what they held.
-  void write_resident_stacks(const Process& process) {
-    std::vector<ResidentStack> stacks;
-    if (process.peak_picture) stacks = process.peak_picture->stacks;
-    if (!std::ranges::is_sorted(stacks, {}, &ResidentStack::stack))
-      std::ranges::sort(stacks, {}, &ResidentStack::stack);
-    std::vector<ResidentStack>& written = resident_stacks_[process.id];
-    std::vector<ResidentStack> changed;
-    std::ranges::set_difference(written, stacks, std::back_inserter(changed), {}, &ResidentStack::stack,
-                                &ResidentStack::stack);
-    rows_.delete_by_stack(layout::kResidentStackTable, process.id, std::span(std::as_const(changed)));
-    changed.clear();
-    std::set_difference(stacks.begin(), stacks.end(), written.begin(), written.end(),
-                        std::back_inserter(changed));
-    rows_.insert_by_stack(layout::kResidentStackTable, process.id, std::span(std::as_const(changed)));
-    written = std::move(stacks);
+    StackWriter& stacks = stacks_.try_emplace(process.id, rows_, process.id).first->second;
+    stacks.write_totals(process.stacks);
+    stacks.write_resident(process.peak_picture ? process.peak_picture->stacks : std::vector<ResidentStack>());
+    if (process.ending != Ending::running) stacks_.erase(process.id);
   }
 
   /// Grows the file before the commit. A checkpoint that ran out of room would leave it half old and half
@@ -166,7 +150,7 @@ class Writer::File {
   Database database_;
   RowWriter rows_{database_};
   absl::flat_hash_map<std::string, size_t> names_;
-  absl::flat_hash_map<ProcessId, std::vector<ResidentStack>> resident_stacks_;  ///< As stored, by stack.
+  absl::flat_hash_map<ProcessId, StackWriter> stacks_;  ///< Of the processes that are running.
   bool has_schema_ = false;
   std::string failure_;
 };

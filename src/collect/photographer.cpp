@@ -16,14 +16,14 @@ bool differs_visibly(uint64_t a, uint64_t b) {
 /// 1.5% while more than half of the budget is left, 12% when it is spent, and steeply more after that.
 double rise_at(double level) { return 0.015 * std::exp2(6 * std::clamp(0.5 - level, 0.0, 1.0)); }
 
-/// RSS lingers after a program has taken its data down, and may even creep higher. That explains no peak.
-bool is_aftermath(const capture::Picture& picture, const capture::Picture& best) {
-  using capture::RssPart;
-  return picture.total() < best.total() + best.total() / 25 &&
-         picture[RssPart::heap_free] > best[RssPart::heap_free] + best.total() / 10;
-}
-
 }  // namespace
+
+bool is_aftermath(const capture::Picture& picture, const capture::Picture& best, bool is_last_chance) {
+  using capture::RssPart;
+  const uint64_t rise = picture.total() - best.total();
+  return rise < best.total() / (is_last_chance ? 8 : 25) &&
+         picture[RssPart::heap_free] > best[RssPart::heap_free] + std::max(best.total() / 10, 5 * rise / 2);
+}
 
 double Photographer::needed_rise() const { return rise_at(budgets_.pictures.level()); }
 
@@ -76,12 +76,12 @@ const capture::PeakPicture* Photographer::consider(Occasion occasion, const Proc
   const auto on_read = [&] {
     if (occasion == Occasion::release) let_go();
   };
-  budgets_.pictures.spend_on([&] { is_best = take(files, status, now_ns, on_read); });
+  budgets_.pictures.spend_on([&] { is_best = take(occasion, files, status, now_ns, on_read); });
   return is_best ? &*best_ : nullptr;
 }
 
-bool Photographer::take(const ProcFiles& files, const MemoryStatus& status, uint64_t now_ns,
-                        absl::FunctionRef<void()> on_read) {
+bool Photographer::take(Occasion occasion, const ProcFiles& files, const MemoryStatus& status,
+                        uint64_t now_ns, absl::FunctionRef<void()> on_read) {
   last_picture_ns_ = now_ns;
   last_rss_bytes_ = rss_bytes_;
   last_live_bytes_ = known_.ledger.live_bytes();
@@ -104,7 +104,8 @@ bool Photographer::take(const ProcFiles& files, const MemoryStatus& status, uint
   drawn.picture.swap_bytes = status.swap_bytes;
   const uint64_t total = drawn.picture.total();
   const bool is_best =
-      !best_ || (total >= best_->picture.total() && !is_aftermath(drawn.picture, best_->picture));
+      !best_ || (total >= best_->picture.total() &&
+                 !is_aftermath(drawn.picture, best_->picture, occasion == Occasion::last_chance));
   const capture::Picture picture = drawn.picture;
   if (is_best) best_ = std::move(drawn);
   keep(picture);

@@ -22,6 +22,11 @@ struct PictureBudgets {
   uint64_t largest_pictured_bytes = 0;
 };
 
+/// RSS lingers after a program has taken its data down, and may even creep higher. That explains no peak.
+/// At exit it explains less even than a picture which, for lack of budget, fell well short of the peak.
+/// `picture` is the higher of the two.
+bool is_aftermath(const capture::Picture& picture, const capture::Picture& best, bool is_last_chance);
+
 class Photographer {
  public:
   enum class Occasion { poll, release, last_chance };
@@ -46,7 +51,7 @@ class Photographer {
   bool stands_above_best(double rise) const;
   double needed_rise() const;
   double needed_rise_before_release() const;
-  bool take(const ProcFiles& files, const MemoryStatus& status, uint64_t now_ns,
+  bool take(Occasion occasion, const ProcFiles& files, const MemoryStatus& status, uint64_t now_ns,
             absl::FunctionRef<void()> on_read);
   void keep(const capture::Picture& picture);
 

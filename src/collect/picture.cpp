@@ -1,6 +1,8 @@
 #include "collect/picture.hpp"
 
 #include <algorithm>
+#include <array>
+#include <optional>
 
 namespace memtally::collect {
 namespace {
@@ -15,10 +17,7 @@ class Painter {
     // Each stack starts out fully resident. Only the blocks that are not need a visit.
     places_.resize(known.ledger.size());
     stacks_.reserve(places_.size());
-    for (size_t i = 0; i < places_.size(); ++i) {
-      const auto row = static_cast<Row>(i);
-      if (known.ledger.live_bytes(row) != 0) stack_at(row);
-    }
+    known.ledger.for_each_live_row([&](Row row) { stack_at(row); });
   }
 
   capture::PeakPicture draw() {
@@ -75,12 +74,27 @@ class Painter {
     if (chunk.live_bytes() == 0) return;
     const uint64_t end = chunk.base() + Chunk::kBytes + Chunk::kSmallBelow;
     const OwnedRange* owner = owner_at(chunk.base());
-    if (owner && end <= owner->end && !known_.heap.is_sampled() &&
-        residency_.resident_bytes(chunk.base(), end) == end - chunk.base()) {
-      live_in_[owner->part] += chunk.live_bytes();
-    } else {
-      chunk.for_each([&](const Block& block) { add_block(block); });
+    if (!owner || end > owner->end || known_.heap.is_sampled())
+      return chunk.for_each([&](const Block& block) { add_block(block); });
+    uint64_t& live = live_in_[owner->part];
+    if (is_resident(chunk.base(), end)) {
+      live += chunk.live_bytes();
+      return;
     }
+    // Most blocks lie within one page, and many share it.
+    constexpr uint64_t kPieceBytes = 4096;
+    std::array<std::optional<bool>, Chunk::kBytes / kPieceBytes> pieces{};
+    chunk.for_each([&](const Block& block) {
+      const uint64_t begin = block.address - block.address % kPieceBytes;
+      std::optional<bool>& is_whole = pieces[(begin - chunk.base()) / kPieceBytes];
+      if (!is_whole) is_whole = is_resident(begin, begin + kPieceBytes);
+      if (!*is_whole || block.address + block.bytes > begin + kPieceBytes) return add_block(block);
+      live += block.bytes;
+    });
+  }
+
+  bool is_resident(uint64_t begin, uint64_t end) const {
+    return residency_.resident_bytes(begin, end) == end - begin;
   }
 
   void add_block(const Block& block) {

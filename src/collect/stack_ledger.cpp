@@ -12,7 +12,7 @@ Row StackLedger::row_of(core::StackId stack) {
     if (rows_.size() == rows_.capacity())
       rows_.reserve(std::max(2 * rows_.size(), std::min<size_t>(8 * rows_.size(), 1 << 20)));
     rows_.push_back({.stack = stack});
-    marks_.push_back(Mark::same);
+    marks_.push_back(Mark::empty);
     number = static_cast<uint32_t>(rows_.size());
   }
   return static_cast<Row>(number - 1);
@@ -43,7 +43,9 @@ capture::HeapTotals StackLedger::take_changes(std::vector<capture::StackTotals>&
     if (!is_due(marks_[i])) continue;
     const Totals& row = rows_[i];
     const uint64_t peak_bytes = row.peak_stamp == peak_number_ ? row.bytes_at_peak : row.live_bytes;
-    marks_[i] = peak_bytes == row.live_bytes ? Mark::same : Mark::same_until_peak;
+    marks_[i] = peak_bytes != row.live_bytes ? Mark::same_until_peak
+                : peak_bytes != 0            ? Mark::same
+                                             : Mark::empty;
     changed.push_back({row.stack,
                        {.allocations = row.allocations,
                         .allocated_bytes = row.allocated_bytes,

@@ -78,6 +78,12 @@ class StackLedger {
   uint64_t live_bytes(Row row) const { return rows_[index_of(row)].live_bytes; }
   uint64_t peak_bytes() const { return peak_bytes_; }
 
+  void for_each_live_row(auto visit) const {
+    for (size_t i = 0; i < rows_.size(); ++i) {
+      if (marks_[i] != Mark::empty && rows_[i].live_bytes != 0) visit(static_cast<Row>(i));
+    }
+  }
+
   /// The rows that have ever held a few pages, in the order in which they first did.
   const std::vector<Row>& notable_rows() const { return notable_; }
 
@@ -104,6 +110,7 @@ class StackLedger {
   };
   /// How a row stands to what take_changes last gave for it.
   enum class Mark : uint8_t {
+    empty,  ///< The same, and it holds nothing.
     same,
     same_until_peak,  ///< Its live bytes will replace its bytes at the peak.
     changed

@@ -6,6 +6,7 @@
 
 #include "collect/described_stacks.hpp"
 #include "collect/mapping_books.hpp"
+#include "collect/photographer.hpp"
 #include "collect/proc_files.hpp"
 #include "collect/timeline.hpp"
 
@@ -172,6 +173,20 @@ TEST(DescribedStacks, AskForMorePlacesOnlyWhileDescriptionsRepeat) {
   EXPECT_EQ(stacks.wanted_places(), wire::kFirstDescribedPlaces);
   for (uint64_t i = 1; i <= 50'000; ++i) stacks.add(i << 20, Row{});
   EXPECT_EQ(stacks.wanted_places(), wire::kDescribedPlaces);
+}
+
+TEST(Pictures, OneTakenAtExitDoesNotReplaceALowerOneThatShowsTheData) {
+  const auto picture = [](uint64_t live, uint64_t free) {
+    capture::Picture parts;
+    parts[capture::RssPart::heap_live] = live;
+    parts[capture::RssPart::heap_free] = free;
+    return parts;
+  };
+  const capture::Picture best = picture(680, 140);
+  EXPECT_TRUE(is_aftermath(picture(250, 630), best, true));
+  EXPECT_FALSE(is_aftermath(picture(250, 630), best, false));
+  EXPECT_FALSE(is_aftermath(picture(680, 230), best, true)) << "it grew by fragmenting";
+  EXPECT_FALSE(is_aftermath(picture(250, 900), best, true)) << "it is much higher";
 }
 
 TEST_P(Books, MappingsAreTrimmedSplitAndReplacedByThePage) {

@@ -84,6 +84,13 @@ class CaptureFile : public testing::Test {
     return fails_with(words, [&] { read(path_); });
   }
 
+  /// The sample before its first process had ended.
+  Update running() const {
+    Update update = sample_;
+    update.processes[0].ending = Ending::running;
+    return update;
+  }
+
   /// A later commit, in which the first process has made `count` allocations and the run has lasted as long.
   Update later(uint64_t count) const {
     Update update{.run = sample_.run, .processes = {sample_.processes[0]}};
@@ -154,25 +161,43 @@ TEST_F(CaptureFile, KeepsRandomTreesOverManyCommits) {
   }));
 }
 
-TEST_F(CaptureFile, HoldsTheResidentStacksOfTheLastPictureAlone) {
+TEST_F(CaptureFile, HoldsTheLatestFiguresOfEachStack) {
   std::mt19937 random(1);
   Writer writer(path_, false);
-  writer.commit(sample_);
-  for (int commit = 0; commit < 30; ++commit) {
+  writer.commit(running());
+  std::map<StackId, HeapTotals> totals;
+  for (const auto& [stack, first] : sample_.processes[0].stacks) totals[stack] = first;
+  for (int commit = 0; commit < 60; ++commit) {
     Update update = later(commit);
-    std::vector<ResidentStack> stacks;
-    for (uint32_t stack = 1; stack < 8; ++stack) {
-      if (random() % 3 != 0) stacks.push_back({StackId{stack}, 10, random() % 2});
+    Process& process = update.processes[0];
+    process.ending = Ending::running;
+    std::vector<ResidentStack> resident;
+    for (uint32_t id = 7; id > 0; --id) {
+      if (random() % 3 != 0) resident.push_back({StackId{id}, 10, random() % 2});
+      // Now and then nearly every stack is emptied.
+      const bool is_emptying = commit % 5 == 4;
+      if (random() % (is_emptying ? 8 : 3) == 0) continue;
+      const uint64_t blocks = is_emptying ? 0 : random() % 3;
+      totals[StackId{id}] = {
+          .allocations = 2 + random() % 2, .leaked_bytes = blocks * (random() % 2), .leaked_blocks = blocks};
+      process.stacks.push_back({StackId{id}, totals[StackId{id}]});
     }
-    update.processes[0].peak_picture->stacks.assign(stacks.rbegin(), stacks.rend());
+    if (commit % 3 != 0) std::ranges::reverse(process.stacks);
+    process.peak_picture->stacks = resident;
     writer.commit(update);
-    ASSERT_EQ(read(path_).processes[0].peak_picture->stacks, stacks) << "after commit " << commit;
+
+    const Process found = read(path_).processes[0];
+    std::ranges::reverse(resident);
+    ASSERT_EQ(found.peak_picture->stacks, resident) << "after commit " << commit;
+    std::map<StackId, HeapTotals> found_totals;
+    for (const auto& [stack, each] : found.stacks) found_totals[stack] = each;
+    ASSERT_EQ(found_totals, totals) << "after commit " << commit;
   }
 }
 
 TEST_F(CaptureFile, ALaterCommitReplacesListsAndAddsToStacks) {
   Writer writer(path_, false);
-  writer.commit(sample_);
+  writer.commit(running());
   Update update = later(7);
   Process& process = update.processes[0];
   process.timeline[1].rss_bytes = 1;
@@ -340,10 +365,10 @@ TEST_F(CaptureFile, RefusesIdsThatLeadNowhere) {
         "UPDATE raw_frame SET module = 99", "UPDATE raw_frame SET kind = 9",
         "UPDATE raw_location SET file = -1", "UPDATE raw_pool SET stack = 999",
         "UPDATE raw_device_stack SET stack = 999", "UPDATE raw_stack_total SET stack = stack + 999",
-        "UPDATE raw_process SET parent = process", "UPDATE raw_process SET ending = 9",
-        "DELETE FROM raw_process WHERE process = 0", "UPDATE raw_span SET device = 1",
-        "UPDATE raw_resident_file SET part = 10", "DELETE FROM raw_step WHERE position = 1",
-        "DROP TABLE raw_kernel"}) {
+        "DELETE FROM raw_stack_total", "UPDATE raw_process SET parent = process",
+        "UPDATE raw_process SET ending = 9", "DELETE FROM raw_process WHERE process = 0",
+        "UPDATE raw_span SET device = 1", "UPDATE raw_resident_file SET part = 10",
+        "DELETE FROM raw_step WHERE position = 1", "DROP TABLE raw_kernel"}) {
     write_sample();
     run_sql(damage);
     EXPECT_TRUE(is_refused("is damaged")) << damage;
