@@ -106,6 +106,7 @@ struct ResidentStack {
   StackId stack{};
   uint64_t requested_bytes = 0;  ///< Its live blocks and mappings, files included.
   uint64_t resident_bytes = 0;
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 trips over the 0 that the compiler generates
   auto operator<=>(const ResidentStack&) const = default;
 };
 

@@ -62,7 +62,11 @@ void query(const std::filesystem::path& path, const std::string& sql,
     const std::string_view cause = error.what();
     if (cause.starts_with("no such table: main.raw_")) throw read_failure(path, error);
     if (cause.starts_with("no such table")) {
-      throw Error(fmt::format("{}; the views are {}", cause, view_names(database)));
+      const std::string views = view_names(database);
+      if (views.empty())
+        throw Error(
+            fmt::format("{} holds nothing yet; if its run has ended, record it again", path.string()));
+      throw Error(fmt::format("{}; the views are {}", cause, views));
     }
     if (cause.ends_with("because it is a view"))
       throw Error("a capture is read-only; give a SELECT statement");

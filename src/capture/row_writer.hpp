@@ -8,6 +8,7 @@
 #include <fmt/ranges.h>
 
 #include <functional>
+#include <utility>
 
 #include "capture/database.hpp"
 #include "capture/layout.hpp"

@@ -16,6 +16,7 @@ namespace memtally::capture {
 namespace {
 
 constexpr int kPageBytes = 4096;
+constexpr int kFirstCommitPages = 40;
 // Bounds the text that a view parses to find one node.
 constexpr size_t kLongestChain = 1024;
 // How long closing waits for a reader to finish.
@@ -48,6 +49,8 @@ class Writer::File {
                                              "PRAGMA journal_size_limit = 4194304");
     int chunk = kPageBytes;
     sqlite3_file_control(database_.get(), "main", SQLITE_FCNTL_CHUNK_SIZE, &chunk);
+    // Without room for the first commit, the run is refused before it begins.
+    reserve_pages(kFirstCommitPages);
   }
 
   void commit(const Update& update) {
@@ -60,7 +63,8 @@ class Writer::File {
       write_nodes(update);
       for (const Process& process : update.processes) write_process(process);
       rows_.replace_list("raw_run", ProcessId{}, 0, std::span(&update.run, 1));
-      reserve_space();
+      // A checkpoint that ran out of room would leave the file half old and half new.
+      reserve_pages(database_.integer("PRAGMA page_count"));
       database_.execute("COMMIT");
     } catch (const SqlError& error) {
       sqlite3_exec(database_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
@@ -136,10 +140,8 @@ class Writer::File {
     if (process.ending != Ending::running) stacks_.erase(process.id);
   }
 
-  /// Grows the file before the commit. A checkpoint that ran out of room would leave it half old and half
-  /// new.
-  void reserve_space() {
-    sqlite3_int64 bytes = database_.integer("PRAGMA page_count") * kPageBytes;
+  void reserve_pages(int64_t pages) {
+    sqlite3_int64 bytes = pages * kPageBytes;
     if (sqlite3_file_control(database_.get(), "main", SQLITE_FCNTL_SIZE_HINT, &bytes) != SQLITE_OK) {
       throw SqlError(SQLITE_FULL, "the file cannot grow");
     }

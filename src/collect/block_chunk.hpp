@@ -5,6 +5,7 @@
 // have neighbouring entries. That takes 256 KiB under glibc, whose blocks lie at least 32 bytes apart.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "collect/stack_ledger.hpp"

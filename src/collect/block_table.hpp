@@ -4,8 +4,8 @@
 // a time, so those stay in the cache however many blocks there are; none needs a long pause to grow; and a
 // picture of RSS can pass over a fully resident mebibyte at once.
 //
-// A chunk becomes direct once it is busy. It stays so for as long as that takes at most 32 bytes a block, or
-// it is among the last few that were busy. It is looked at again when it has lost most of its blocks.
+// A chunk becomes direct once it is busy. When it is no longer among the last few to do so, it is tried: it
+// stays direct if that takes at most 32 bytes a block, and is tried again once that has grown to 128.
 #pragma once
 
 #include <absl/container/btree_map.h>

@@ -1,6 +1,7 @@
 #include "collect/described_stacks.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace memtally::collect {
 

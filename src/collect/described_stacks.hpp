@@ -48,7 +48,7 @@ class DescribedStacks {
   void count(bool is_repeat);
   void index_all_but(size_t newest);
 
-  std::unique_ptr<Entry[], Free> current_;  ///< From calloc: a short process touches few of its pages.
+  std::unique_ptr<Entry[], Free> current_;  ///< From calloc: pages that stay unused cost nothing.
   std::deque<Entry> displaced_;             ///< Not yet in the index, the oldest first.
   absl::flat_hash_map<wire::StackHash, Row> index_;
   size_t wanted_places_ = wire::kFirstDescribedPlaces;

@@ -21,7 +21,7 @@ Namer::~Namer() {
 void Namer::add(const capture::Update& update) {
   if (update.modules.empty() && update.frames.empty()) return;
   const std::lock_guard lock(mutex_);
-  for (const auto& [id, module] : update.modules) modules_[id].file = module;
+  for (const auto& [id, module] : update.modules) modules_[id] = {module, symbols::ElfFile(module.path)};
   for (const auto& entry : update.frames) {
     if (entry.second.module == capture::ModuleId::none) continue;
     modules_[entry.second.module].waiting.push_back(entry);
@@ -82,7 +82,7 @@ void Namer::name_batch(Module& module, std::unique_lock<std::mutex>& lock) {
   lock.unlock();
 
   const bool is_new = !module.symbols;
-  if (is_new) module.symbols.emplace(module.file.path, module.file.build_id);
+  if (is_new) module.symbols.emplace(std::move(module.opened), module.file.build_id);
   for (auto& [id, frame] : batch) {
     for (symbols::Location& location : module.symbols->resolve(frame.offset)) {
       frame.locations.push_back({std::move(location.function), std::move(location.file), location.line});

@@ -34,6 +34,7 @@ class Namer {
   using Frames = std::vector<std::pair<capture::FrameId, capture::Frame>>;
   struct Module {
     capture::Module file;
+    symbols::ElfFile opened;                        ///< At once, in case it is deleted before its turn comes.
     std::optional<symbols::ModuleSymbols> symbols;  ///< One thread's alone, while `is_taken`.
     Frames waiting;
     bool is_taken = false;

@@ -6,8 +6,10 @@
 
 #include <absl/container/node_hash_map.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "capture/memory_model.hpp"

@@ -37,7 +37,7 @@ extern bool has_script_frames [[gnu::visibility("hidden")]];
 
 struct ScriptSummary {
   uint64_t hash = 0;    ///< Differs whenever the keys of the innermost kMaxScriptFrames do.
-  uintptr_t place = 0;  ///< With the same hash, differs if the innermost frame's anchor does.
+  uintptr_t place = 0;  ///< The innermost C frame, for the releases whose frames do not lead to it.
   bool operator==(const ScriptSummary&) const = default;
 };
 

@@ -24,7 +24,7 @@ struct ThreadState {
   unwind::Shortcuts shortcuts;
   unwind::Walker walker;
   std::array<ScriptFrame, kMaxScriptFrames> script_frames;
-  /// The script frames of the last stack that was described, outermost first.
+  // The script frames of the last stack that was described. The arrays have the outermost first.
   ScriptSummary described_script;
   size_t described_script_depth;
   std::array<uint64_t, kMaxScriptFrames> described_script_marks;

@@ -18,8 +18,11 @@ struct ModuleSymbols::Sources {
 };
 
 ModuleSymbols::ModuleSymbols(const std::string& path, const std::string& build_id_hex,
+                             const std::string& debug_directory)
+    : ModuleSymbols(ElfFile(path), build_id_hex, debug_directory) {}
+
+ModuleSymbols::ModuleSymbols(ElfFile module, const std::string& build_id_hex,
                              const std::string& debug_directory) {
-  ElfFile module(path);
   std::string problem = module.problem();
   if (module && !build_id_hex.empty() && module.build_id() != build_id_hex) {
     problem = "the file has changed since it was loaded";

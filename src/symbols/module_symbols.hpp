@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "symbols/elf_file.hpp"
+
 namespace memtally::symbols {
 
 struct Location {
@@ -22,6 +24,8 @@ class ModuleSymbols {
   /// `build_id_hex` is that of the module as it was loaded, or empty if it has none. A file with another
   /// build id is not used.
   ModuleSymbols(const std::string& path, const std::string& build_id_hex,
+                const std::string& debug_directory = "/usr/lib/debug");
+  ModuleSymbols(ElfFile module, const std::string& build_id_hex,
                 const std::string& debug_directory = "/usr/lib/debug");
   ModuleSymbols(ModuleSymbols&&) noexcept;
   ModuleSymbols& operator=(ModuleSymbols&&) noexcept;

@@ -11,21 +11,33 @@ namespace memtally::unwind {
 
 constinit std::array<std::array<Shortcuts::Known, 2>, 2048> Shortcuts::known_{};
 
+namespace {
+
+/// A thread's outermost frame lies within this much of the end of its stack.
+constexpr uintptr_t kMostAboveOutermost = 1 << 20;
+constinit std::atomic<bool> may_abut_thread_stack = false;
+
+}  // namespace
+
+void Shortcuts::expect_unguarded_stack(size_t bytes) {
+  if (bytes < kMostAboveOutermost) may_abut_thread_stack.store(true);
+}
+
 void Shortcuts::forget() {
   if (slots_used_ != 0) sets_ = {};
-  slots_used_ = own_outermost_sp_ = foreign_outermost_sp_ = 0;
+  slots_used_ = own_from_ = foreign_until_ = own_end_ = 0;
 }
 
 /// A thread's stack lasts as long as the thread. It ends in the auxiliary vector or, for all but the first
-/// thread, in its thread-local data and then its descriptor.
-bool Shortcuts::is_own_stack(uintptr_t outermost_sp) {
-  constexpr uintptr_t kMostAbove = 1 << 20;
-  if (outermost_sp == own_outermost_sp_) return true;
-  if (outermost_sp == foreign_outermost_sp_) return false;
-  const uintptr_t top = syscall(SYS_gettid) == getpid() ? getauxval(AT_RANDOM) : pthread_self();
-  const bool is_own = top - outermost_sp < kMostAbove && is_readable(outermost_sp, top);
-  (is_own ? own_outermost_sp_ : foreign_outermost_sp_) = outermost_sp;
-  return is_own;
+/// thread, in its thread-local data and then its descriptor. Nothing readable lies just below it.
+bool Shortcuts::is_own_stack(uintptr_t sp) {
+  if (own_end_ == 0) {
+    const bool is_first = syscall(SYS_gettid) == getpid();
+    own_from_ = own_end_ = is_first ? getauxval(AT_RANDOM) : pthread_self();
+    foreign_until_ = !is_first && may_abut_thread_stack.load() ? own_end_ : own_end_ - kMostAboveOutermost;
+  }
+  if (sp > foreign_until_ && sp < own_from_) (is_readable(sp, own_from_) ? own_from_ : foreign_until_) = sp;
+  return sp >= own_from_ && sp < own_end_;
 }
 
 /// Null if the stack can have none.

@@ -46,6 +46,9 @@ class Shortcuts {
   /// For when it passes to another thread.
   void forget();
 
+  /// Call before starting a thread whose stack has no guard page. A fiber's could lie right below it.
+  static void expect_unguarded_stack(size_t bytes);
+
  private:
   static constexpr size_t kSlotsPerRound = 4;
   static constexpr size_t kMostSlots = 256;
@@ -80,15 +83,17 @@ class Shortcuts {
   }
 
   void learn(const Walker& walker);
-  bool is_own_stack(uintptr_t outermost_sp);
+  bool is_own_stack(uintptr_t sp);
   const Shape* keep_shape(const Walker& walker);
 
   static constinit std::array<std::array<Known, 2>, 2048> known_ [[gnu::visibility("hidden")]];
 
   uint32_t dice_;
   uint32_t slots_used_;
-  uintptr_t own_outermost_sp_;
-  uintptr_t foreign_outermost_sp_;
+  // What is known of the thread's own stack. Between the first two, nothing is.
+  uintptr_t foreign_until_;
+  uintptr_t own_from_;
+  uintptr_t own_end_;
   std::array<std::array<Shape, 4>, 32> sets_;  ///< In each, the newest first.
   std::array<uint16_t, 2048> slots_;           ///< In words from the innermost sp.
 };

@@ -51,6 +51,8 @@ class RingReader {
   /// Gives back all slots that have been read. From on_message, that includes the message's own.
   void release_writers() {
     header_->tail.store(tail_);
+    // No writer would put that right, as none would ever stop to look.
+    if (header_->free_until.load() > tail_ + capacity_) header_->free_until.store(0);
     if (header_->writers_wait.load() && header_->writers_wait.exchange(0))
       futex_wake_all(header_->writers_wait);
   }

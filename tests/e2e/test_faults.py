@@ -128,6 +128,12 @@ def test_low_limits_on_the_whole_job(limit):
     assert folded_total(folded("leaked"), "site_small") == 64 * 24
 
 
+def test_a_run_with_no_room_for_its_capture_is_refused_before_it_begins():
+    result = run("prlimit", f"--fsize={100 << 10}", *RECORD, "echo", "ran")
+    assert result[:2] == (125, "")
+    assert "free some space" in result.err
+
+
 @needs_root
 def test_a_disk_that_fills_up():
     Path("disk").mkdir()

@@ -37,6 +37,18 @@ void report_program(std::span<char* const> arguments) {
   }
 }
 
+void note_stack(const pthread_attr_t& attributes) {
+  void* given = nullptr;
+  size_t bytes = 0;
+  size_t guard_bytes = 0;
+  pthread_attr_getstack(&attributes, &given, &bytes);
+  // glibc keeps the end of a stack that the program has given, and null otherwise.
+  const bool is_given = reinterpret_cast<uintptr_t>(given) + bytes != 0;
+  pthread_attr_getguardsize(&attributes, &guard_bytes);
+  pthread_attr_getstacksize(&attributes, &bytes);
+  if (is_given || guard_bytes == 0) unwind::Shortcuts::expect_unguarded_stack(bytes);
+}
+
 void before_fork() { connection.job->pending_forks.fetch_add(1); }
 
 /// A child that never allocates should be listed too. One made by _Fork or clone connects when it first does.
@@ -77,7 +89,10 @@ MEMTALLY_HOOK int pthread_create(pthread_t* thread, const pthread_attr_t* attrib
                                  void* argument) noexcept {
   // The new thread may free `*thread` before this call returns, if it is detached.
   int state = PTHREAD_CREATE_JOINABLE;
-  if (attributes) pthread_attr_getdetachstate(attributes, &state);
+  if (attributes) {
+    pthread_attr_getdetachstate(attributes, &state);
+    note_stack(*attributes);
+  }
   const int error = next().pthread_create(thread, attributes, start, argument);
   if (error == 0 && state == PTHREAD_CREATE_JOINABLE) send(wire::ThreadStack{*thread});
   return error;

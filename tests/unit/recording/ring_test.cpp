@@ -77,6 +77,12 @@ TEST_F(Ring, MessagesOfEveryLengthCrossTheEnd) {
   }
 }
 
+TEST_F(Ring, AStrayWriteDoesNotFreeWritersFromWaitingForGood) {
+  reader.header().free_until = UINT64_MAX;
+  reader.drain(*this);
+  EXPECT_FALSE(writer.has_room(kMostSlots + 1));
+}
+
 TEST_F(Ring, ATextPastTheLimitIsCutVisibly) {
   write_text(std::string(kMaxTextBytes + 1, 'x'));
   reader.drain(*this);
