@@ -18,10 +18,10 @@ double rise_at(double level) { return 0.015 * std::exp2(6 * std::clamp(0.5 - lev
 
 }  // namespace
 
-bool is_aftermath(const capture::Picture& picture, const capture::Picture& best, bool is_last_chance) {
+bool is_aftermath(const capture::Picture& picture, const capture::Picture& best, bool is_late) {
   using capture::RssPart;
   const uint64_t rise = picture.total() - best.total();
-  return rise < best.total() / (is_last_chance ? 8 : 25) &&
+  return rise < best.total() / (is_late ? 5 : 25) &&
          picture[RssPart::heap_free] > best[RssPart::heap_free] + std::max(best.total() / 10, 5 * rise / 2);
 }
 
@@ -30,9 +30,9 @@ double Photographer::needed_rise() const { return rise_at(budgets_.pictures.leve
 double Photographer::needed_rise_before_release() const {
   if (rss_bytes_ < budgets_.largest_pictured_bytes) return needed_rise();
   // Any release may be the one that ends the job's peak, so the largest process may overdraw.
-  constexpr double kOverdraft = 2, kRiseWhenOverdrawn = 0.03;
-  return std::min(needed_rise(),
-                  std::max(kRiseWhenOverdrawn, rise_at(budgets_.pictures.level() + kOverdraft)));
+  constexpr double kOverdraft = 2, kOverdraftShare = 0.02, kRiseWhenOverdrawn = 0.03;
+  return std::min(needed_rise(), std::max(kRiseWhenOverdrawn,
+                                          rise_at(budgets_.pictures.level(kOverdraftShare) + kOverdraft)));
 }
 
 bool Photographer::stands_above_best(double rise) const {
@@ -105,7 +105,8 @@ bool Photographer::take(Occasion occasion, const ProcFiles& files, const MemoryS
   const uint64_t total = drawn.picture.total();
   const bool is_best =
       !best_ || (total >= best_->picture.total() &&
-                 !is_aftermath(drawn.picture, best_->picture, occasion == Occasion::last_chance));
+                 !is_aftermath(drawn.picture, best_->picture,
+                               occasion == Occasion::last_chance || budgets_.pictures.level() < 0));
   const capture::Picture picture = drawn.picture;
   if (is_best) best_ = std::move(drawn);
   keep(picture);

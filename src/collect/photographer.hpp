@@ -23,9 +23,9 @@ struct PictureBudgets {
 };
 
 /// RSS lingers after a program has taken its data down, and may even creep higher. That explains no peak.
-/// At exit it explains less even than a picture which, for lack of budget, fell well short of the peak.
-/// `picture` is the higher of the two.
-bool is_aftermath(const capture::Picture& picture, const capture::Picture& best, bool is_last_chance);
+/// `picture` is the higher of the two. If it is late, as at exit or for lack of budget, it explains less even
+/// than one that fell well short of the peak.
+bool is_aftermath(const capture::Picture& picture, const capture::Picture& best, bool is_late);
 
 class Photographer {
  public:

@@ -16,7 +16,8 @@ class Painter {
     result_.coarse = residency.method() == Residency::Method::coarse;
     // Each stack starts out fully resident. Only the blocks that are not need a visit.
     places_.resize(known.ledger.size());
-    stacks_.reserve(places_.size());
+    // Mappings of files add a few more.
+    stacks_.reserve(known.ledger.most_live_rows() + 1024);
     known.ledger.for_each_live_row([&](Row row) { stack_at(row); });
   }
 

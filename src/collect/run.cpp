@@ -205,8 +205,9 @@ RunResult run(const RunOptions& options) {
                       probe_environment(socket.directory(), options.devices, result.run.warnings), signals);
   lift_soft_limits();
   // Left to itself, glibc raises this until it keeps the bulk of a large commit for the rest of the run.
-  mallopt(M_MMAP_THRESHOLD, 2 << 20);
-  mallopt(M_TRIM_THRESHOLD, 4 << 20);
+  // Much lower, and every picture of RSS would fault its tables in again.
+  mallopt(M_MMAP_THRESHOLD, 12 << 20);
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);
 
   std::optional<ArmnnReceiver> armnn;
   if (options.armnn) armnn.emplace(context.clock);

@@ -80,6 +80,7 @@ class StackLedger {
   uint64_t live_bytes(Row row) const { return rows_[index_of(row)].live_bytes; }
   uint64_t peak_bytes() const { return peak_bytes_; }
 
+  size_t most_live_rows() const { return marks_.size() - std::ranges::count(marks_, Mark::empty); }
   void for_each_live_row(auto visit) const {
     for (size_t i = 0; i < rows_.size(); ++i) {
       if (marks_[i] != Mark::empty && rows_[i].live_bytes != 0) visit(static_cast<Row>(i));

@@ -20,9 +20,10 @@ class TimeBudget {
   TimeBudget(uint64_t initial_ns, double share)
       : initial_ns_(static_cast<double>(initial_ns)), share_(share) {}
 
-  /// What is left, as a multiple of the initial sum. Negative when overdrawn.
-  double level() const {
-    const double earned = share_ * static_cast<double>(monotonic_now() - start_ns_);
+  /// What is left, as a multiple of the initial sum. Negative when overdrawn. `more_share` asks what would be
+  /// left with that much more of the time.
+  double level(double more_share = 0) const {
+    const double earned = (share_ + more_share) * static_cast<double>(monotonic_now() - start_ns_);
     return 1 + (earned - static_cast<double>(spent_ns_)) / initial_ns_;
   }
   uint64_t spent_ns() const { return spent_ns_; }

@@ -184,6 +184,7 @@ TEST(Pictures, OneTakenAtExitDoesNotReplaceALowerOneThatShowsTheData) {
   };
   const capture::Picture best = picture(680, 140);
   EXPECT_TRUE(is_aftermath(picture(250, 630), best, true));
+  EXPECT_TRUE(is_aftermath(picture(345, 581), best, true));
   EXPECT_FALSE(is_aftermath(picture(250, 630), best, false));
   EXPECT_FALSE(is_aftermath(picture(680, 230), best, true)) << "it grew by fragmenting";
   EXPECT_FALSE(is_aftermath(picture(250, 900), best, true)) << "it is much higher";
