@@ -76,12 +76,13 @@ const capture::PeakPicture* Photographer::consider(Occasion occasion, const Proc
   const auto on_read = [&] {
     if (occasion == Occasion::release) let_go();
   };
-  budgets_.pictures.spend_on([&] { is_best = take(occasion, files, status, now_ns, on_read); });
+  budgets_.pictures.spend_on([&] { is_best = take(files, status, now_ns, on_read); });
   return is_best ? &*best_ : nullptr;
 }
 
-bool Photographer::take(Occasion occasion, const ProcFiles& files, const MemoryStatus& status,
-                        uint64_t now_ns, absl::FunctionRef<void()> on_read) {
+bool Photographer::take(const ProcFiles& files, const MemoryStatus& status, uint64_t now_ns,
+                        absl::FunctionRef<void()> on_read) {
+  const bool is_late = needed_rise_before_release() > 0.04;
   last_picture_ns_ = now_ns;
   last_rss_bytes_ = rss_bytes_;
   last_live_bytes_ = known_.ledger.live_bytes();
@@ -104,9 +105,7 @@ bool Photographer::take(Occasion occasion, const ProcFiles& files, const MemoryS
   drawn.picture.swap_bytes = status.swap_bytes;
   const uint64_t total = drawn.picture.total();
   const bool is_best =
-      !best_ || (total >= best_->picture.total() &&
-                 !is_aftermath(drawn.picture, best_->picture,
-                               occasion == Occasion::last_chance || budgets_.pictures.level() < 0));
+      !best_ || (total >= best_->picture.total() && !is_aftermath(drawn.picture, best_->picture, is_late));
   const capture::Picture picture = drawn.picture;
   if (is_best) best_ = std::move(drawn);
   keep(picture);

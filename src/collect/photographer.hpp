@@ -23,7 +23,7 @@ struct PictureBudgets {
 };
 
 /// RSS lingers after a program has taken its data down, and may even creep higher. That explains no peak.
-/// `picture` is the higher of the two. If it is late, as at exit or for lack of budget, it explains less even
+/// `picture` is the higher of the two. If it is late for lack of budget, it explains less even
 /// than one that fell well short of the peak.
 bool is_aftermath(const capture::Picture& picture, const capture::Picture& best, bool is_late);
 
@@ -51,7 +51,7 @@ class Photographer {
   bool stands_above_best(double rise) const;
   double needed_rise() const;
   double needed_rise_before_release() const;
-  bool take(Occasion occasion, const ProcFiles& files, const MemoryStatus& status, uint64_t now_ns,
+  bool take(const ProcFiles& files, const MemoryStatus& status, uint64_t now_ns,
             absl::FunctionRef<void()> on_read);
   void keep(const capture::Picture& picture);
 

@@ -175,7 +175,7 @@ TEST(DescribedStacks, AskForMorePlacesOnlyWhileDescriptionsRepeat) {
   EXPECT_EQ(stacks.wanted_places(), wire::kDescribedPlaces);
 }
 
-TEST(Pictures, OneTakenAtExitDoesNotReplaceALowerOneThatShowsTheData) {
+TEST(Pictures, ALateOneDoesNotReplaceALowerOneThatShowsTheData) {
   const auto picture = [](uint64_t live, uint64_t free) {
     capture::Picture parts;
     parts[capture::RssPart::heap_live] = live;
