@@ -4,14 +4,13 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import MEMTALLY, MIB, WORKLOADS, largest, output, record, report, run, run_recorded
+from harness import MEMTALLY, MIB, WORKLOADS, largest, output, record, report, rows, run, run_recorded
 from python_programs import (
     PYTHON,
     kinds,
     line_with,
     record_script,
     require,
-    rows,
     script,
     unexpected_warnings,
 )
