@@ -175,3 +175,15 @@ def test_the_probe_needs_libc_alone():
     needed = [line.split("[")[1] for line in dynamic.splitlines() if "NEEDED" in line]
     assert needed
     assert all(name.startswith(("libc.so", "ld-linux")) for name in needed)
+
+
+def test_no_library_is_loaded_from_the_current_directory():
+    for line in output("ldd", MEMTALLY).splitlines():
+        Path(Path(line.split()[0]).name).write_text("not a library")
+    assert run_recorded("true").status == 0
+
+
+@pytest.mark.parametrize("library", ["libmemtally.so", "libmemtally-pool.so"])
+def test_the_libraries_look_for_others_only_beside_themselves(library):
+    dynamic = output("readelf", "--dynamic", BUILD / "lib" / library)
+    assert [line.split()[-1] for line in dynamic.splitlines() if "PATH" in line] == ["[$ORIGIN]"]
