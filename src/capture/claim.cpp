@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "capture/error.hpp"
 #include "capture/schema.hpp"
@@ -29,6 +30,18 @@ constexpr std::array<uint32_t, 11> kNetworkFileSystems = {
     0x65735546,  // FUSE
 };
 
+bool is_network(const struct statfs& about) {
+  return std::ranges::count(kNetworkFileSystems, static_cast<uint32_t>(about.f_type)) > 0;
+}
+
+/// For a new capture beside the file that it replaces. NFS would keep that file under another name.
+bool has_room_to_spare(const std::string& name) {
+  constexpr uint64_t kSpareBytes = 64 << 20;
+  struct statfs about {};
+  return statfs(name.c_str(), &about) == 0 && !is_network(about) &&
+         about.f_bavail * about.f_bsize > kSpareBytes;
+}
+
 /// SQLite's own locks lie a gigabyte further on.
 struct flock first_byte() {
   return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = 0, .l_len = 1};
@@ -49,13 +62,16 @@ Claim::Claim(const std::filesystem::path& path, bool force) {
         "another memtally run is writing {}; give each its own file, with %p or %r in the name after -o",
         name));
   }
+  if (force && has_room_to_spare(name)) replaced_ = open(name.c_str(), O_PATH | O_CLOEXEC);
   const bool cleared = !force || unlink(name.c_str()) == 0 || errno == ENOENT;
   if (cleared) descriptor_ = open(name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (descriptor_ < 0) {
-    if (errno == EEXIST) {
+    const int error = errno;
+    drop_replaced();
+    if (error == EEXIST) {
       throw Error(fmt::format("{} exists; pass --force to replace it, or name another file with -o", name));
     }
-    throw Error(fmt::format("cannot write {}: {}; name another place with -o", name, std::strerror(errno)));
+    throw Error(fmt::format("cannot write {}: {}; name another place with -o", name, std::strerror(error)));
   }
   struct flock lock = first_byte();
   fcntl(descriptor_, F_OFD_SETLK, &lock);
@@ -63,12 +79,18 @@ Claim::Claim(const std::filesystem::path& path, bool force) {
   for (const char* suffix : kJournalSuffixes) unlink((name + suffix).c_str());
 }
 
-Claim::~Claim() { close(descriptor_); }
+Claim::~Claim() {
+  drop_replaced();
+  close(descriptor_);
+}
+
+void Claim::drop_replaced() {
+  if (replaced_ >= 0) close(std::exchange(replaced_, -1));
+}
 
 bool Claim::on_network() const {
   struct statfs about {};
-  return fstatfs(descriptor_, &about) == 0 &&
-         std::ranges::count(kNetworkFileSystems, static_cast<uint32_t>(about.f_type)) > 0;
+  return fstatfs(descriptor_, &about) == 0 && is_network(about);
 }
 
 bool is_being_written(const std::filesystem::path& path) {

@@ -21,7 +21,11 @@ class Claim {
   /// Shared memory, and so a write-ahead log, does not work between the hosts of such a file system.
   bool on_network() const;
 
+  /// Frees the file that `force` has replaced. That takes about a millisecond for every two megabytes.
+  void drop_replaced();
+
  private:
+  int replaced_ = -1;
   int descriptor_ = -1;
 };
 

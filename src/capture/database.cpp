@@ -1,6 +1,5 @@
 #include "capture/database.hpp"
 
-#include <array>
 #include <charconv>
 
 namespace memtally::capture {
@@ -14,15 +13,18 @@ void require_intact(bool holds, const char* otherwise) {
   if (!holds) throw SqlError(SQLITE_CORRUPT, otherwise);
 }
 
-std::string to_json_array(std::span<const int64_t> numbers) {
-  std::string text = "[";
-  std::array<char, 24> digits{};
-  for (const int64_t number : numbers) {
-    if (text.size() > 1) text += ',';
-    text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
+void append_json_array(std::span<const int64_t> numbers, std::string& text) {
+  constexpr size_t kWidestNumber = 20;
+  const size_t used = text.size();
+  text.resize(used + 2 + numbers.size() * (kWidestNumber + 1));
+  char* at = &text[used];
+  *at++ = '[';
+  for (const int64_t& number : numbers) {
+    if (&number != numbers.data()) *at++ = ',';
+    at = std::to_chars(at, at + kWidestNumber, number).ptr;
   }
-  text += ']';
-  return text;
+  *at++ = ']';
+  text.resize(at - text.data());
 }
 
 void parse_json_array(std::string_view text, std::vector<int64_t>& numbers) {

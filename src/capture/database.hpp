@@ -25,7 +25,7 @@ struct SqlError : std::runtime_error {
 void require_intact(bool holds, const char* otherwise);
 
 /// Lists of numbers are stored as JSON arrays: compact, and open to `json_each`.
-std::string to_json_array(std::span<const int64_t> numbers);
+void append_json_array(std::span<const int64_t> numbers, std::string& text);
 void parse_json_array(std::string_view text, std::vector<int64_t>& numbers);
 
 /// Integers are stored in 64 bits, two's complement; enumerations and ids as their numbers.
@@ -42,7 +42,13 @@ class Statement {
   void bind(std::string_view text) { bind_text(text, SQLITE_STATIC); }
   template <StoredAsInteger T>
   void bind(const std::vector<T>& numbers) {
-    bind_text(to_json_array(std::vector<int64_t>(numbers.begin(), numbers.end())), SQLITE_TRANSIENT);
+    text_.clear();
+    if constexpr (std::is_same_v<T, int64_t>) {
+      append_json_array(numbers, text_);
+    } else {
+      append_json_array(std::vector<int64_t>(numbers.begin(), numbers.end()), text_);
+    }
+    bind_text(text_, SQLITE_TRANSIENT);
   }
   template <class T>
   void bind(const std::optional<T>& value) {
@@ -101,6 +107,7 @@ class Statement {
   bool at_null() const { return sqlite3_column_type(get(), read_) == SQLITE_NULL; }
 
   std::unique_ptr<sqlite3_stmt, Finalize> statement_;
+  std::string text_;  ///< Kept for its room.
   int bound_ = 0;
   int read_ = 0;
 };

@@ -31,6 +31,12 @@ struct LiveStack {
   uint64_t blocks = 0;
 };
 
+/// Some of `Trace::spans`, as a JSON array of [kind, id of the name, begin_ns, duration_ns, device, track,
+/// bytes].
+struct SpanBlock {
+  std::string spans;
+};
+
 // A line for each group of fields reads better than one for each field.
 // clang-format off
 
@@ -146,10 +152,7 @@ void columns(auto& c, Is<DeviceOperation> auto& o) {
 
 void columns(auto& c, Is<DeviceGap> auto& g) { c("api", g.api)("reason", g.reason); }
 
-void columns(auto& c, Is<Span> auto& s) {
-  c("kind", s.kind)("name", s.name)("begin_ns", s.begin_ns)("duration_ns", s.duration_ns);
-  c("device", s.device)("track", s.track)("bytes", s.bytes);
-}
+void columns(auto& c, Is<SpanBlock> auto& b) { c("spans", b.spans); }
 
 void columns(auto& c, Is<LargeBlock> auto& b) {
   c("stack", b.stack)("bytes", b.bytes)("allocated_ns", b.allocated_ns)("freed_ns", b.freed_ns);
@@ -166,7 +169,7 @@ void lists(auto& l, Is<Process> auto& p) {
   l("raw_step", p.steps)("raw_operation", p.operations)("raw_operation_time", p.operation_time);
   l("raw_peak_buffer", p.buffers.at_peak)("raw_end_buffer", p.buffers.at_end)("raw_pool", p.buffers.pools);
   l("raw_counter", p.counters)("raw_device", p.devices)("raw_device_gap", p.device_gaps);
-  l("raw_span", p.trace.spans)("raw_large_block", p.trace.large_blocks);
+  l("raw_large_block", p.trace.large_blocks);
 }
 
 void lists(auto& l, Is<PeakPicture> auto& p) { l("raw_resident_file", p.files); }
@@ -180,6 +183,7 @@ void lists(auto& l, Is<Device> auto& d) {
 
 // clang-format on
 
+constexpr std::string_view kSpanTable = "raw_span_block";
 constexpr std::string_view kStackTotalTable = "raw_stack_total";
 constexpr std::string_view kLiveStackTable = "raw_live_stack";
 constexpr std::string_view kResidentStackTable = "raw_resident_stack";

@@ -8,6 +8,7 @@
 
 #include "capture/layout.hpp"
 #include "capture/snapshot.hpp"
+#include "capture/span_blocks.hpp"
 
 namespace memtally::capture {
 namespace {
@@ -20,7 +21,8 @@ class RowReader {
   template <class List>
   void read_list(std::string_view table, ProcessId process, size_t owner, List& list) {
     using Row = typename List::value_type;
-    if (!options_.trace && (std::is_same_v<Row, Span> || std::is_same_v<Row, LargeBlock>)) return;
+    if (!options_.trace && (std::is_same_v<Row, layout::SpanBlock> || std::is_same_v<Row, LargeBlock>))
+      return;
     Statement& rows = select<Row>(table, "position", "process = ? AND owner = ?");
     rows.bind(process);
     rows.bind(owner);
@@ -87,7 +89,17 @@ void read_modules(Database& database, Capture& capture) {
   }
 }
 
-void read_frames(Database& database, Capture& capture) {
+std::vector<std::string> read_names(Database& database) {
+  std::vector<std::string> names;
+  Statement texts = database.prepare("SELECT id, text FROM raw_name ORDER BY id");
+  while (texts.next()) {
+    require_intact(texts.take<size_t>() == names.size(), "a name is missing");
+    texts.read(names.emplace_back());
+  }
+  return names;
+}
+
+void read_frames(Database& database, std::span<const std::string> names, Capture& capture) {
   Statement frames = database.prepare("SELECT id, kind, module, address FROM raw_frame ORDER BY id");
   while (frames.next()) {
     require_intact(frames.take<size_t>() == capture.frames.size(), "a frame is missing");
@@ -97,13 +109,6 @@ void read_frames(Database& database, Capture& capture) {
     frames.read(frame.offset);
     require_intact(frame.kind <= FrameKind::marker, "a frame is of no known kind");
     require_intact(static_cast<size_t>(frame.module) < capture.modules.size(), "a frame has no module");
-  }
-
-  std::vector<std::string> names;
-  Statement texts = database.prepare("SELECT id, text FROM raw_name ORDER BY id");
-  while (texts.next()) {
-    require_intact(texts.take<size_t>() == names.size(), "a name is missing");
-    texts.read(names.emplace_back());
   }
 
   Statement rows =
@@ -166,7 +171,8 @@ void read_stack_totals(RowReader& rows, Process& process) {
   }
 }
 
-void read_processes(Database& database, const ReadOptions& options, Capture& capture) {
+void read_processes(Database& database, std::span<const std::string> names, const ReadOptions& options,
+                    Capture& capture) {
   RowReader rows(database, options);
   std::optional<Run> run;
   rows.read_list("raw_run", ProcessId{}, 0, run);
@@ -183,6 +189,9 @@ void read_processes(Database& database, const ReadOptions& options, Capture& cap
     read_stack_totals(rows, process);
     if (process.peak_picture)
       rows.read_stack_table(layout::kResidentStackTable, id, process.peak_picture->stacks);
+    std::vector<layout::SpanBlock> spans;
+    rows.read_list(layout::kSpanTable, id, 0, spans);
+    process.trace.spans = unpack_spans(spans, names);
     validate(process, capture.nodes.size());
   }
 }
@@ -205,9 +214,10 @@ Capture read(const std::filesystem::path& path, const ReadOptions& options) {
     // The tables come with the first commit.
     if (database.integer("PRAGMA page_count") == 1) return capture;
     read_modules(database, capture);
-    read_frames(database, capture);
+    const std::vector<std::string> names = read_names(database);
+    read_frames(database, names, capture);
     read_nodes(database, capture);
-    read_processes(database, options, capture);
+    read_processes(database, names, options, capture);
     return capture;
   } catch (const SqlError& error) {
     throw read_failure(path, error);

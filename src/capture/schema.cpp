@@ -45,6 +45,7 @@ std::string table_definitions() {
   define_stack_table<StackTotals>(layout::kStackTotalTable, sql);
   define_stack_table<layout::LiveStack>(layout::kLiveStackTable, sql);
   define_stack_table<ResidentStack>(layout::kResidentStackTable, sql);
+  define_table<layout::SpanBlock>(layout::kSpanTable, sql);
   define_table<Run>("raw_run", sql);
   define_table<Process>("raw_process", sql);
   return sql;

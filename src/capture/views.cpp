@@ -100,7 +100,12 @@ CREATE VIEW spans AS SELECT
   process, json_extract('["operation","phase","kernel","to_device","from_device","device_other"]',
     '$[' || kind || ']') AS kind,
   name, begin_ns, duration_ns, iif(kind > 1, device, NULL) AS device, track, bytes
-  FROM raw_span;
+  FROM (SELECT process, json_extract(value, '$[0]') AS kind,
+    (SELECT text FROM raw_name n WHERE n.id = json_extract(value, '$[1]')) AS name,
+    json_extract(value, '$[2]') AS begin_ns, json_extract(value, '$[3]') AS duration_ns,
+    json_extract(value, '$[4]') AS device, json_extract(value, '$[5]') AS track,
+    json_extract(value, '$[6]') AS bytes
+    FROM raw_span_block b, json_each(b.spans));
 
 CREATE VIEW counters AS SELECT
   process, position AS counter, category, name, description, units, core, is_delta, value FROM raw_counter;

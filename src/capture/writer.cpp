@@ -10,6 +10,7 @@
 #include "capture/claim.hpp"
 #include "capture/database.hpp"
 #include "capture/schema.hpp"
+#include "capture/span_blocks.hpp"
 #include "capture/stack_writer.hpp"
 
 namespace memtally::capture {
@@ -40,8 +41,7 @@ class Writer::File {
     // An empty file has nothing that a journal would protect.
     database_.execute(
         fmt::format("PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF; "
-                    "PRAGMA journal_mode = OFF; PRAGMA page_size = {}; PRAGMA "
-                    "cache_size = -16384;"
+                    "PRAGMA journal_mode = OFF; PRAGMA page_size = {}; PRAGMA cache_size = -16384; "
                     "BEGIN EXCLUSIVE; PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT;",
                     kPageBytes, kApplicationId, kFormatVersion));
     database_.execute(claim_->on_network() ? "PRAGMA journal_mode = DELETE"
@@ -57,7 +57,8 @@ class Writer::File {
     if (!failure_.empty()) throw Error(failure_);
     try {
       database_.execute("BEGIN IMMEDIATE");
-      // This takes several milliseconds, which the program would wait for if the constructor did it.
+      // These take milliseconds, which the program would wait for if the constructor did them.
+      claim_->drop_replaced();
       if (!std::exchange(has_schema_, true)) database_.execute(table_definitions() + view_definitions());
       write_frames(update);
       write_nodes(update);
@@ -134,6 +135,9 @@ class Writer::File {
 
   void write_process(const Process& process) {
     rows_.replace_list("raw_process", process.id, 0, std::span(&process, 1));
+    const auto spans =
+        pack_spans(process.trace.spans, [this](const std::string& name) { return name_id(name); });
+    rows_.replace_list(layout::kSpanTable, process.id, 0, std::span(spans));
     StackWriter& stacks = stacks_.try_emplace(process.id, rows_, process.id).first->second;
     stacks.write_totals(process.stacks);
     stacks.write_resident(process.peak_picture ? process.peak_picture->stacks : std::vector<ResidentStack>());

@@ -140,6 +140,42 @@ TEST_F(CaptureFile, GivesBackWhatWasWritten) {
   EXPECT_TRUE(read(path_, {.trace = false}).processes[0].trace.spans.empty());
 }
 
+TEST_F(CaptureFile, KeepsEverySpanAsTheListGrowsAndShrinks) {
+  const auto fields = [](const Span& s) {
+    return std::tie(s.kind, s.name, s.begin_ns, s.duration_ns, s.device, s.track, s.bytes);
+  };
+  std::mt19937_64 random(1);
+  Writer writer(path_, false);
+  writer.commit(running());
+  for (const size_t count : {1000, 256, 257, 0, 1}) {
+    Update update = later(1);
+    update.processes[0].ending = Ending::running;
+    std::vector<Span>& spans = update.processes[0].trace.spans = {};
+    int64_t total_ns = 0;
+    while (spans.size() < count) {
+      spans.push_back({static_cast<Span::Kind>(random() % 6), fmt::format("],[\"\xff{}", random() % 9),
+                       random(), random() % 1000, 0, random(), random()});
+      total_ns += static_cast<int64_t>(spans.back().duration_ns);
+    }
+    writer.commit(update);
+    EXPECT_TRUE(std::ranges::equal(read(path_).processes[0].trace.spans, spans, {}, fields, fields)) << count;
+    EXPECT_EQ(Database(path_, SQLITE_OPEN_READONLY)
+                  .integer("SELECT sum(duration_ns) FROM spans WHERE name LIKE '],[%'"),
+              total_ns);
+  }
+}
+
+TEST_F(CaptureFile, LetsGoOfTheFileThatItReplaced) {
+  const auto open_files = [] { return std::distance(fs::directory_iterator("/proc/self/fd"), {}); };
+  const auto count_while_writing = [&] {
+    Writer writer(path_, true);
+    writer.commit(sample_);
+    return open_files();
+  };
+  const auto without_old_file = count_while_writing();
+  EXPECT_EQ(count_while_writing(), without_old_file);
+}
+
 TEST_F(CaptureFile, KeepsRandomTreesOverManyCommits) {
   std::mt19937 random(1);
   std::vector<core::StackNode> nodes(1);
@@ -359,16 +395,28 @@ TEST_F(CaptureFile, SaysWhatIsWrongWithAFile) {
 }
 
 TEST_F(CaptureFile, RefusesIdsThatLeadNowhere) {
-  for (const char* damage :
-       {"UPDATE raw_chain SET parent = first_node", "UPDATE raw_chain SET frames = '[999]'",
-        "UPDATE raw_chain SET frames = '[1,'", "DELETE FROM raw_frame WHERE id = 2",
-        "UPDATE raw_frame SET module = 99", "UPDATE raw_frame SET kind = 9",
-        "UPDATE raw_location SET file = -1", "UPDATE raw_pool SET stack = 999",
-        "UPDATE raw_device_stack SET stack = 999", "UPDATE raw_stack_total SET stack = stack + 999",
-        "DELETE FROM raw_stack_total", "UPDATE raw_process SET parent = process",
-        "UPDATE raw_process SET ending = 9", "DELETE FROM raw_process WHERE process = 0",
-        "UPDATE raw_span SET device = 1", "UPDATE raw_resident_file SET part = 10",
-        "DELETE FROM raw_step WHERE position = 1", "DROP TABLE raw_kernel"}) {
+  for (const char* damage : {"UPDATE raw_chain SET parent = first_node",
+                             "UPDATE raw_chain SET frames = '[999]'",
+                             "UPDATE raw_chain SET frames = '[1,'",
+                             "DELETE FROM raw_frame WHERE id = 2",
+                             "UPDATE raw_frame SET module = 99",
+                             "UPDATE raw_frame SET kind = 9",
+                             "UPDATE raw_location SET file = -1",
+                             "UPDATE raw_pool SET stack = 999",
+                             "UPDATE raw_device_stack SET stack = 999",
+                             "UPDATE raw_stack_total SET stack = stack + 999",
+                             "DELETE FROM raw_stack_total",
+                             "UPDATE raw_process SET parent = process",
+                             "UPDATE raw_process SET ending = 9",
+                             "DELETE FROM raw_process WHERE process = 0",
+                             "UPDATE raw_span_block SET spans = '[[2,0,0,0,1,0,0]]'",
+                             "UPDATE raw_span_block SET spans = '[[0,999,0,0,0,0,0]]'",
+                             "UPDATE raw_span_block SET spans = '[[0,0]]'",
+                             "UPDATE raw_span_block SET spans = '[[0,0,0,0,0,0,0]'",
+                             "UPDATE raw_span_block SET spans = ''",
+                             "UPDATE raw_resident_file SET part = 10",
+                             "DELETE FROM raw_step WHERE position = 1",
+                             "DROP TABLE raw_kernel"}) {
     write_sample();
     run_sql(damage);
     EXPECT_TRUE(is_refused("is damaged")) << damage;
