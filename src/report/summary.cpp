@@ -75,13 +75,18 @@ std::string summary(const capture::Run& run, std::span<const Process> processes,
   std::vector<const Process*> all;
   std::string shortage;
   analysis::Growth fastest;
+  const Process* grower = nullptr;
   for (const Process& process : processes) {
     all.push_back(&process);
     if (shortage.empty() || process.oom_killed) shortage = shortage_summary(run, process, about);
-    fastest = std::ranges::max(fastest, analysis::total_growth(process), {}, &analysis::Growth::bytes);
+    if (const analysis::Growth growth = analysis::total_growth(process); growth.bytes > fastest.bytes) {
+      fastest = growth;
+      grower = &process;
+    }
   }
   if (!shortage.empty()) say(shortage);
-  if (const Process* main = analysis::main_process(all)) {
+  const Process* main = analysis::main_process(all);
+  if (main != nullptr) {
     if (const size_t count = analysis::pid_count(processes); count > 1) {
       say(fmt::format("{} processes, at most {} together; the figures below are for {}", count_text(count),
                       bytes_text(run.peak_pss_bytes), analysis::program_name(*main)));
@@ -98,9 +103,10 @@ std::string summary(const capture::Run& run, std::span<const Process> processes,
                     count_text(analysis::device_counter(*device, "executed_op_count").value_or(0), "launch",
                                "launches")));
   }
-  if (fastest.bytes >= analysis::kNotableGrowthBytes) {
-    say(fmt::format("memory keeps growing by {}{} ({} so far)", about, rate_text(fastest),
-                    bytes_text(fastest.bytes)));
+  if (grower != nullptr && fastest.bytes >= analysis::kNotableGrowthBytes) {
+    say(fmt::format(
+        "memory keeps growing by {}{} ({} so far){}", about, rate_text(fastest), bytes_text(fastest.bytes),
+        grower == main ? "" : fmt::format(" in {} (pid {})", analysis::program_name(*grower), grower->pid)));
   }
   constexpr size_t kMostWarnings = 5;
   const std::vector<std::string> warnings = analysis::warnings(run, processes);

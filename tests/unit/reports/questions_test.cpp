@@ -272,6 +272,13 @@ TEST_F(Questions, AKillForLackOfMemoryComesFirst) {
               "memtally: python (pid 101) was killed for lack of memory; its cgroup allows 2.00 GiB\n"));
 }
 
+TEST_F(Questions, TheSummarySaysWhoGrowsIfThatIsNotTheLargestProcess) {
+  Update update = sample::update();
+  EXPECT_TRUE(contains(report::summary(update.run, update.processes, ""), " so far)\n"));
+  update.processes[1].peak_rss_bytes = 2 * update.processes[0].peak_rss_bytes;
+  EXPECT_TRUE(contains(report::summary(update.run, update.processes, ""), " so far) in python (pid 100)\n"));
+}
+
 TEST_F(Questions, EstimatesAreMarkedInEveryOutput) {
   Update update = sample::update();
   update.run.sample_bytes = 4096;
