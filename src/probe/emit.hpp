@@ -21,6 +21,9 @@ bool is_recording();
 /// Changes when the process forks. The child's books start empty: say again whatever they need to know.
 uint32_t image_number();
 
+/// An address or a handle, as events carry it.
+inline uint64_t id_of(const void* object) { return reinterpret_cast<uintptr_t>(object); }
+
 inline uint64_t monotonic_ns() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC, &now);

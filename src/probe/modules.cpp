@@ -1,6 +1,7 @@
 #include "probe/modules.hpp"
 
 #include <cstring>
+#include <utility>
 
 #include "probe/adapters.hpp"
 #include "probe/connection.hpp"
@@ -91,11 +92,19 @@ void report_module(const unwind::Module& module, std::span<char> scratch) {
 
 }  // namespace
 
-void report_modules(std::span<const unwind::Frame> frames, std::span<char> scratch) {
-  unwind::Module last;
+void RecentModules::report(std::span<const unwind::Frame> frames, std::span<char> scratch) {
+  const uint64_t epoch =
+      uint64_t{image.number.load(std::memory_order_relaxed)} << 32 | unwind::current_generation();
+  if (std::exchange(epoch_, epoch) != epoch) extents_ = {};
   for (const unwind::Frame& frame : frames) {
-    if (last.contains(frame.ip - 1)) continue;
-    if (const auto module = unwind::find_module(frame.ip - 1)) report_module(last = *module, scratch);
+    const uintptr_t call = frame.ip - 1;
+    bool is_known = false;
+    for (const auto [begin, bytes] : extents_) is_known |= call - begin < bytes;
+    if (is_known) continue;
+    const auto module = unwind::find_module(call);
+    if (!module) continue;
+    report_module(*module, scratch);
+    extents_[oldest_++ % extents_.size()] = {module->begin, module->end - module->begin};
   }
 }
 

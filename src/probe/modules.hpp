@@ -4,13 +4,28 @@
 // before any other module can take the addresses, and that is how an unloading is seen, libc's own included.
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "unwind/walker.hpp"
 
 namespace memtally::probe {
 
-void report_modules(std::span<const unwind::Frame> frames, std::span<char> scratch);
+/// Belongs to one thread, and saves it asking the loader about each frame. Zeroed memory is a valid one.
+class RecentModules {
+ public:
+  /// Reports those of the frames' modules that the collector lacks.
+  void report(std::span<const unwind::Frame> frames, std::span<char> scratch);
+
+ private:
+  struct Extent {
+    uintptr_t begin;
+    size_t bytes;
+  };
+  uint64_t epoch_;  ///< The image and the generation of modules for which `extents_` hold.
+  size_t oldest_;
+  std::array<Extent, 6> extents_;
+};
 
 /// `block` was watched as a link_map, and is being freed.
 void on_module_freed(const void* block);

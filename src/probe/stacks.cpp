@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "probe/emit.hpp"
-#include "probe/modules.hpp"
 #include "wire/process_events.hpp"
 
 namespace memtally::probe {
@@ -66,7 +65,7 @@ void describe_stack(ThreadState& thread, wire::StackHash hash, ScriptSummary sum
   const int saved_errno = errno;
   const std::span<const unwind::Frame> frames = thread.walker.frames();
   const std::span<const unwind::Frame> added = frames.subspan(thread.described_depth);
-  report_modules(added, thread.scratch);
+  thread.modules.report(added, thread.scratch);
   const ScriptChange script = update_script_frames(thread, summary);
 
   // These are the fields of StackDescribed, written as they are produced: the program's stack may be too

@@ -10,6 +10,7 @@
 
 #include "probe/adapters.hpp"
 #include "probe/connection.hpp"
+#include "probe/modules.hpp"
 #include "unwind/shortcuts.hpp"
 #include "wire/message.hpp"
 
@@ -19,8 +20,9 @@ struct ThreadState {
   std::atomic<uint64_t> owner;  ///< The image's number and the thread's id.
   wire::ThreadIndex index;
   bool is_walking;  ///< A signal handler must leave everything below alone.
-  size_t
-      described_depth;  ///< How many outer frames the walker shares with the last stack that was described.
+  /// How many outer frames the walker shares with the last stack that was described.
+  size_t described_depth;
+  RecentModules modules;
   unwind::Shortcuts shortcuts;
   unwind::Walker walker;
   std::array<ScriptFrame, kMaxScriptFrames> script_frames;

@@ -20,8 +20,8 @@ struct Rule {
     general,  ///< Anything else: only the general unwinder can step over it.
   };
   uint32_t kind : 4;
-  uint32_t
-      fp_words : 8;  ///< How far below the CFA the caller's fp was saved; 0 if it is still in its register.
+  /// How far below the CFA the caller's fp was saved; 0 if it is still in its register.
+  uint32_t fp_words : 8;
   uint32_t cfa_words : 20;
 };
 

@@ -15,8 +15,7 @@ namespace memtally::wire {
 enum class SlotKind : uint8_t {
   allocate = 1,  ///< address, bytes, stack. Written after the real call.
   release,       ///< address, whether blocks went unsampled since the last. Written before the call.
-  resize_begin,  ///< Likewise. resize_end or resize_failed follows on that
-                 ///< thread.
+  resize_begin,  ///< Likewise. resize_end or resize_failed follows on that thread.
   resize_end,    ///< address, bytes, stack.
   resize_failed,
   message,  ///< kind and length, stack, first word.

@@ -119,6 +119,19 @@ def test_new_code_at_the_address_of_dead_code_has_its_own_name():
         assert python_frames(stacks[index])[-1] == ("<module>", f"source{index}.py", 1)
 
 
+def test_lines_of_long_code_are_right_in_whatever_order_they_run():
+    # The two sources differ only in their first line, so their tables are as long and may share an address.
+    record_script(
+        TAKE
+        + """
+        body = "".join(f"  if turn == {n % 3}: take()\\n" + "  x = turn\\n" * 40 for n in range(6))
+        for blank_lines in (0, 7):
+            exec(compile("\\n" * blank_lines + "for turn in (2, 0, 1):\\n" + body, "long.py", "exec"))
+        """
+    )
+    assert_stacks_match_tracebacks(12)
+
+
 def test_python_and_native_frames_are_in_call_order():
     Path("bridge.c").write_text("""
         #include <stdlib.h>

@@ -46,7 +46,7 @@ struct OpenCall {
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local OpenCall open_call{};
 
-uint64_t id_of(const void* handle) { return reinterpret_cast<uintptr_t>(handle); }
+using probe::id_of;
 uint64_t id_of(unsigned long long handle) { return handle; }
 
 uint64_t device_of(CUcontext context, uint64_t otherwise) {

@@ -53,8 +53,6 @@ struct Accessors {
 constinit std::atomic<bool> has_warned_of_layout = false;
 constinit thread_local uint16_t activation_count = 0;
 
-uint64_t id_of(const void* object) { return reinterpret_cast<uintptr_t>(object); }
-
 /// Unique among threads, and above every address.
 uint64_t activation_id(uint16_t number) { return id_of(&activation_count) << 16 | number; }
 
@@ -112,7 +110,10 @@ int place_tensor(void* buffer, void* tensor, void* address) {
   describe(tensor, created);
   if (created.bytes == 0 || api.buffer_bytes(buffer) == 0) return status;
   if (api.buffer_usage(buffer) == kComputeUsage) {
-    if (activation_count == UINT16_MAX) return status;
+    if (activation_count == UINT16_MAX) {
+      send(wire::Notice{"A ggml graph has more than 65,535 activations. The rest are not listed.", 1});
+      return status;
+    }
     created.id = activation_id(activation_count++);
     created.operation = api.tensor_operation(tensor);
     created.is_view = true;

@@ -22,8 +22,8 @@ class Hook {
   }
 
   const char* symbol;
-  void* (*link)(
-      void* original);  ///< Stores the original where the replacement finds it, and returns the latter.
+  /// Stores the original where the replacement finds it, and returns the latter.
+  void* (*link)(void* original);
 };
 
 class Interception {

@@ -11,8 +11,6 @@ namespace {
 
 using wire::MappingKind;
 
-uint64_t number_of(const void* address) { return reinterpret_cast<uintptr_t>(address); }
-
 bool is_programs_own(const unwind::Registers& caller) {
   return !local.is_own_work && !next().allocator.contains(caller.ip);
 }
@@ -45,7 +43,7 @@ MEMTALLY_HOOK void* mmap(void* address, size_t bytes, int protection, int flags,
     report_failure(bytes, caller);
   } else {
     send_from(is_programs_own(caller) ? &caller : nullptr,
-              wire::Mapped{number_of(mapped), bytes, kind_of(flags, caller), protection != PROT_NONE},
+              wire::Mapped{id_of(mapped), bytes, kind_of(flags, caller), protection != PROT_NONE},
               bytes >= local.backing_bytes);
   }
   return mapped;
@@ -56,9 +54,9 @@ MEMTALLY_HOOK void* mmap64(void*, size_t, int, int, int, off64_t) noexcept __att
 MEMTALLY_HOOK int munmap(void* address, size_t bytes) noexcept {
   // The record comes first, so leave out what the kernel is sure to refuse.
   constexpr uint64_t kAddressSpace = uint64_t{1} << 47;
-  if (number_of(address) % getpagesize() == 0 && bytes < kAddressSpace) {
+  if (id_of(address) % getpagesize() == 0 && bytes < kAddressSpace) {
     before_unmapping(bytes, unwind::caller());
-    send(wire::Unmapped{number_of(address), bytes});
+    send(wire::Unmapped{id_of(address), bytes});
   }
   return next().munmap(address, bytes);
 }
@@ -72,10 +70,10 @@ MEMTALLY_HOOK void* mremap(void* address, size_t old_bytes, size_t bytes, int fl
   va_end(rest);
 
   if (bytes < old_bytes) before_unmapping(old_bytes - bytes, caller);
-  send(wire::RemapBegin{number_of(address), old_bytes, (flags & kDontUnmap) != 0});
+  send(wire::RemapBegin{id_of(address), old_bytes, (flags & kDontUnmap) != 0});
   void* mapped = next().mremap(address, old_bytes, bytes, flags, target);
   send_from(is_programs_own(caller) ? &caller : nullptr,
-            wire::RemapEnd{mapped != MAP_FAILED, number_of(mapped), bytes});
+            wire::RemapEnd{mapped != MAP_FAILED, id_of(mapped), bytes});
   // Without MREMAP_MAYMOVE, a refusal only means that there is no room in place.
   if (mapped == MAP_FAILED && (flags & MREMAP_MAYMOVE)) report_failure(bytes, caller);
   return mapped;
@@ -86,7 +84,7 @@ MEMTALLY_HOOK int mprotect(void* address, size_t bytes, int protection) noexcept
   const bool is_accessible = protection != PROT_NONE;
   const int result = next().mprotect(address, bytes, protection);
   if (result == 0 && is_programs_own(caller)) {
-    send_from(is_accessible ? &caller : nullptr, wire::Protected{number_of(address), bytes, is_accessible});
+    send_from(is_accessible ? &caller : nullptr, wire::Protected{id_of(address), bytes, is_accessible});
   }
   return result;
 }

@@ -54,18 +54,4 @@ std::string_view registered_name(uintptr_t handle) {
   return text ? text : "";
 }
 
-std::string_view to_utf8(const wchar_t* wide, std::span<char> out) {
-  size_t size = 0;
-  for (; wide && *wide && size + 4 <= out.size(); ++wide) {
-    const auto code =
-        static_cast<uint32_t>(*wide) > 0x10FFFF ? uint32_t{0xFFFD} : static_cast<uint32_t>(*wide);
-    const int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    constexpr uint8_t kLeads[] = {0x00, 0xC0, 0xE0, 0xF0};
-    out[size++] = static_cast<char>(kLeads[tail] | code >> 6 * tail);
-    for (int shift = 6 * (tail - 1); shift >= 0; shift -= 6)
-      out[size++] = static_cast<char>(0x80 | (code >> shift & 0x3F));
-  }
-  return {out.data(), size};
-}
-
 }  // namespace memtally::probe::nvtx

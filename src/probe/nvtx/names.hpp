@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string_view>
 
 namespace memtally::probe::nvtx {
@@ -16,8 +15,5 @@ uintptr_t register_name(std::string_view text);
 
 /// Empty for anything that is not a handle.
 std::string_view registered_name(uintptr_t handle);
-
-/// As much of `wide` as fits. Not wcstombs, whose result depends on the program's locale.
-std::string_view to_utf8(const wchar_t* wide, std::span<char> out);
 
 }  // namespace memtally::probe::nvtx

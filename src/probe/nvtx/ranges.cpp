@@ -11,6 +11,7 @@
 
 #include "probe/emit.hpp"
 #include "probe/nvtx/names.hpp"
+#include "probe/utf8.hpp"
 #include "wire/annotations.hpp"
 
 namespace memtally::probe::nvtx {
@@ -30,7 +31,12 @@ using Scratch = std::array<char, 1024>;
 constinit std::atomic<uint64_t> started_ranges = 0;
 
 std::string_view text_of(const char* text, Scratch& /*unused*/) { return text ? text : ""; }
-std::string_view text_of(const wchar_t* text, Scratch& scratch) { return to_utf8(text, scratch); }
+std::string_view text_of(const wchar_t* text, Scratch& scratch) {
+  size_t used = 0;
+  for (; text && *text && used + kWidestUtf8 <= scratch.size(); ++text)
+    used += put_utf8(*text, &scratch[used]);
+  return {scratch.data(), used};
+}
 std::string_view text_of(Attributes attributes, Scratch& scratch) {
   if (!attributes || attributes->size < offsetof(nvtxEventAttributes_t, message) + sizeof attributes->message)
     return {};

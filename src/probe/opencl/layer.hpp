@@ -26,8 +26,6 @@ void hook_commands();
 void hook_memory();
 void hook_queues();
 
-inline uint64_t id_of(const void* handle) { return reinterpret_cast<uintptr_t>(handle); }
-
 /// One fixed-size answer of a clGet*Info function, or zero.
 template <class Value, class Getter, class Handle>
 Value ask(Getter get, Handle handle, cl_uint name) {

@@ -32,8 +32,7 @@ void report_program(std::span<char* const> arguments) {
     send(
         wire::Notice{"The executable has a malloc of its own, which no preloaded library can replace: unless "
                      "it forwards its calls, its heap is seen only as the mappings that it makes. Link the "
-                     "allocator as a shared "
-                     "library to see blocks."});
+                     "allocator as a shared library to see blocks."});
   }
 }
 

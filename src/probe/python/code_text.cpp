@@ -1,26 +1,16 @@
 #include "probe/python/code_text.hpp"
 
+#include <algorithm>
+
 #include "probe/imports/field.hpp"
+#include "probe/python/interpreter.hpp"
+#include "probe/utf8.hpp"
 
 namespace memtally::probe::python {
 namespace {
 
 using imports::field;
 using LineTable = std::span<const uint8_t>;
-
-/// Returns how many of the four bytes at `out` it has used.
-size_t put_utf8(uint32_t point, char* out) {
-  const bool is_escaped_byte = point >= 0xdc80 && point <= 0xdcff;
-  if (point < 0x80 || is_escaped_byte) {
-    *out = static_cast<char>(point);
-    return 1;
-  }
-  const size_t size = point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
-  for (size_t index = size - 1; index > 0; --index, point >>= 6)
-    out[index] = static_cast<char>(0x80 | (point & 63));
-  *out = static_cast<char>(0xf00 >> size | point);
-  return size;
-}
 
 /// 3.10: pairs of a length in bytes and a change of line.
 int line_from_pairs(LineTable table, int line, intptr_t instruction) {
@@ -45,19 +35,37 @@ int signed_varint(LineTable bytes) {
   return value & 1 ? -static_cast<int>(value >> 1) : static_cast<int>(value >> 1);
 }
 
+/// The start of an entry in a table of locations, and what the entries before it come to.
+struct Bookmark {
+  const void* code;
+  uint32_t generation;
+  int line;
+  size_t at;
+  intptr_t instruction;
+};
+/// A module's body is long and runs from top to bottom, so each line is found from the one before.
+constinit thread_local std::array<Bookmark, 4> bookmarks{};
+
 /// From 3.11: only an entry's first byte has the top bit set. It holds the entry's form and length.
-int line_from_locations(LineTable table, int line, intptr_t instruction) {
+int line_from_locations(LineTable table, Bookmark& from, intptr_t instruction) {
   constexpr unsigned kSameLine = 10, kTwoLinesOn = 12, kNoColumns = 13, kLong = 14, kNoLocation = 15;
-  intptr_t end = 0;
-  for (size_t at = 0; at < table.size(); ++at) {
+  int line = from.line;
+  intptr_t begin = from.instruction;
+  for (size_t at = from.at; at < table.size(); ++at) {
     if (!(table[at] & 128)) continue;
     const unsigned form = table[at] >> 3 & 15;
+    int change = 0;
     if (form == kNoColumns || form == kLong)
-      line += signed_varint(table.subspan(at + 1));
+      change = signed_varint(table.subspan(at + 1));
     else if (form >= kSameLine && form <= kTwoLinesOn)
-      line += static_cast<int>(form - kSameLine);
-    end += (table[at] & 7) + 1;
-    if (instruction < end) return form == kNoLocation ? 0 : line;
+      change = static_cast<int>(form - kSameLine);
+    const intptr_t end = begin + (table[at] & 7) + 1;
+    if (instruction < end) {
+      from = {from.code, from.generation, line, at, begin};
+      return form == kNoLocation ? 0 : line + change;
+    }
+    line += change;
+    begin = end;
   }
   return 0;
 }
@@ -76,11 +84,15 @@ std::string_view text_of(const Layout& layout, const void* text, std::span<char>
   if (is_ascii) return {static_cast<const char*>(data), length};
 
   size_t used = 0;
-  for (size_t index = 0; index < length && used + 4 <= scratch.size(); ++index) {
+  for (size_t index = 0; index < length && used + kWidestUtf8 <= scratch.size(); ++index) {
     const uint32_t point = width == 1   ? field<uint8_t>(data, index)
                            : width == 2 ? field<uint16_t>(data, index * 2)
                                         : field<uint32_t>(data, index * 4);
-    used += put_utf8(point, &scratch[used]);
+    const bool is_escaped_byte = point >= 0xdc80 && point <= 0xdcff;
+    if (is_escaped_byte)
+      scratch[used++] = static_cast<char>(point);
+    else
+      used += put_utf8(point, &scratch[used]);
   }
   return {scratch.data(), used};
 }
@@ -91,9 +103,15 @@ uint32_t line_of(const Layout& layout, const void* code, intptr_t instruction) {
   const void* bytes = field(code, layout.code.line_table);
   const LineTable table(&field<uint8_t>(bytes, layout.object_header + kBytesData),
                         field<size_t>(bytes, layout.object_header + kBytesSize));
-  const int line = layout.chain == FrameChain::objects ? line_from_pairs(table, first_line, instruction)
-                                                       : line_from_locations(table, first_line, instruction);
-  return line > 0 ? line : 0;
+  if (layout.chain == FrameChain::objects)
+    return std::max(line_from_pairs(table, first_line, instruction), 0);
+
+  constexpr size_t kShortTableBytes = 256;
+  Bookmark start{code, code_generation(code), first_line};
+  Bookmark& from = table.size() <= kShortTableBytes ? start : bookmarks[table.size() % bookmarks.size()];
+  if (from.code != code || from.generation != start.generation || from.instruction > instruction)
+    from = start;
+  return std::max(line_from_locations(table, from, instruction), 0);
 }
 
 }  // namespace memtally::probe::python

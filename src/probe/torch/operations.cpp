@@ -56,16 +56,14 @@ NoContext begin_phase(const void* record) {
   const std::string_view name = name_of(record);
   if (!open_operations.optimizer_step && name.starts_with(kOptimizerStepPrefix))
     open_operations.optimizer_step = record;
-  send_with_stack(wire::OperationBegin{.time_ns = monotonic_ns(),
-                                       .name = name,
-                                       .is_phase = true,
-                                       .token = reinterpret_cast<uintptr_t>(record)});
+  send_with_stack(wire::OperationBegin{
+      .time_ns = monotonic_ns(), .name = name, .is_phase = true, .token = id_of(record)});
   return {};
 }
 
 void end_phase(const void* record, void*) {
   const uint64_t now_ns = monotonic_ns();
-  send(wire::OperationEnd{now_ns, reinterpret_cast<uintptr_t>(record)});
+  send(wire::OperationEnd{now_ns, id_of(record)});
   if (record != open_operations.optimizer_step) return;
   open_operations.optimizer_step = nullptr;
   send(wire::Step{now_ns});

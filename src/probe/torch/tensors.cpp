@@ -64,7 +64,7 @@ Dtype dtype_of(void* tensor) {
 
 void describe(void* data, Dtype dtype, Extents shape) {
   send(wire::BufferDescribed{.source = wire::Source::torch,
-                             .id = reinterpret_cast<uintptr_t>(data),
+                             .id = id_of(data),
                              .dtype = dtype.name,
                              .has_shape = true,
                              .shape = {shape.data, shape.count}});
@@ -72,13 +72,12 @@ void describe(void* data, Dtype dtype, Extents shape) {
 
 void* allocate(size_t bytes) {
   void* data = newest_storage = real_allocate(bytes);
-  if (data)
-    send_with_stack(wire::BufferCreated{wire::Source::torch, reinterpret_cast<uintptr_t>(data), bytes});
+  if (data) send_with_stack(wire::BufferCreated{wire::Source::torch, id_of(data), bytes});
   return data;
 }
 
 void release(void* data) {
-  if (data) send(wire::BufferDestroyed{wire::Source::torch, reinterpret_cast<uintptr_t>(data)});
+  if (data) send(wire::BufferDestroyed{wire::Source::torch, id_of(data)});
   real_release(data);
 }
 
