@@ -34,7 +34,7 @@ class ModuleFile {
 
  private:
   std::vector<Frame> resolve(uint64_t offset) {
-    if (!symbols_) symbols_.emplace(path_, build_id_);
+    if (!symbols_) symbols_.emplace(symbols::ElfFile(path_), build_id_);
     std::vector<Frame> frames;
     for (const auto& [function, file, line] : symbols_->resolve(offset))
       frames.push_back(line ? Frame{function, file, line} : Frame{function, path_, 0, offset});

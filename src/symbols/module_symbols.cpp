@@ -17,10 +17,6 @@ struct ModuleSymbols::Sources {
   std::optional<DebugInfo> debug;
 };
 
-ModuleSymbols::ModuleSymbols(const std::string& path, const std::string& build_id_hex,
-                             const std::string& debug_directory)
-    : ModuleSymbols(ElfFile(path), build_id_hex, debug_directory) {}
-
 ModuleSymbols::ModuleSymbols(ElfFile module, const std::string& build_id_hex,
                              const std::string& debug_directory) {
   std::string problem = module.problem();

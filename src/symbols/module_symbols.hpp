@@ -23,8 +23,6 @@ class ModuleSymbols {
  public:
   /// `build_id_hex` is that of the module as it was loaded, or empty if it has none. A file with another
   /// build id is not used.
-  ModuleSymbols(const std::string& path, const std::string& build_id_hex,
-                const std::string& debug_directory = "/usr/lib/debug");
   ModuleSymbols(ElfFile module, const std::string& build_id_hex,
                 const std::string& debug_directory = "/usr/lib/debug");
   ModuleSymbols(ModuleSymbols&&) noexcept;

@@ -48,7 +48,7 @@ class Specimen : public testing::Test {
   }
 
   ModuleSymbols open(const std::string& build_id = kBuildId) const {
-    return {directory_ / "program", build_id, directory_ / "debug"};
+    return {ElfFile(directory_ / "program"), build_id, directory_ / "debug"};
   }
 
   std::vector<std::string> functions(ModuleSymbols& module, const std::string& label) {
@@ -164,7 +164,7 @@ TEST(SystemLibrary, AliasesGetTheirPublicName) {
   void* libc = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
   link_map* map = nullptr;
   ASSERT_EQ(dlinfo(libc, RTLD_DI_LINKMAP, &map), 0);
-  ModuleSymbols module(map->l_name, "");
+  ModuleSymbols module(ElfFile(map->l_name), "");
   for (const char* name : {"malloc", "free", "strdup", "fopen", "pthread_create"})
     EXPECT_EQ(module.resolve(reinterpret_cast<uintptr_t>(dlsym(libc, name)) - map->l_addr).at(0).function,
               name);
