@@ -195,9 +195,8 @@ void DeviceBooks::on_runtime_event(const wire::RuntimeDeviceEvent& message, cons
   }
   device.ledger.add(reported, client);
   if (work && !twin_of(device)) {
-    keep_span({{*index, 0, *work, message.bytes, reported.operation},
-               message.end_ns - std::min(message.end_ns, message.time_ns),
-               message.time_ns});
+    keep_span({*index, 0, *work, message.bytes, reported.operation},
+              message.end_ns - std::min(message.end_ns, message.time_ns), message.time_ns);
   }
 }
 

@@ -20,6 +20,7 @@
 #include "collect/device_coverage.hpp"
 #include "collect/device_ledger.hpp"
 #include "collect/event.hpp"
+#include "collect/greatest.hpp"
 
 namespace memtally::collect {
 
@@ -45,6 +46,7 @@ class DeviceBooks {
   void fill(capture::Process& process) const;
 
  private:
+  static constexpr size_t kMaxSpans = 10'000;
   using DriverKey = std::pair<wire::DeviceApi, uint64_t>;
 
   struct Device {
@@ -80,9 +82,13 @@ class DeviceBooks {
     bool answered = false;
   };
   struct CommandSpan {
-    Command command;
     uint64_t begin_ns = 0;
     uint64_t duration_ns = 0;
+    uint64_t queue = 0;
+    uint64_t bytes = 0;
+    std::string_view kernel;
+    uint32_t device = 0;
+    wire::DeviceWork work{};
   };
   struct GraphStep {
     wire::DeviceAllocated allocation;  ///< For a free, only its key.
@@ -128,7 +134,7 @@ class DeviceBooks {
   void settle(Call& call);
   void count(Command& command);
   void time(const Command& command, uint64_t begin_ns, uint64_t duration_ns);
-  void keep_span(const CommandSpan& span);
+  void keep_span(const Command& command, uint64_t begin_ns, uint64_t duration_ns);
 
   // device_summary.cpp
   std::optional<size_t> twin_of(const Device& device) const;
@@ -165,8 +171,7 @@ class DeviceBooks {
   std::deque<uint32_t> call_order_;
   uint64_t unanswered_launches_ = 0;
   uint64_t unanswered_others_ = 0;
-  std::vector<CommandSpan> spans_;  ///< A heap with the shortest on top.
-  uint64_t dropped_spans_ = 0;
+  Greatest<CommandSpan, &CommandSpan::duration_ns, kMaxSpans> spans_;
 };
 
 }  // namespace memtally::collect

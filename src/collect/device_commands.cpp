@@ -12,7 +12,6 @@ namespace {
 constexpr size_t kMaxEnqueuedCommands = size_t{1} << 20;
 /// A graph launch is answered many times, so a call stays until this many later ones have pushed it out.
 constexpr size_t kRememberedDeviceCalls = size_t{1} << 19;
-constexpr size_t kMaxDeviceSpans = 10'000;
 constexpr std::string_view kUnnamedKernel = "[unnamed kernel]";
 
 DeviceEvent::Kind counted_as(wire::DeviceWork work) {
@@ -117,21 +116,12 @@ void DeviceBooks::time(const Command& command, uint64_t begin_ns, uint64_t durat
   devices_[command.device].ledger.add({counted_as(command.work), duration_ns, 0, command.kernel},
                                       command.client, 0);
   devices_[command.device].untimed_bytes[command.work] -= command.bytes;
-  keep_span({command, begin_ns, duration_ns});
+  keep_span(command, begin_ns, duration_ns);
 }
 
-void DeviceBooks::keep_span(const CommandSpan& span) {
-  const auto longer = [](const CommandSpan& a, const CommandSpan& b) {
-    return a.duration_ns > b.duration_ns;
-  };
-  if (spans_.size() == kMaxDeviceSpans) {
-    ++dropped_spans_;
-    if (!longer(span, spans_.front())) return;
-    std::pop_heap(spans_.begin(), spans_.end(), longer);
-    spans_.pop_back();
-  }
-  spans_.push_back(span);
-  std::push_heap(spans_.begin(), spans_.end(), longer);
+void DeviceBooks::keep_span(const Command& command, uint64_t begin_ns, uint64_t duration_ns) {
+  spans_.offer({begin_ns, duration_ns, command.queue, command.bytes, command.kernel,
+                static_cast<uint32_t>(command.device), command.work});
 }
 
 }  // namespace memtally::collect

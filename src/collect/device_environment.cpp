@@ -2,20 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <cstdlib>
-
 namespace memtally::collect {
 
-std::vector<std::pair<std::string, std::string>> device_environment(const DeviceOptions& options,
-                                                                    const std::string& probe_path,
-                                                                    std::vector<std::string>& warnings) {
-  std::vector<std::pair<std::string, std::string>> variables;
-  const auto value_of = [](const char* name) {
-    const char* value = std::getenv(name);
-    return std::string(value ? value : "");
-  };
+Variables device_environment(const DeviceOptions& options, const std::string& probe_path,
+                             std::vector<std::string>& warnings) {
+  Variables variables;
   const auto claim = [&](const char* name, std::string_view api, std::string_view flag) {
-    const std::string holder = value_of(name);
+    const std::string holder = variable_or_empty(name);
     if (holder.empty() || holder == probe_path) {
       variables.emplace_back(name, probe_path);
     } else {
@@ -27,7 +20,7 @@ std::vector<std::pair<std::string, std::string>> device_environment(const Device
   };
 
   if (options.opencl) {
-    std::string layers = value_of("OPENCL_LAYERS");
+    std::string layers = variable_or_empty("OPENCL_LAYERS");
     if ((":" + layers + ":").find(":" + probe_path + ":") == std::string::npos)
       layers += (layers.empty() ? "" : ":") + probe_path;
     variables.emplace_back("OPENCL_LAYERS", layers);

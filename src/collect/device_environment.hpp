@@ -2,9 +2,7 @@
 // that uses none of these nothing.
 #pragma once
 
-#include <string>
-#include <utility>
-#include <vector>
+#include "collect/variables.hpp"
 
 namespace memtally::collect {
 
@@ -16,8 +14,7 @@ struct DeviceOptions {
 
 /// The variables to set for the program, given our own environment. Another tool's setting is never replaced.
 /// `probe_path` is absolute.
-std::vector<std::pair<std::string, std::string>> device_environment(const DeviceOptions& options,
-                                                                    const std::string& probe_path,
-                                                                    std::vector<std::string>& warnings);
+Variables device_environment(const DeviceOptions& options, const std::string& probe_path,
+                             std::vector<std::string>& warnings);
 
 }  // namespace memtally::collect

@@ -173,14 +173,14 @@ void DeviceBooks::fill(capture::Process& process) const {
   }
 
   std::vector<std::pair<uint64_t, const CommandSpan*>> by_begin;
-  by_begin.reserve(spans_.size());
-  for (const CommandSpan& span : spans_) by_begin.emplace_back(span.begin_ns, &span);
+  by_begin.reserve(spans_.items().size());
+  for (const CommandSpan& span : spans_.items()) by_begin.emplace_back(span.begin_ns, &span);
   std::ranges::sort(by_begin);
-  process.trace.spans.reserve(process.trace.spans.size() + spans_.size());
+  process.trace.spans.reserve(process.trace.spans.size() + by_begin.size());
   absl::flat_hash_map<std::pair<size_t, uint64_t>, uint64_t> tracks;
   std::vector<uint64_t> track_counts(devices_.size());
   for (const auto& [begin_ns, span] : by_begin) {
-    const Command& command = span->command;
+    const CommandSpan& command = *span;
     if (!shown_as[command.device]) continue;
     const auto [track, is_new] =
         tracks.try_emplace({command.device, command.queue}, track_counts[command.device]);
@@ -189,7 +189,7 @@ void DeviceBooks::fill(capture::Process& process) const {
     process.trace.spans.push_back({kind, std::string(name), clock_.since_start(begin_ns), span->duration_ns,
                                    *shown_as[command.device], track->second, command.bytes});
   }
-  process.trace.dropped_spans += dropped_spans_;
+  process.trace.dropped_spans += spans_.dropped();
 
   coverage_.fill(process);
   add_losses(process);

@@ -11,11 +11,6 @@
 namespace memtally::collect {
 namespace {
 
-std::string variable_or_empty(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
-
 std::string find_probe(const std::filesystem::path& job_directory) {
   namespace fs = std::filesystem;
   const fs::path probe =

@@ -1,11 +1,12 @@
 // What a run takes from the environment, and what it adds to the program's.
 #pragma once
 
+#include <sys/types.h>
+
 #include <filesystem>
 #include <optional>
 
 #include "collect/device_environment.hpp"
-#include "collect/program.hpp"
 
 namespace memtally::collect {
 

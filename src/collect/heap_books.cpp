@@ -9,17 +9,6 @@
 namespace memtally::collect {
 namespace {
 
-void keep_largest(std::vector<capture::LargeBlock>& heap, const capture::LargeBlock& block, size_t most) {
-  const auto is_larger = [](const auto& a, const auto& b) { return a.bytes > b.bytes; };
-  if (heap.size() == most) {
-    if (block.bytes <= heap.front().bytes) return;
-    std::pop_heap(heap.begin(), heap.end(), is_larger);
-    heap.pop_back();
-  }
-  heap.push_back(block);
-  std::push_heap(heap.begin(), heap.end(), is_larger);
-}
-
 constexpr uint64_t ns_of_ms(uint32_t ms) { return uint64_t{ms} * 1'000'000; }
 
 }  // namespace
@@ -90,10 +79,7 @@ void HeapBooks::note_arena(uint64_t arena) {
 }
 
 void HeapBooks::trace(const Block& block) {
-  ++traced_count_;
-  keep_largest(traced_,
-               {ledger_.stack_of(block.row), block.bytes, ns_of_ms(block.allocated_ms), ns_of_ms(now_ms_)},
-               kMostTraced);
+  traced_.offer({ledger_.stack_of(block.row), block.bytes, ns_of_ms(block.allocated_ms), ns_of_ms(now_ms_)});
 }
 
 Amount HeapBooks::sampled_amount(uint64_t bytes) const {
@@ -112,16 +98,14 @@ uint64_t HeapBooks::sampled_calls(uint64_t bytes) {
 }
 
 void HeapBooks::fill(capture::Process& process) const {
-  std::vector<capture::LargeBlock>& blocks = process.trace.large_blocks = traced_;
-  uint64_t count = traced_count_;
+  auto traced = traced_;
   for_each_loose_block([&](const Block& block) {
-    if (block.bytes < kTracedBytes) return;
-    ++count;
-    keep_largest(blocks, {ledger_.stack_of(block.row), block.bytes, ns_of_ms(block.allocated_ms)},
-                 kMostTraced);
+    if (block.bytes >= kTracedBytes)
+      traced.offer({ledger_.stack_of(block.row), block.bytes, ns_of_ms(block.allocated_ms)});
   });
-  std::ranges::stable_sort(blocks, {}, &capture::LargeBlock::allocated_ns);
-  process.trace.dropped_large_blocks = count - blocks.size();
+  process.trace.large_blocks = traced.items();
+  std::ranges::stable_sort(process.trace.large_blocks, {}, &capture::LargeBlock::allocated_ns);
+  process.trace.dropped_large_blocks = traced.dropped();
 
   if (unseen_releases_ == 0) return;
   process.lost_events += unseen_releases_;

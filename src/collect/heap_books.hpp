@@ -10,6 +10,7 @@
 
 #include "capture/model.hpp"
 #include "collect/block_table.hpp"
+#include "collect/greatest.hpp"
 #include "wire/ring.hpp"
 
 namespace memtally::collect {
@@ -135,8 +136,7 @@ class HeapBooks {
   absl::flat_hash_set<uint64_t> arenas_;
   std::array<uint64_t, 64> recent_arenas_{};  ///< Some of those, each plus one.
   uint64_t unseen_releases_ = 0;
-  std::vector<capture::LargeBlock> traced_;  ///< A heap, the smallest first.
-  uint64_t traced_count_ = 0;
+  Greatest<capture::LargeBlock, &capture::LargeBlock::bytes, kMostTraced> traced_;
 };
 
 }  // namespace memtally::collect

@@ -22,8 +22,8 @@ class Namer {
   /// Takes on the native frames of `update`.
   void add(const capture::Update& update);
 
-  /// Adds the frames that have been named since the last call to `update`, and a warning for each module that
-  /// could not be read.
+  /// Puts the frames that have been named since the last call into `update`, whose own frames have
+  /// consecutive ids, and adds a warning for each module that could not be read.
   void take_named(capture::Update& update);
 
   size_t unnamed();

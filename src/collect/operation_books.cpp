@@ -34,16 +34,7 @@ void OperationBooks::Totals::add(const Range& range, int32_t tid, uint64_t end_n
   row.time_ns += duration_ns;
   row.self_time_ns += self_ns;
   sites[range.site].value += self_ns;
-
-  const auto longer = [](const Call& a, const Call& b) { return a.duration_ns > b.duration_ns; };
-  if (longest.size() == kMaxSpans) {
-    ++dropped_spans;
-    if (duration_ns <= longest.front().duration_ns) return;
-    std::pop_heap(longest.begin(), longest.end(), longer);
-    longest.pop_back();
-  }
-  longest.push_back({duration_ns, range.begin_ns, range.row, tid});
-  std::push_heap(longest.begin(), longest.end(), longer);
+  longest.offer({duration_ns, range.begin_ns, range.row, tid});
 }
 
 void OperationBooks::on_event(const Event& event) {
@@ -176,19 +167,20 @@ void OperationBooks::fill(capture::Process& process) const {
   }
 
   // An outer call comes before the calls inside it.
-  std::sort(totals.longest.begin(), totals.longest.end(), [](const Call& a, const Call& b) {
+  std::vector<Call> calls = totals.longest.items();
+  std::ranges::sort(calls, [](const Call& a, const Call& b) {
     return std::tie(a.begin_ns, b.duration_ns, a.tid, a.row) <
            std::tie(b.begin_ns, a.duration_ns, b.tid, b.row);
   });
   using Kind = capture::Span::Kind;
-  for (const Call& call : totals.longest) {
+  for (const Call& call : calls) {
     process.trace.spans.push_back({.kind = totals.rows[call.row].is_phase ? Kind::phase : Kind::operation,
                                    .name = names_[call.row],
                                    .begin_ns = call.begin_ns,
                                    .duration_ns = call.duration_ns,
                                    .track = static_cast<uint32_t>(call.tid)});
   }
-  process.trace.dropped_spans += totals.dropped_spans;
+  process.trace.dropped_spans += totals.longest.dropped();
 
   // A phase and an operation of one name can share a stack, and a stack has one row.
   std::sort(totals.sites.begin(), totals.sites.end(), [](auto& a, auto& b) { return a.stack < b.stack; });

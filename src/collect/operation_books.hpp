@@ -16,6 +16,7 @@
 
 #include "capture/model.hpp"
 #include "collect/event.hpp"
+#include "collect/greatest.hpp"
 #include "collect/stack_table.hpp"
 #include "wire/annotations.hpp"
 
@@ -78,8 +79,7 @@ class OperationBooks {
 
     std::vector<capture::Operation> rows;
     std::vector<capture::StackValue> sites;
-    std::vector<Call> longest;  ///< A heap with the shortest on top.
-    uint64_t dropped_spans = 0;
+    Greatest<Call, &Call::duration_ns, kMaxSpans> longest;
   };
 
   void begin(const Event& event);

@@ -7,6 +7,7 @@
 
 #include "collect/descriptor.hpp"
 #include "collect/signal_relay.hpp"
+#include "collect/variables.hpp"
 
 namespace memtally::collect {
 
@@ -18,8 +19,6 @@ struct LaunchError : std::runtime_error {
 
 /// Searches PATH as a shell does. Throws LaunchError.
 std::string find_program(const std::string& name);
-
-using Variables = std::vector<std::pair<std::string, std::string>>;
 
 /// A child that waits before its exec, so that its pid can be in the capture's name, and so that it never
 /// runs if the capture cannot be made.

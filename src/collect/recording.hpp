@@ -28,7 +28,7 @@ struct RunContext {
   StackTable stacks;
   PictureBudgets budgets;
 
-  uint64_t now_ns() const { return clock.since_start(monotonic_now()); }
+  uint64_t now_ns() const { return clock.since_start(monotonic_ns()); }
 };
 
 /// What a recording reports to the process that owns it.

@@ -1,13 +1,15 @@
 #include "collect/run.hpp"
 
 #include <fmt/core.h>
-#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+
+#include <chrono>
 
 #include "collect/armnn_receiver.hpp"
 #include "collect/courtesy.hpp"
 #include "collect/environment.hpp"
+#include "collect/own_heap.hpp"
 #include "collect/process_table.hpp"
 #include "collect/publisher.hpp"
 
@@ -77,6 +79,7 @@ class Collector {
     if (is_poll) table_.read_statuses();
     for (Connection& connection : socket_.accept()) table_.connect(std::move(connection));
     const bool has_more = table_.drain();
+    own_heap_.review();
     if (!is_poll) return has_more;
 
     list_unconnected();
@@ -162,6 +165,7 @@ class Collector {
   RunResult& result_;
   ProcessTable table_{context_};
   Courtesy courtesy_;
+  OwnHeap own_heap_;
   pid_t program_ = 0;
   std::optional<uint64_t> program_ended_ns_;
   uint64_t next_poll_ns_ = 0;
@@ -198,16 +202,13 @@ void lift_soft_limits() {
 RunResult run(const RunOptions& options) {
   const std::string path = find_program(options.command.front());
   RunResult result{.run = describe_run(options)};
-  RunContext context{RunClock{monotonic_now()}, options.sample_bytes, options.devices};
+  RunContext context{RunClock{monotonic_ns()}, options.sample_bytes, options.devices};
   SignalRelay signals;
   JobSocket socket(options.sample_bytes);
   HeldProgram program(path, options.command,
                       probe_environment(socket.directory(), options.devices, result.run.warnings), signals);
   lift_soft_limits();
-  // Left to itself, glibc raises this until it keeps the bulk of a large commit for the rest of the run.
-  // Much lower, and every picture of RSS would fault its tables in again.
-  mallopt(M_MMAP_THRESHOLD, 12 << 20);
-  mallopt(M_TRIM_THRESHOLD, 32 << 20);
+  OwnHeap::prepare();
 
   std::optional<ArmnnReceiver> armnn;
   if (options.armnn) armnn.emplace(context.clock);

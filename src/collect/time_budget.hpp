@@ -2,18 +2,14 @@
 // passes.
 #pragma once
 
-#include <algorithm>
-#include <chrono>
 #include <cstdint>
 #include <ctime>
+
+#include "memtally/clock.hpp"
 
 namespace memtally::collect {
 
 constexpr uint64_t kMillisecond = 1'000'000;
-
-inline uint64_t monotonic_now() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 class TimeBudget {
  public:
@@ -23,7 +19,7 @@ class TimeBudget {
   /// What is left, as a multiple of the initial sum. Negative when overdrawn. `more_share` asks what would be
   /// left with that much more of the time.
   double level(double more_share = 0) const {
-    const double earned = (share_ + more_share) * static_cast<double>(monotonic_now() - start_ns_);
+    const double earned = (share_ + more_share) * static_cast<double>(monotonic_ns() - start_ns_);
     return 1 + (earned - static_cast<double>(spent_ns_)) / initial_ns_;
   }
   uint64_t spent_ns() const { return spent_ns_; }
@@ -45,7 +41,7 @@ class TimeBudget {
 
   double initial_ns_;
   double share_;
-  uint64_t start_ns_ = monotonic_now();
+  uint64_t start_ns_ = monotonic_ns();
   uint64_t spent_ns_ = 0;
 };
 

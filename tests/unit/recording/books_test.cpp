@@ -5,6 +5,7 @@
 #include <random>
 
 #include "collect/described_stacks.hpp"
+#include "collect/greatest.hpp"
 #include "collect/mapping_books.hpp"
 #include "collect/photographer.hpp"
 #include "collect/proc_files.hpp"
@@ -241,6 +242,21 @@ TEST(Timeline, ALongRunStaysWithinItsBudgetAndKeepsItsPeak) {
   EXPECT_LE(timeline.points().size(), 1024);
   EXPECT_GE(timeline.points().size(), 512);
   EXPECT_EQ(std::ranges::count(timeline.points(), 9, &capture::TimelinePoint::live_bytes), 1);
+}
+
+TEST(GreatestItems, AreThoseThatSortingAllWouldGive) {
+  std::mt19937 random(1);
+  Greatest<Amount, &Amount::bytes, 10> greatest;
+  std::vector<uint64_t> all;
+  while (all.size() < 200) {
+    greatest.offer({all.emplace_back(random() % 100)});
+    std::ranges::sort(all, std::greater());
+    std::vector<uint64_t> kept;
+    for (const Amount& amount : greatest.items()) kept.push_back(amount.bytes);
+    std::ranges::sort(kept, std::greater());
+    ASSERT_EQ(kept, std::vector(all.begin(), all.begin() + std::min<ptrdiff_t>(std::ssize(all), 10)));
+    ASSERT_EQ(kept.size() + greatest.dropped(), all.size());
+  }
 }
 
 }  // namespace
