@@ -6,6 +6,7 @@
 //
 // `Process::stacks` and `PeakPicture::stacks` are apart: they can have a million rows, of which few change at
 // a time. Their tables are keyed by one integer for the process and the stack, which SQLite stores fastest.
+// `Trace::spans` is apart too: see span_blocks.hpp.
 //
 // The names are the file format. Changing them takes a new kFormatVersion, and a reader for the old one.
 #pragma once
