@@ -9,7 +9,7 @@ target_include_directories(memtally_probe PRIVATE ${PROJECT_SOURCE_DIR}/src)
 # The fast paths rely on tail calls, whatever the build type.
 target_compile_options(memtally_probe PRIVATE -O2 -fno-exceptions -fno-rtti -fno-threadsafe-statics
                        -fasynchronous-unwind-tables -ftls-model=initial-exec -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS
-                       -fsized-deallocation -fno-tree-vectorize -fno-tree-slp-vectorize)
+                       -fsized-deallocation -falign-functions=64 -fno-tree-vectorize -fno-tree-slp-vectorize)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   target_compile_options(memtally_probe PRIVATE -mprfchw)
 endif()

@@ -35,4 +35,15 @@ inline void before_large_release(size_t bytes) {
   if (connection.ring.header().is_picture_due.load(std::memory_order_relaxed)) wait_for_picture(false);
 }
 
+/// The same while sampling. One sampled release says little, as a growing program makes many.
+inline void before_sampled_release() {
+  constexpr uint64_t kLongRunInThresholds = 4;
+  const wire::RingHeader& header = connection.ring.header();
+  const uint64_t run_bytes = ++local.releases_in_a_row * connection.sample_bytes;
+  if (run_bytes < kLongRunInThresholds * header.picture_threshold_bytes.load(std::memory_order_relaxed))
+    return;
+  local.releases_in_a_row = 0;
+  if (header.is_picture_due.load(std::memory_order_relaxed)) wait_for_picture(false);
+}
+
 }  // namespace memtally::probe

@@ -49,8 +49,7 @@ using wire::SlotKind;
   if (most_bytes > kLargeReleaseBytes && kept_bytes < most_bytes / 2) {
     before_large_release(most_bytes);
   } else if (connection.sample_bytes != 0) {
-    // It stands for many small blocks.
-    before_large_release(connection.sample_bytes);
+    before_sampled_release();
   }
   return true;
 }

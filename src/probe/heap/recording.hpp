@@ -35,7 +35,9 @@ template <class Allocate>
 }
 
 [[gnu::always_inline]] inline bool skip_release(const void* block) {
-  return releases_are_filtered.load(std::memory_order_relaxed) && !watched_blocks.may_contain(block);
+  // Exact recording can better afford a jump.
+  return __builtin_expect(releases_are_filtered.load(std::memory_order_relaxed), true) &&
+         __builtin_expect(!watched_blocks.may_contain(block), true);
 }
 
 }  // namespace memtally::probe

@@ -7,7 +7,8 @@ namespace memtally::probe {
 
 /// The fast path. True for nearly every block while sampling, and for none in exact recording.
 [[gnu::always_inline]] inline bool skip_block(size_t bytes) {
-  if (bytes >= local.skip_bytes) return false;
+  if (bytes >= local.skip_bytes) [[unlikely]]
+    return false;
   local.skip_bytes -= bytes + 1;
   return true;
 }

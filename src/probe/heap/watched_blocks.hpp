@@ -26,9 +26,8 @@ class WatchedBlocks {
     const uint64_t value = key_of(block) | std::bit_cast<uint8_t>(note);
     for (auto& entry : bucket_of(block)) {
       uint64_t vacant = 0;
-      if (entry.load(std::memory_order_relaxed) == 0 && entry.compare_exchange_strong(vacant, value)) {
-        return change_count(block, 1);
-      }
+      // Reading first would take two faults for a new page, and the second interrupts the other threads.
+      if (entry.compare_exchange_strong(vacant, value)) return change_count(block, 1);
     }
     counts_[count_index(block)].store(kOverflowed);
   }
@@ -51,17 +50,18 @@ class WatchedBlocks {
  private:
   /// A block found its bucket full. From then on, any block with that count may be anything.
   static constexpr uint8_t kOverflowed = 255;
+  static constexpr unsigned kSharedBits = 7;
   static constexpr unsigned kCountBits = 18;
   static constexpr unsigned kBucketBits = 13;
   using Bucket = std::array<std::atomic<uint64_t>, 32>;
 
   static uint64_t key_of(const void* block) { return reinterpret_cast<uintptr_t>(block) << 8; }
 
-  /// Neighbouring blocks have neighbouring counts, so this table misses the cache less than the heap itself
-  /// does.
+  /// Neighbouring blocks share a count or have neighbouring ones, so the counts take little of the cache from
+  /// the heap.
   static size_t count_index(const void* block) {
     const auto address = reinterpret_cast<uintptr_t>(block);
-    return (address >> 4 ^ address >> (4 + kCountBits)) % (1U << kCountBits);
+    return (address >> kSharedBits ^ address >> (kSharedBits + kCountBits)) % (1U << kCountBits);
   }
 
   Bucket& bucket_of(const void* block) {
