@@ -44,7 +44,7 @@ class Collector {
       page.collector_sleeps.store(1);
       const bool has_more = take_turn();
       const uint64_t now_ns = context_.now_ns();
-      if (!has_more && now_ns < next_poll_ns_)
+      if (!has_more && now_ns < next_poll_ns_ && !has_everyone_ended())
         wire::futex_wait(page.collector_sleeps, 1, next_poll_ns_ - now_ns);
     }
     courtesy_.keep_off(std::nullopt);
@@ -133,13 +133,18 @@ class Collector {
     }
   }
 
+  bool has_everyone_ended() {
+    return program_ended_ns_ && table_.live_count() == 0 &&
+           (socket_.page().pending_forks.load() <= 0 ||
+            context_.now_ns() - *program_ended_ns_ >= kForkPatienceNs);
+  }
+
   bool is_over() {
     if (!program_ended_ns_) return false;
     const uint64_t waited_ns = context_.now_ns() - *program_ended_ns_;
     if (signals_.is_interrupted() || static_cast<double>(waited_ns) >= options_.linger_seconds * 1e9)
       return true;
-    if (table_.live_count() > 0 || (socket_.page().pending_forks.load() > 0 && waited_ns < kForkPatienceNs))
-      return false;
+    if (!has_everyone_ended()) return false;
     // A child may have connected since the last turn.
     next_poll_ns_ = 0;
     take_turn();
