@@ -172,22 +172,20 @@ void DeviceBooks::fill(capture::Process& process) const {
       device.name += fmt::format(" #{}", number);
   }
 
-  std::vector<std::pair<uint64_t, const CommandSpan*>> by_begin;
-  by_begin.reserve(spans_.items().size());
-  for (const CommandSpan& span : spans_.items()) by_begin.emplace_back(span.begin_ns, &span);
-  std::ranges::sort(by_begin);
-  process.trace.spans.reserve(process.trace.spans.size() + by_begin.size());
+  std::vector<CommandSpan> commands = spans_.items();
+  std::ranges::sort(commands, {}, &CommandSpan::begin_ns);
+  process.trace.spans.reserve(process.trace.spans.size() + commands.size());
   absl::flat_hash_map<std::pair<size_t, uint64_t>, uint64_t> tracks;
   std::vector<uint64_t> track_counts(devices_.size());
-  for (const auto& [begin_ns, span] : by_begin) {
-    const CommandSpan& command = *span;
+  for (const CommandSpan& command : commands) {
     if (!shown_as[command.device]) continue;
     const auto [track, is_new] =
         tracks.try_emplace({command.device, command.queue}, track_counts[command.device]);
     track_counts[command.device] += is_new;
     const auto [kind, name] = span_label(command.work, command.kernel);
-    process.trace.spans.push_back({kind, std::string(name), clock_.since_start(begin_ns), span->duration_ns,
-                                   *shown_as[command.device], track->second, command.bytes});
+    process.trace.spans.push_back({kind, std::string(name), clock_.since_start(command.begin_ns),
+                                   command.duration_ns, *shown_as[command.device], track->second,
+                                   command.bytes});
   }
   process.trace.dropped_spans += spans_.dropped();
 

@@ -1,6 +1,7 @@
 #include "collect/job_socket.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -114,6 +115,8 @@ JobSocket::~JobSocket() {
 std::vector<Connection> JobSocket::accept() {
   std::vector<Connection> connections;
   std::erase_if(silent_, [&](const Descriptor& socket) { return receive_ring(socket, connections); });
+  // Even an accept that fails makes a socket first.
+  if (pollfd waiting{listener_.get(), POLLIN}; poll(&waiting, 1, 0) == 0) return connections;
   while (Descriptor socket{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
     if (!receive_ring(socket, connections)) silent_.push_back(std::move(socket));
   }
