@@ -43,6 +43,14 @@ analysis::Selection selected_processes(const analysis::Job& job, const Arguments
     if (selection.processes.empty()) {
       throw UsageError(fmt::format("no process has pid {}; memtally report --rows 1000 lists them", *pid));
     }
+    // Ranks in containers often have the same pid.
+    const analysis::Recording& first = job.recording_of(*selection.processes.front());
+    const analysis::Recording& last = job.recording_of(*selection.processes.back());
+    if (&first != &last) {
+      throw UsageError(
+          fmt::format("both {} and {} have a process with pid {}; name only the capture that you mean",
+                      first.path, last.path, *pid));
+    }
   }
   return selection;
 }

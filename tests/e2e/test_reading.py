@@ -162,6 +162,16 @@ def test_random_damage_never_crashes(capture):
     assert {0, 2} <= statuses
 
 
+@pytest.mark.parametrize("command", [["report"], ["export", "--format", "folded"]])
+def test_a_pid_that_two_captures_have_is_ambiguous(capture, command):
+    pid = report()["processes"][0]["pid"]
+    shutil.copy(capture, "twin.db")
+    assert run(MEMTALLY, *command, "twin.db", "--pid", pid).status == 0
+    result = run(MEMTALLY, *command, capture, "twin.db", "--pid", pid)
+    assert (result.status, result.out) == (2, "")
+    assert f"twin.db have a process with pid {pid}" in result.err
+
+
 def test_a_capture_is_never_overwritten_by_output(capture):
     status, _, err = run(MEMTALLY, "export", capture, "--format", "folded", "-o", capture)
     assert status == 2 and "would be lost" in err
