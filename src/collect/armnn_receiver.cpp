@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "collect/armnn_decoder.hpp"
+#include "collect/descriptor.hpp"
 #include "memtally/clock.hpp"
 
 namespace memtally::collect {
@@ -24,15 +25,14 @@ constexpr size_t kMaxArmnnConnections = 64;
 constexpr size_t kMaxArmnnClients = 1024;
 constexpr size_t kMaxUnsentArmnnBytes = 1 << 20;
 
-int listen_for_armnn() {
+Descriptor listen_for_armnn() {
   // An abstract name, and all 108 bytes are part of it.
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = "\0gatord_namespace"};
-  const int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  if (listener >= 0 && bind(listener, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 &&
-      listen(listener, SOMAXCONN) == 0)
+  Descriptor listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (listener && bind(listener.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 &&
+      listen(listener.get(), SOMAXCONN) == 0)
     return listener;
   const int error = errno;
-  if (listener >= 0) close(listener);
   throw std::runtime_error(
       error == EADDRINUSE
           ? "Arm NN's profiling socket is taken, by gatord or another memtally run --armnn: stop that, or "
@@ -54,22 +54,23 @@ struct ArmnnClient {
 
 class ArmnnConnection {
  public:
-  ArmnnConnection(int socket, RunClock clock, ArmnnClient& client)
-      : socket_(socket), clock_(clock), client_(client), decoder_(clock, client.series) {}
+  ArmnnConnection(Descriptor socket, RunClock clock, ArmnnClient& client)
+      : socket_(std::move(socket)), clock_(clock), client_(client), decoder_(clock, client.series) {}
   ~ArmnnConnection() {
-    close(socket_);
     client_.refused_uids = std::max(client_.refused_uids, decoder_.refused_uids());
     client_.unknown_values += decoder_.unknown_values();
   }
   ArmnnConnection(const ArmnnConnection&) = delete;
   ArmnnConnection& operator=(const ArmnnConnection&) = delete;
 
-  pollfd interest() const { return {socket_, static_cast<short>(POLLIN | (unsent_.empty() ? 0 : POLLOUT))}; }
+  pollfd interest() const {
+    return {socket_.get(), static_cast<short>(POLLIN | (unsent_.empty() ? 0 : POLLOUT))};
+  }
 
   /// Reads once and writes once, without waiting. False when the connection is over.
   bool serve() {
     char buffer[65536];
-    const ssize_t got = recv(socket_, buffer, sizeof buffer, 0);
+    const ssize_t got = recv(socket_.get(), buffer, sizeof buffer, 0);
     const bool is_over = got == 0 || (got < 0 && errno != EAGAIN);
     if (got > 0) decoder_.feed({buffer, static_cast<size_t>(got)});
     if (is_over) decoder_.finish();
@@ -79,7 +80,7 @@ class ArmnnConnection {
     unsent_ += decoder_.take_replies();
     if (unsent_.size() > kMaxUnsentArmnnBytes) return fail("it reads none of our replies");
     if (!unsent_.empty()) {
-      const ssize_t sent = send(socket_, unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
+      const ssize_t sent = send(socket_.get(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
       // A client that is gone may still have left samples to read.
       if (sent >= 0 || errno != EAGAIN) unsent_.erase(0, sent >= 0 ? sent : unsent_.size());
     }
@@ -88,7 +89,7 @@ class ArmnnConnection {
 
   /// Shutting down makes the rest finite: it reads as what is queued, then the end.
   void drain() {
-    shutdown(socket_, SHUT_RD);
+    shutdown(socket_.get(), SHUT_RD);
     while (serve()) {
     }
   }
@@ -99,7 +100,7 @@ class ArmnnConnection {
     return false;
   }
 
-  const int socket_;
+  const Descriptor socket_;
   const RunClock clock_;
   ArmnnClient& client_;
   ArmnnDecoder decoder_;
@@ -121,9 +122,9 @@ class ArmnnReceiver::Server {
 
   void stop() {
     if (stopping_.exchange(true)) return;
-    shutdown(listener_, SHUT_RDWR);  // Wakes the poll. Connections that wait can still be accepted.
+    shutdown(listener_.get(), SHUT_RDWR);  // Wakes the poll. Connections that wait can still be accepted.
     thread_.join();
-    close(listener_);
+    listener_ = Descriptor();
   }
 
   void fill(capture::Process& process) const {
@@ -158,7 +159,7 @@ class ArmnnReceiver::Server {
     bool can_accept = true;
     while (!stopping_) {
       // Without a descriptor to spare, a waiting connection would wake the poll again at once.
-      interests.assign({{listener_, static_cast<short>(can_accept ? POLLIN : 0)}});
+      interests.assign({{listener_.get(), static_cast<short>(can_accept ? POLLIN : 0)}});
       for (const ArmnnConnection& connection : connections_) interests.push_back(connection.interest());
       poll(interests.data(), interests.size(), can_accept ? -1 : 100);
 
@@ -176,23 +177,22 @@ class ArmnnReceiver::Server {
   }
 
   bool accept_one() {
-    const int socket = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (socket < 0) return false;
+    Descriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    if (!socket) return false;
     ucred peer{};
     socklen_t size = sizeof peer;
     const bool is_ours =
-        getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+        getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
     const bool has_room = connections_.size() < kMaxArmnnConnections &&
                           (clients_.size() < kMaxArmnnClients || clients_.contains(peer.pid));
     if (!is_ours || !has_room) {
       ++(is_ours ? over_limit_ : strangers_);
-      close(socket);
       return true;
     }
     const auto [client, is_new] = clients_.try_emplace(peer.pid);
     client->second.last_ns = clock_.since_start(monotonic_ns());
     if (is_new) client->second.first_ns = client->second.last_ns;
-    connections_.emplace_back(socket, clock_, client->second);
+    connections_.emplace_back(std::move(socket), clock_, client->second);
     return true;
   }
 
@@ -210,7 +210,7 @@ class ArmnnReceiver::Server {
   }
 
   const RunClock clock_;
-  const int listener_;
+  Descriptor listener_;
   std::atomic<bool> stopping_{false};
   std::thread thread_;
 
