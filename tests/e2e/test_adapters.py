@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import build, folded, folded_total, record, report
+from harness import build, folded, folded_total, record, report, run_recorded
 
 # As much of ggml as the adapter uses, and a function that makes one tensor of 4 by 1000 floats.
 GGML = """
@@ -22,7 +22,7 @@ GGML = """
     const char* ggml_backend_buffer_name(Buffer* buffer) { return "CPU"; }
     size_t ggml_backend_buffer_get_size(Buffer* buffer) { return buffer->bytes; }
     int ggml_backend_buffer_is_host(Buffer* buffer) { return 1; }
-    int ggml_backend_buffer_get_usage(Buffer* buffer) { return 0; }
+    int ggml_backend_buffer_get_usage(Buffer* buffer) { return ACTIVATIONS ? 2 : 0; }
     const char* ggml_backend_name(void* backend) { return "CPU"; }
     const char* ggml_get_name(Tensor* tensor) { return tensor->name; }
     const char* ggml_op_desc(Tensor* tensor) { return "NONE"; }
@@ -36,6 +36,7 @@ GGML = """
       Tensor* tensor = calloc(1, sizeof *tensor);
       *tensor = (Tensor){.extents = {4, 1000, 1, 1}, .name = "weight"};
       Buffer* buffer = ggml_backend_buft_alloc_buffer(0, 16000);
+      for (int i = 1; i < ACTIVATIONS; i++) ggml_backend_tensor_alloc(buffer, tensor, buffer->data);
       return buffer->copy != number || ggml_backend_tensor_alloc(buffer, tensor, buffer->data);
     }
     """
@@ -61,8 +62,9 @@ def compiled(name, source, *flags):
     return build(name, *flags)
 
 
-def ggml(*flags, name_offset=256):
-    return compiled("ggml.c", GGML, "-shared", "-fPIC", f"-DNAME_OFFSET={name_offset}", *flags)
+def ggml(*flags, name_offset=256, activations=0):
+    settings = f"-DNAME_OFFSET={name_offset}", f"-DACTIVATIONS={activations}"
+    return compiled("ggml.c", GGML, "-shared", "-fPIC", *settings, *flags)
 
 
 def tensors(*libraries):
@@ -98,6 +100,13 @@ def test_a_second_copy_keeps_its_own_functions():
 def test_an_unknown_layout_gives_names_and_sizes_only():
     assert tensors(ggml(name_offset=320)) == [("weight", 16000, None, None)]
     assert "no dtype or shape" in only_warning()
+
+
+def test_activations_past_the_limit_are_counted_as_lost():
+    assert run_recorded(compiled("host.c", HOST), ggml(activations=65535 + 3)).status == 0
+    loss, reason = report()["warnings"]
+    assert loss.startswith("3 events were lost")
+    assert "more than 65,535 activations" in reason
 
 
 def test_a_library_that_lacks_a_function_gives_plain_bytes():

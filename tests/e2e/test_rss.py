@@ -89,6 +89,13 @@ def test_a_brief_peak_is_caught():
     assert_parts(record(*scenario("resident", "spike", 96)), heap_live=96, anonymous_maps=0)
 
 
+@pytest.mark.parametrize("options", [[], ["--sample", "64KiB"]])
+def test_a_peak_of_small_blocks_is_caught_as_they_are_taken_down(options):
+    process = record(*scenario("resident", "takedown", 256), options=options)
+    assert process["rss"]["total"] == pytest.approx(process["peak_rss_bytes"], rel=0.05)
+    assert process["rss"]["heap_live"] / MIB == pytest.approx(256, rel=0.1)
+
+
 def test_memory_that_lingers_after_the_peak_does_not_explain_it():
     assert record(*scenario("resident", "aftermath", 128))["rss"]["heap_live"] >= 128 * MIB
 

@@ -92,6 +92,21 @@ static void spike(long mebibytes) {
   usleep(50000);
 }
 
+/// The peak is made of small blocks. They go as soon as it is reached, the newest first, so the heap shrinks.
+static void takedown(long mebibytes) {
+  void** list = NULL;
+  for (long i = 0; i < mebibytes * 1024; ++i) {
+    void** block = site_block(1024 - 16);
+    *block = list;
+    list = block;
+  }
+  while (list) {
+    void** block = list;
+    list = *block;
+    free(block);
+  }
+}
+
 /// The blocks are freed, but the last one keeps glibc from giving them back. Then RSS creeps a little higher.
 static void aftermath(long mebibytes) {
   void** blocks = calloc(mebibytes * 64, sizeof *blocks);
@@ -146,6 +161,7 @@ int main(int argc, char** argv) {
   SCENARIO(workers);
   SCENARIO(stacks);
   SCENARIO(spike);
+  SCENARIO(takedown);
   SCENARIO(aftermath);
   SCENARIO(hollow);
   SCENARIO(reserved);
