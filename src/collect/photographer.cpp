@@ -21,8 +21,10 @@ double rise_at(double level) { return 0.015 * std::exp2(6 * std::clamp(0.5 - lev
 bool is_aftermath(const capture::Picture& picture, const capture::Picture& best, bool is_late) {
   using capture::RssPart;
   const uint64_t rise = picture.total() - best.total();
+  // Tied to the rise, or else each picture of a slow takedown would replace the one before.
+  const uint64_t tolerated = std::clamp(best.total() / 10, 5 * rise / 2, 10 * rise);
   return rise < best.total() / (is_late ? 5 : 25) &&
-         picture[RssPart::heap_free] > best[RssPart::heap_free] + std::max(best.total() / 10, 5 * rise / 2);
+         picture[RssPart::heap_free] > best[RssPart::heap_free] + tolerated;
 }
 
 double Photographer::needed_rise() const { return rise_at(budgets_.pictures.level()); }

@@ -18,20 +18,22 @@ inline void before_large_release(size_t bytes) {
   if (threshold != 0 && bytes >= threshold) wait_for_picture(false);
 }
 
+/// An allocation takes back one release, not all: taking a structure down may need temporaries.
+[[gnu::always_inline]] inline void count_allocation() { local.net_releases -= local.net_releases != 0; }
+
 /// The fast path of before_small_release. False, with nothing counted, if this release needs that.
 [[gnu::always_inline]] inline bool count_quiet_release() {
   constexpr uint32_t kLongRun = 256;
-  if (local.releases_in_a_row + 1 == kLongRun) return false;
-  ++local.releases_in_a_row;
+  if (local.net_releases + 1 == kLongRun) return false;
+  ++local.net_releases;
   return true;
 }
 
-/// Many releases with no allocation between them: a structure is being taken down, and the allocator may
-/// trim.
+/// Many more releases than allocations: a structure is being taken down, and the allocator may trim.
 [[gnu::always_inline]] inline void before_small_release() {
   if (count_quiet_release()) [[likely]]
     return;
-  local.releases_in_a_row = 0;
+  local.net_releases = 0;
   if (connection.ring.header().is_picture_due.load(std::memory_order_relaxed)) wait_for_picture(false);
 }
 
@@ -39,10 +41,10 @@ inline void before_large_release(size_t bytes) {
 inline void before_sampled_release() {
   constexpr uint64_t kLongRunInThresholds = 4;
   const wire::RingHeader& header = connection.ring.header();
-  const uint64_t run_bytes = ++local.releases_in_a_row * connection.sample_bytes;
+  const uint64_t run_bytes = ++local.net_releases * connection.sample_bytes;
   if (run_bytes < kLongRunInThresholds * header.picture_threshold_bytes.load(std::memory_order_relaxed))
     return;
-  local.releases_in_a_row = 0;
+  local.net_releases = 0;
   if (header.is_picture_due.load(std::memory_order_relaxed)) wait_for_picture(false);
 }
 

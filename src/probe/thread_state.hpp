@@ -45,7 +45,7 @@ struct Local {
   uint32_t image_number = UINT32_MAX;  ///< `state` is good while this is the image's.
   ThreadState* state = nullptr;
 
-  uint32_t releases_in_a_row = 0;
+  uint32_t net_releases = 0;  ///< See pictures.hpp.
   bool is_connecting = false;
   bool is_own_work = false;
   size_t backing_bytes = SIZE_MAX;  ///< Allocations of at least this size back a device buffer.

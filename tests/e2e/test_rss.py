@@ -90,8 +90,9 @@ def test_a_brief_peak_is_caught():
 
 
 @pytest.mark.parametrize("options", [[], ["--sample", "64KiB"]])
-def test_a_peak_of_small_blocks_is_caught_as_they_are_taken_down(options):
-    process = record(*scenario("resident", "takedown", 256), options=options)
+@pytest.mark.parametrize("name", ["takedown", "busy_takedown"])
+def test_a_peak_of_small_blocks_is_caught_as_they_are_taken_down(name, options):
+    process = record(*scenario("resident", name, 256), options=options)
     assert process["rss"]["total"] == pytest.approx(process["peak_rss_bytes"], rel=0.05)
     assert process["rss"]["heap_live"] / MIB == pytest.approx(256, rel=0.1)
 

@@ -92,8 +92,8 @@ static void spike(long mebibytes) {
   usleep(50000);
 }
 
-/// The peak is made of small blocks. They go as soon as it is reached, the newest first, so the heap shrinks.
-static void takedown(long mebibytes) {
+/// The peak is made of small blocks. They go as soon as it is reached, the newest first.
+static void take_down(long mebibytes, size_t temporary_bytes) {
   void** list = NULL;
   for (long i = 0; i < mebibytes * 1024; ++i) {
     void** block = site_block(1024 - 16);
@@ -104,8 +104,12 @@ static void takedown(long mebibytes) {
     void** block = list;
     list = *block;
     free(block);
+    if (temporary_bytes) free(site_block(temporary_bytes));
   }
 }
+
+static void takedown(long mebibytes) { take_down(mebibytes, 0); }
+static void busy_takedown(long mebibytes) { take_down(mebibytes, 1024 - 16); }
 
 /// The blocks are freed, but the last one keeps glibc from giving them back. Then RSS creeps a little higher.
 static void aftermath(long mebibytes) {
@@ -162,6 +166,7 @@ int main(int argc, char** argv) {
   SCENARIO(stacks);
   SCENARIO(spike);
   SCENARIO(takedown);
+  SCENARIO(busy_takedown);
   SCENARIO(aftermath);
   SCENARIO(hollow);
   SCENARIO(reserved);

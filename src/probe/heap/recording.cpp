@@ -33,7 +33,7 @@ using wire::SlotKind;
 
 [[gnu::always_inline]] inline void write_block(ThreadState& thread, SlotKind kind, void* block, size_t bytes,
                                                const unwind::Registers& caller) {
-  local.releases_in_a_row = 0;
+  count_allocation();
   if (connection.sample_bytes != 0 || bytes >= kLargeReleaseBytes) [[unlikely]] {
     watched_blocks.add(block, {.size_bits = static_cast<uint8_t>(std::bit_width(bytes))});
     local.skip_bytes_at_sample = local.skip_bytes;

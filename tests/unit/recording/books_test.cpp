@@ -189,6 +189,8 @@ TEST(Pictures, ALateOneDoesNotReplaceALowerOneThatShowsTheData) {
   EXPECT_FALSE(is_aftermath(picture(250, 630), best, false));
   EXPECT_FALSE(is_aftermath(picture(680, 230), best, true)) << "it grew by fragmenting";
   EXPECT_FALSE(is_aftermath(picture(250, 900), best, true)) << "it is much higher";
+  EXPECT_TRUE(is_aftermath(picture(660, 160), best, false)) << "it is one step of a slow takedown";
+  EXPECT_FALSE(is_aftermath(picture(700, 120), best, false)) << "it shows more of the data";
 }
 
 TEST_P(Books, MappingsAreTrimmedSplitAndReplacedByThePage) {
