@@ -37,8 +37,8 @@ double Photographer::needed_rise_before_release() const {
                                           rise_at(budgets_.pictures.level(kOverdraftShare) + kOverdraft)));
 }
 
-bool Photographer::stands_above_best(double rise) const {
-  return rss_bytes_ >
+bool Photographer::stands_above_best(double rise, uint64_t more_bytes) const {
+  return rss_bytes_ + more_bytes >
          best_rss_bytes_ +
              std::max(kLeastChangeBytes, static_cast<uint64_t>(rise * static_cast<double>(best_rss_bytes_)));
 }
@@ -58,7 +58,8 @@ bool Photographer::is_wanted(Occasion occasion, uint64_t now_ns) const {
   if (age_ns < 10 * kMillisecond) return false;
   if (stands_above_best(std::max(0.2, 4 * needed_rise()))) return true;
   const bool has_paused = now_ns - last_rise_ns_ > std::max(20 * kMillisecond, age_ns / 20);
-  if (has_paused && stands_above_best(needed_rise())) return true;
+  const bool is_emptying = known_.ledger.live_bytes() + rss_bytes_ / 32 < most_live_bytes_;
+  if ((has_paused || is_emptying) && stands_above_best(needed_rise())) return true;
   const bool has_changed = differs_visibly(rss_bytes_, last_rss_bytes_) ||
                            differs_visibly(known_.ledger.live_bytes(), last_live_bytes_);
   return has_changed && level > 0.7 && now_ns - last_picture_ns_ > std::max(25 * kMillisecond, age_ns / 16);
@@ -68,7 +69,11 @@ const capture::PeakPicture* Photographer::consider(Occasion occasion, const Proc
                                                    const MemoryStatus& status, uint64_t now_ns,
                                                    absl::FunctionRef<void()> let_go) {
   if (status.rss_bytes > rss_bytes_) last_rise_ns_ = now_ns;
+  last_step_bytes_ = status.rss_bytes - std::min(status.rss_bytes, rss_bytes_);
   rss_bytes_ = status.rss_bytes;
+  most_live_bytes_ = last_step_bytes_ > kLeastChangeBytes
+                         ? known_.ledger.live_bytes()
+                         : std::max(most_live_bytes_, known_.ledger.live_bytes());
   if (!is_wanted(occasion, now_ns)) {
     // About what it takes to wake the collector, read the status and wake the program.
     if (occasion == Occasion::release) budgets_.waits.spend(60'000);
@@ -131,7 +136,8 @@ void Photographer::keep(const capture::Picture& picture) {
 
 void Photographer::publish(wire::RingHeader& header) const {
   const bool may_wait = budgets_.waits.level() > 0;
-  const bool is_due = stands_above_best(needed_rise_before_release());
+  // While RSS is rising, it may pass the mark and begin to fall before the next poll.
+  const bool is_due = stands_above_best(needed_rise_before_release(), may_wait ? 2 * last_step_bytes_ : 0);
   // A spike can come and go between two polls, so a very large release is worth a look in any case.
   const uint64_t very_large = may_wait ? std::max<uint64_t>(4 << 20, best_rss_bytes_ / 32) : 0;
   const uint64_t threshold = is_due ? std::max<uint64_t>(256 << 10, rss_bytes_ / 256) : very_large;

@@ -48,7 +48,7 @@ class Photographer {
   static constexpr size_t kMostPictures = 128;
 
   bool is_wanted(Occasion occasion, uint64_t now_ns) const;
-  bool stands_above_best(double rise) const;
+  bool stands_above_best(double rise, uint64_t more_bytes = 0) const;
   double needed_rise() const;
   double needed_rise_before_release() const;
   bool take(const ProcFiles& files, const MemoryStatus& status, uint64_t now_ns,
@@ -61,7 +61,9 @@ class Photographer {
 
   uint64_t rss_bytes_ = 0;
   uint64_t last_rise_ns_ = 0;
-  uint64_t best_rss_bytes_ = 0;  ///< As polled for the best picture.
+  uint64_t last_step_bytes_ = 0;  ///< By how much RSS rose between the last two looks.
+  uint64_t most_live_bytes_ = 0;  ///< Since RSS last rose visibly.
+  uint64_t best_rss_bytes_ = 0;   ///< As polled for the best picture.
   uint64_t last_picture_ns_ = 0;
   uint64_t last_rss_bytes_ = 0;
   uint64_t last_live_bytes_ = 0;

@@ -39,13 +39,16 @@ struct Local {
   /// A block of fewer bytes is not recorded, and only counts this down. Always 0 in exact recording.
   size_t skip_bytes = 0;
   size_t more_skip_bytes = 0;  ///< The rest of the way to the next sample.
-  size_t skip_bytes_at_sample = 0;
+  size_t bytes_to_sample_at_record = 0;
   uint64_t random = 0;
 
   uint32_t image_number = UINT32_MAX;  ///< `state` is good while this is the image's.
   ThreadState* state = nullptr;
 
-  uint32_t net_releases = 0;  ///< See pictures.hpp.
+  // How far releases are ahead of allocations: see pictures.hpp.
+  size_t net_released_bytes = 0;
+  uint32_t net_releases = 0;
+
   bool is_connecting = false;
   bool is_own_work = false;
   size_t backing_bytes = SIZE_MAX;  ///< Allocations of at least this size back a device buffer.
@@ -53,6 +56,8 @@ struct Local {
   /// operator new is about to ask malloc for `rounded_bytes`, though the program asked for `requested_bytes`.
   size_t rounded_bytes = 0;
   size_t requested_bytes = 0;
+
+  size_t bytes_to_sample() const { return skip_bytes + more_skip_bytes; }
 };
 
 extern constinit thread_local Local local [[gnu::visibility("hidden"), gnu::tls_model("initial-exec")]];

@@ -6,13 +6,19 @@
 // stands for as many.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
 namespace memtally::wire {
 
-/// Blocks of at least the interval are all recorded.
-constexpr bool is_always_recorded(uint64_t bytes, uint64_t interval) { return bytes >= interval; }
+/// glibc may give such a block a mapping of its own, which has no owner unless the block is recorded.
+constexpr uint64_t kLargeBlockBytes = 64 << 10;
+
+constexpr uint64_t always_recorded_from(uint64_t interval) { return std::min(interval, kLargeBlockBytes); }
+constexpr bool is_always_recorded(uint64_t bytes, uint64_t interval) {
+  return bytes >= always_recorded_from(interval);
+}
 
 /// How many blocks a recorded one stands for.
 inline double sample_weight(uint64_t bytes, uint64_t interval) {

@@ -97,6 +97,11 @@ def test_a_peak_of_small_blocks_is_caught_as_they_are_taken_down(name, options):
     assert process["rss"]["heap_live"] / MIB == pytest.approx(256, rel=0.1)
 
 
+@pytest.mark.parametrize("options", [[], ["--sample", "512KiB"]])
+def test_so_is_a_peak_of_a_few_blocks_with_mappings_of_their_own(options):
+    assert_parts(record(*scenario("resident", "mapped_takedown", 40), options=options), 3, heap_live=40)
+
+
 def test_memory_that_lingers_after_the_peak_does_not_explain_it():
     assert record(*scenario("resident", "aftermath", 128))["rss"]["heap_live"] >= 128 * MIB
 

@@ -20,7 +20,7 @@ def test_estimates_are_unbiased(interval):
     def assert_estimate(metric, site, blocks, size):
         """Within six standard deviations of a binomial count: it fails by chance once in 500 million."""
         blocks *= runs * THREADS
-        chance = 1 if size >= interval else -math.expm1(-(size + 1) / interval)
+        chance = 1 if size >= min(interval, 64 << 10) else -math.expm1(-(size + 1) / interval)
         truth = blocks if metric == "allocations" else blocks * size
         spread = math.sqrt((1 - chance) / (chance * blocks))
         assert folded_total(stacks[metric], site) == pytest.approx(truth, rel=6 * spread)

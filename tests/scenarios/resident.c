@@ -2,6 +2,7 @@
 #include "scenario.h"
 
 #include <fcntl.h>
+#include <stdbool.h>
 #include <sys/prctl.h>
 
 static pthread_barrier_t all_filled;
@@ -92,11 +93,11 @@ static void spike(long mebibytes) {
   usleep(50000);
 }
 
-/// The peak is made of small blocks. They go as soon as it is reached, the newest first.
-static void take_down(long mebibytes, size_t temporary_bytes) {
+/// The peak is made of many blocks. They go as soon as it is reached, the newest first.
+static void take_down(long mebibytes, size_t chunk_bytes, bool is_busy) {
   void** list = NULL;
-  for (long i = 0; i < mebibytes * 1024; ++i) {
-    void** block = site_block(1024 - 16);
+  for (size_t i = 0; i < mebibytes * MIB / chunk_bytes; ++i) {
+    void** block = site_block(chunk_bytes - 32);
     *block = list;
     list = block;
   }
@@ -104,12 +105,15 @@ static void take_down(long mebibytes, size_t temporary_bytes) {
     void** block = list;
     list = *block;
     free(block);
-    if (temporary_bytes) free(site_block(temporary_bytes));
+    if (is_busy) free(site_block(chunk_bytes - 32));
   }
 }
 
-static void takedown(long mebibytes) { take_down(mebibytes, 0); }
-static void busy_takedown(long mebibytes) { take_down(mebibytes, 1024 - 16); }
+static void takedown(long mebibytes) { take_down(mebibytes, 1024, false); }
+static void busy_takedown(long mebibytes) { take_down(mebibytes, 1024, true); }
+
+/// glibc maps each of these blocks by itself.
+static void mapped_takedown(long mebibytes) { take_down(mebibytes, 192 << 10, false); }
 
 /// The blocks are freed, but the last one keeps glibc from giving them back. Then RSS creeps a little higher.
 static void aftermath(long mebibytes) {
@@ -167,6 +171,7 @@ int main(int argc, char** argv) {
   SCENARIO(spike);
   SCENARIO(takedown);
   SCENARIO(busy_takedown);
+  SCENARIO(mapped_takedown);
   SCENARIO(aftermath);
   SCENARIO(hollow);
   SCENARIO(reserved);

@@ -5,6 +5,7 @@
 #include "probe/pictures.hpp"
 #include "probe/stacks.hpp"
 #include "wire/process_events.hpp"
+#include "wire/sampling.hpp"
 
 namespace memtally::probe {
 
@@ -31,13 +32,24 @@ using wire::SlotKind;
   return thread && (connection.sample_bytes == 0 || sample_block(bytes)) ? thread : nullptr;
 }
 
+/// Roughly what a watched block stands for: itself, or if it was sampled, many others too.
+size_t weight_bytes(WatchedBlocks::Note note) {
+  const size_t most_bytes = size_t{1} << note.size_bits;
+  return most_bytes > wire::kLargeBlockBytes ? most_bytes : std::max(most_bytes, connection.sample_bytes);
+}
+
+[[gnu::noinline]] void watch(void* block, size_t bytes) {
+  const WatchedBlocks::Note note{.size_bits = static_cast<uint8_t>(std::bit_width(bytes))};
+  watched_blocks.add(block, note);
+  count_watched_allocation(weight_bytes(note));
+  local.bytes_to_sample_at_record = local.bytes_to_sample();
+}
+
 [[gnu::always_inline]] inline void write_block(ThreadState& thread, SlotKind kind, void* block, size_t bytes,
                                                const unwind::Registers& caller) {
   count_allocation();
-  if (connection.sample_bytes != 0 || bytes >= kLargeReleaseBytes) [[unlikely]] {
-    watched_blocks.add(block, {.size_bits = static_cast<uint8_t>(std::bit_width(bytes))});
-    local.skip_bytes_at_sample = local.skip_bytes;
-  }
+  if (connection.sample_bytes != 0 || bytes >= wire::kLargeBlockBytes) [[unlikely]]
+    watch(block, bytes);
   write(thread, kind, block, bytes, capture_stack(thread, caller, bytes >= local.backing_bytes));
 }
 
@@ -46,16 +58,14 @@ using wire::SlotKind;
   if (!note) return false;
   if (note->is_module) on_module_freed(block);
   const size_t most_bytes = size_t{1} << note->size_bits;
-  if (most_bytes > kLargeReleaseBytes && kept_bytes < most_bytes / 2) {
-    before_large_release(most_bytes);
-  } else if (connection.sample_bytes != 0) {
-    before_sampled_release();
-  }
+  if (kept_bytes >= most_bytes / 2) return true;
+  before_large_release(most_bytes);
+  before_watched_release(weight_bytes(*note));
   return true;
 }
 
 /// The collector cannot tell a temporary unless it learns of the blocks that were passed over.
-bool has_skipped() { return local.skip_bytes != local.skip_bytes_at_sample; }
+bool has_skipped() { return local.bytes_to_sample() != local.bytes_to_sample_at_record; }
 
 /// True if the collector knows the block, or may.
 [[gnu::always_inline]] inline bool prepare_release(void* block, size_t kept_bytes) {

@@ -32,15 +32,15 @@ size_t draw_distance() {
 bool sample_block(size_t bytes) {
   const uint64_t interval = connection.sample_bytes;
   if (wire::is_always_recorded(bytes, interval)) return true;
-  size_t distance = local.skip_bytes + local.more_skip_bytes;
+  size_t distance = local.bytes_to_sample();
   if (local.random == 0) {
     local.random = unwind::extend_hash(monotonic_ns(), reinterpret_cast<uintptr_t>(&local));
     distance = draw_distance();
   }
   const bool is_sampled = bytes >= distance;
   distance = is_sampled ? draw_distance() : distance - bytes - 1;
-  // Keeping the fast path's share below the interval sends every large block here.
-  local.skip_bytes = std::min<size_t>(distance, interval);
+  // Keeping the fast path's share this low sends every large block here.
+  local.skip_bytes = std::min<size_t>(distance, wire::always_recorded_from(interval));
   local.more_skip_bytes = distance - local.skip_bytes;
   return is_sampled;
 }
