@@ -30,7 +30,7 @@ inline const Interpreter* interpreter() {
 }
 
 constexpr unsigned kCodeDeathBits = 14;
-extern uint32_t code_deaths[1 << kCodeDeathBits] [[gnu::visibility("hidden")]];
+extern uint32_t code_deaths [[gnu::visibility("hidden")]][1 << kCodeDeathBits];
 
 inline uint32_t& deaths_at(const void* code) {
   return code_deaths[reinterpret_cast<uintptr_t>(code) * 0x9e3779b97f4a7c15 >> (64 - kCodeDeathBits)];
