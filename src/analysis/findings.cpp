@@ -148,6 +148,22 @@ Found kept_by_allocator(const Job& job, const Process& process) {
   return Finding{"kept-by-allocator", evidence, std::string(release_remedy(process.allocator)), avoidable};
 }
 
+Found padding(const Job& job, const Process& process) {
+  const uint64_t free = notable_part(process, RssPart::heap_free, 7);
+  if (free == 0) return {};
+  const std::vector<StackValue> stacks = padding_bytes(process);
+  const uint64_t bytes = std::min(free, total_of(stacks));
+  const uint64_t total = rss_at_peak(process).total();
+  if (bytes < std::max(kNotablePartBytes, total / 7)) return {};
+  return Finding{
+      "padding",
+      fmt::format("About {} of what shows as {} is padding around small live blocks: {} of peak RSS. "
+                  "The largest share is for {}.",
+                  bytes_text(bytes), rss_label(RssPart::heap_free, process), share_text(bytes, total),
+                  owners(job.stacks, {stacks})[0].site.text()),
+      "Use fewer and larger blocks: an array in place of a node for each item, or a pool.", bytes};
+}
+
 Found mapped_files(const Job& /*job*/, const Process& process) {
   const uint64_t bytes = notable_part(process, RssPart::mapped_files, 3);
   if (bytes == 0) return {};
@@ -219,7 +235,7 @@ Found tiny_copies(const Job& job, const capture::Device& device) {
   if (count < kNotableCopies) return {};
   return Finding{
       "tiny-copies",
-      fmt::format("{} copies to or from {} average only {}; most come from {}.", count_text(count),
+      fmt::format("{} copies to, from or within {} average only {}; most come from {}.", count_text(count),
                   device.name, bytes_text(static_cast<double>(total_of(sizes)) / static_cast<double>(count)),
                   owners(job.stacks, {counts})[0].site.text()),
       "Each copy has a fixed cost: gather them into one buffer and copy that.", count};
@@ -241,6 +257,7 @@ constexpr std::array kRules = {out_of_memory,
                                on_any_device<failed_device_request>,
                                growth,
                                kept_by_allocator,
+                               padding,
                                on_any_device<transfers_dominate>,
                                on_any_device<tiny_copies>,
                                untracked,

@@ -10,9 +10,11 @@ namespace memtally::analysis {
 namespace {
 
 void add_growth(Growth& sum, const Growth& growth) {
+  const bool all_have_steps = growth.bytes_per_step && (sum.bytes == 0 || sum.bytes_per_step);
+  sum.bytes_per_step =
+      all_have_steps ? std::optional(sum.bytes_per_step.value_or(0) + *growth.bytes_per_step) : std::nullopt;
   sum.bytes += growth.bytes;
   sum.bytes_per_second += growth.bytes_per_second;
-  if (growth.bytes_per_step) sum.bytes_per_step = sum.bytes_per_step.value_or(0) + *growth.bytes_per_step;
 }
 
 }  // namespace

@@ -36,10 +36,27 @@ std::vector<RssRow> rss_rows(const Process& process) {
   return rows;
 }
 
+std::vector<StackValue> padding_bytes(const Process& process) {
+  if (!process.peak_picture || process.allocator != "glibc") return {};
+  absl::flat_hash_map<StackId, uint64_t> resident;
+  for (const auto& row : process.peak_picture->stacks) resident[row.stack] = row.resident_bytes;
+  std::vector<StackValue> padding;
+  for (const auto& [stack, totals] : process.stacks) {
+    const auto found = resident.find(stack);
+    if (found == resident.end() || totals.allocations == 0) continue;
+    // A chunk has a word for its size, and is a multiple of 16 bytes and at least 32.
+    const uint64_t size = std::max<uint64_t>(1, totals.allocated_bytes / totals.allocations);
+    const uint64_t chunk = std::max<uint64_t>(32, (size + 8 + 15) / 16 * 16);
+    padding.push_back({stack, found->second / size * (chunk - size)});
+  }
+  return padding;
+}
+
 uint64_t avoidable_free_bytes(const Process& process) {
   if (!process.peak_picture) return 0;
   const capture::Picture& picture = process.peak_picture->picture;
-  const uint64_t free = picture[capture::RssPart::heap_free];
+  uint64_t free = picture[capture::RssPart::heap_free];
+  free -= std::min(free, total_of(padding_bytes(process)));
   if (picture.time_ns <= process.peak_time_ns) return free;
 
   // What was live when requests peaked, and is no longer.

@@ -30,7 +30,10 @@ void HeapBooks::end_resize(Thread& thread, uint64_t address, uint64_t bytes, Row
   if (old.bytes >= kTracedBytes) trace(old);
   if (!address) return ledger_.debit(old.row, amount_of(old.bytes), thread.is_resizing_latest);
   const uint64_t calls = hold(thread, {address, bytes, row, now_ms_});
-  ledger_.replace(old.row, amount_of(old.bytes), thread.is_resizing_latest, row, amount_of(bytes), calls);
+  ledger_.as_one_step(old.row, [&] {
+    ledger_.debit(old.row, amount_of(old.bytes), thread.is_resizing_latest);
+    ledger_.credit(row, amount_of(bytes), calls);
+  });
 }
 
 void HeapBooks::fail_resize(Thread& thread) {

@@ -100,18 +100,19 @@ void MappingBooks::on(const wire::RemapEnd& event, Caller caller) {
   const auto entry = remaps_.extract(caller.thread);
   if (!entry) return;
   const Remap& remap = entry.mapped();
-  for (const Range& range : remap.taken) {
-    if (event.succeeded) {
-      release(range);
-    } else {
+  if (!event.succeeded) {
+    for (const Range& range : remap.taken) {
       on(wire::Unmapped{range.begin, range.bytes()});
       ranges_.emplace(range.begin, range);
     }
+    return;
   }
-  if (!event.succeeded) return;
-  on(wire::Unmapped{event.address, event.bytes});
-  if (remap.source)
-    on(wire::Mapped{event.address, event.bytes, remap.source->kind, remap.source->is_accessible}, caller);
+  ledger_.as_one_step(remap.source ? remap.source->row : caller.row, [&] {
+    for (const Range& range : remap.taken) release(range);
+    on(wire::Unmapped{event.address, event.bytes});
+    if (remap.source)
+      on(wire::Mapped{event.address, event.bytes, remap.source->kind, remap.source->is_accessible}, caller);
+  });
 }
 
 }  // namespace memtally::collect

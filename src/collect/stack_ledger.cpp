@@ -18,16 +18,6 @@ Row StackLedger::row_of(core::StackId stack) {
   return static_cast<Row>(number - 1);
 }
 
-void StackLedger::replace(Row old_row, Amount old_amount, bool is_temporary, Row row, Amount amount,
-                          uint64_t calls) {
-  const uint64_t row_low = rows_[index_of(old_row)].low_bytes;
-  const uint64_t total_low = recent_low_;
-  debit(old_row, old_amount, is_temporary);
-  credit(row, amount, calls);
-  rows_[index_of(old_row)].low_bytes = std::min(row_low, live_bytes(old_row));
-  recent_low_ = std::min(total_low, live_bytes_);
-}
-
 void StackLedger::make_notable(Row row) {
   rows_[index_of(row)].is_notable = true;
   notable_.push_back(row);
@@ -46,19 +36,20 @@ capture::HeapTotals StackLedger::take_changes(std::vector<capture::StackTotals>&
     marks_[i] = peak_bytes != row.live_bytes ? Mark::same_until_peak
                 : peak_bytes != 0            ? Mark::same
                                              : Mark::empty;
+    // Estimates of temporaries and of calls are rounded differently.
     changed.push_back({row.stack,
                        {.allocations = row.allocations,
                         .allocated_bytes = row.allocated_bytes,
                         .peak_bytes = peak_bytes,
                         .leaked_bytes = row.live_bytes,
-                        .temporary = row.temporary,
+                        .temporary = std::min(row.temporary, row.allocations),
                         .leaked_blocks = row.live_blocks}});
   }
   return {.allocations = allocations_,
           .allocated_bytes = allocated_bytes_,
           .peak_bytes = peak_bytes_,
           .leaked_bytes = live_bytes_,
-          .temporary = temporary_,
+          .temporary = std::min(temporary_, allocations_),
           .leaked_blocks = live_blocks_};
 }
 

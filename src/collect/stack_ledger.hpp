@@ -66,9 +66,15 @@ class StackLedger {
     recent_low_ = std::min(recent_low_, live_bytes_);
   }
 
-  /// Frees a block and allocates its successor as one step, so that the moment between them leaves no trace
+  /// `replace` frees a block of this row and allocates its successor. The moment between them leaves no trace
   /// in the lows.
-  void replace(Row old_row, Amount old_amount, bool is_temporary, Row row, Amount amount, uint64_t calls);
+  void as_one_step(Row row, auto replace) {
+    const uint64_t row_low = rows_[index_of(row)].low_bytes;
+    const uint64_t total_low = recent_low_;
+    replace();
+    rows_[index_of(row)].low_bytes = std::min(row_low, live_bytes(row));
+    recent_low_ = std::min(total_low, live_bytes_);
+  }
 
   /// A mapping has been split in two.
   void add_block(Row row) {

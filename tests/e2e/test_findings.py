@@ -26,6 +26,7 @@ def observe(*command, **env):
     ("habit", "name", "evidence", "remedy", "figure"),
     [
         ("scatter", "kept-by-allocator", "kept by glibc", "malloc_trim(0)", lambda p: p["peak_rss_bytes"]),
+        ("chain", "padding", "About 48.0 MiB", "an array", lambda p: p["peak_rss_bytes"]),
         ("scan", "mapped-files", "table.bin", "MADV_DONTNEED", lambda p: p["peak_rss_bytes"]),
         ("bypass", "untracked", "48.0 MiB", "mmap", lambda p: p["rss"]["untracked"]),
         ("hoard", "growth", "hoard (habits.c:", "free it", lambda p: p["peak_rss_bytes"]),

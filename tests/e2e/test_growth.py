@@ -23,6 +23,10 @@ def test_growth(pattern, size):
     assert sites(record(*scenario("patterns", pattern, size))) == ["site_suspect"]
 
 
+def test_a_mapping_that_grows_in_place():
+    assert sites(record(*scenario("patterns", "growing_mapping", 65536))) == ["site_remap"]
+
+
 @pytest.mark.parametrize("pattern", ["start_up", "cache", "batches"])
 def test_not_growth(pattern):
     assert sites(record(*scenario("patterns", pattern, MIB))) == []

@@ -32,6 +32,15 @@ static void doubling_vector(long bytes) {
   free(vector);
 }
 
+SITE void* site_remap(void* old, size_t old_bytes, size_t bytes) {
+  return keep(mremap(old, old_bytes, bytes, MREMAP_MAYMOVE));
+}
+
+static void growing_mapping(long bytes) {
+  void* mapping = map_anonymous(bytes, MAP_PRIVATE);
+  for (int i = 1; i <= kRounds; ++i) mapping = site_remap(mapping, i * bytes, (i + 1) * bytes), serve();
+}
+
 static void start_up(long bytes) {
   for (int i = 0; i < kRounds; ++i) {
     if (i < kRounds / 4) site_suspect(NULL, bytes);
@@ -84,6 +93,7 @@ int main(int argc, char** argv) {
   SCENARIO(small_leak);
   SCENARIO(late_leak);
   SCENARIO(doubling_vector);
+  SCENARIO(growing_mapping);
   SCENARIO(start_up);
   SCENARIO(cache);
   SCENARIO(batches);

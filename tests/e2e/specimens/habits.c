@@ -35,6 +35,13 @@ SITE void scatter(void) {
   touch(mmap(NULL, 64 * MIB, RW, ANON, -1, 0), 64 * MIB);
 }
 
+SITE void chain(void) {
+  const size_t items = 2 * MIB, items_in_block = mended ? 4096 : 1;
+  for (size_t i = 0; i < items; i += items_in_block) touch(malloc(8 * items_in_block), 8 * items_in_block);
+  // Building it is then too small a part of the run to be growth.
+  sleep(1);
+}
+
 SITE void scan(void) {
   const int file = open("table.bin", O_RDWR | O_CREAT, 0600);
   if (ftruncate(file, 64 * MIB) != 0) exit(1);
@@ -90,7 +97,7 @@ int main(int argc, char** argv) {
     const char* name;
     void (*run)(void);
   } habits[] = {{"scatter", scatter}, {"scan", scan}, {"bypass", bypass}, {"hoard", hoard},
-                {"churn", churn},     {"gulp", gulp}, {"crowd", crowd}};
+                {"churn", churn},     {"gulp", gulp}, {"crowd", crowd},   {"chain", chain}};
   prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   mended = argc > 2;
   for (size_t i = 0; i < sizeof habits / sizeof *habits; i++) {
