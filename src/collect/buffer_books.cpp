@@ -50,7 +50,8 @@ void BufferBooks::on_event(const Event& event) {
       return create_buffer(event);
     case wire::BufferDescribed::kKind: {
       const auto message = event.as<wire::BufferDescribed>();
-      if (Buffer* buffer = ledger_.find(key_of(message))) buffer->describe(message);
+      if (Buffer* buffer = ledger_.find(key_of(message)); buffer && buffer->is_bare())
+        buffer->describe(message);
       return;
     }
     case wire::BufferDestroyed::kKind:

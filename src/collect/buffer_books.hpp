@@ -62,6 +62,8 @@ class BufferBooks {
 
   struct Buffer {
     uint64_t counted_bytes() const { return is_view ? 0 : bytes; }
+    /// PyTorch lays flat bytes over a storage whenever it copies one, which says nothing of what it holds.
+    bool is_bare() const { return dtype.empty() || (dtype == "u8" && shape.size() == 1); }
     void describe(const auto& message);
 
     uint64_t bytes = 0;

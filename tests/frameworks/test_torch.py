@@ -37,7 +37,7 @@ def described_share(buffers):
 def test_tensors_have_the_operation_that_was_called(options):
     process = record_script(
         """
-        import threading, torch
+        import copy, threading, torch
         x = torch.ones(64, 1024, requires_grad=True)
         active = torch.relu(x)
         half = x.to(torch.bfloat16)
@@ -50,6 +50,8 @@ def test_tensors_have_the_operation_that_was_called(options):
         thread.start(), thread.join()
         torch.save(torch.ones(7, 9000, dtype=torch.int16), "saved.pt")
         loaded = torch.load("saved.pt", weights_only=True)
+        original = torch.ones(11, 9000, dtype=torch.float16)
+        twin = copy.deepcopy(original)
         try:
             torch.empty(1 << 60, dtype=torch.uint8)
         except RuntimeError:
@@ -67,6 +69,8 @@ def test_tensors_have_the_operation_that_was_called(options):
         ("f32", (64, 1024), "ReluBackward0"),
         ("f64", (500, 100), "aten::zeros"),
         ("i16", (7, 9000), None),
+        ("f16", (11, 9000), "aten::ones"),
+        ("f16", (11, 9000), None),
         ("u8", (4096, 4096), "aten::full"),
     }
     (relu,) = (buffer for buffer in process["buffers"] if buffer["op"] == "aten::relu")
