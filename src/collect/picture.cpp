@@ -61,6 +61,16 @@ class Painter {
       file.mapped_bytes += range.end - range.begin;
       file.resident_bytes += resident;
     }
+    // What was written to a private mapping is no longer the file's.
+    for (const Mapping& mapping : residency_.mappings()) {
+      const OwnedRange* owner = mapping.copied_bytes ? owner_at(mapping.begin) : nullptr;
+      if (!owner || owner->part != RssPart::mapped_files || !owner->file) continue;
+      uint64_t& resident = files[{*owner->file, owner->part}].resident_bytes;
+      const uint64_t copied = std::min(resident, mapping.copied_bytes);
+      resident -= copied;
+      result_.picture[RssPart::mapped_files] -= copied;
+      result_.picture[RssPart::anonymous_maps] += copied;
+    }
     for (const auto& [key, file] : files) {
       result_.files.push_back({std::string(key.first), key.second, file.mapped_bytes, file.resident_bytes});
     }

@@ -38,6 +38,7 @@ Mapping parse_mapping(std::string_view line) {
           .end = hex_value(range.substr(range.find('-') + 1)),
           .offset = hex_value(offset),
           .is_accessible = !permissions.starts_with("---"),
+          .is_writable = permissions.find('w') != std::string_view::npos,
           .is_executable = permissions.find('x') != std::string_view::npos,
           .is_shared = permissions.ends_with('s'),
           .name = std::string(line)};
@@ -127,6 +128,8 @@ std::vector<Mapping> ProcFiles::mappings(bool with_sizes) const {
       mappings.push_back(std::move(mapping));
     } else if (line.starts_with("Rss:") && !mappings.empty()) {
       mappings.back().rss_bytes = number_after(line, "Rss:").value_or(0) << 10;
+    } else if (line.starts_with("Anonymous:") && !mappings.empty() && mappings.back().is_file()) {
+      mappings.back().copied_bytes = number_after(line, "Anonymous:").value_or(0) << 10;
     }
   }
   return mappings;

@@ -35,10 +35,13 @@ struct Mapping {
   uint64_t end = 0;
   uint64_t offset = 0;
   bool is_accessible = false;
+  bool is_writable = false;
   bool is_executable = false;
   bool is_shared = false;
   std::string name;        ///< A path, a label in brackets, or empty.
   uint64_t rss_bytes = 0;  ///< Only from smaps.
+  /// Of a private file, the pages that were written and so copied. From smaps, or from Residency.
+  uint64_t copied_bytes = 0;
 
   bool is_file() const { return name.starts_with('/'); }
 };

@@ -20,11 +20,38 @@ struct ScanRequest {
   uint64_t inverted, required, any_of, returned;
 };
 constexpr auto kPagemapScan = _IOWR('f', 16, ScanRequest);
+constexpr uint64_t kScanFile = 1 << 2;
 constexpr uint64_t kScanPresent = 1 << 3;
 constexpr uint64_t kScanZeroPage = 1 << 5;
 
 constexpr uint64_t kEntryPresent = uint64_t{1} << 63;
 constexpr uint64_t kEntryFileOrExclusive = uint64_t{1} << 61 | uint64_t{1} << 56;
+
+/// Visits the runs of resident pages, in order, that are in none of the `excluded` categories.
+bool scan_resident(int pagemap, uint64_t begin, uint64_t end, uint64_t excluded, auto visit) {
+  std::vector<ScanRegion> regions(1024);
+  excluded |= kScanZeroPage;
+  ScanRequest request{.size = sizeof request,
+                      .begin = begin,
+                      .end = end,
+                      .regions = reinterpret_cast<uintptr_t>(regions.data()),
+                      .region_count = regions.size(),
+                      .inverted = excluded,
+                      .required = kScanPresent | excluded,
+                      .returned = kScanPresent};
+  while (request.begin < request.end) {
+    const int count = ioctl(pagemap, kPagemapScan, &request);
+    if (count < 0 || request.walk_end <= request.begin) return false;
+    for (const ScanRegion& region : std::span(regions).first(count)) {
+      // Some kernels give a walk_end that lies before the last regions, which then come again.
+      if (region.end <= begin) continue;
+      visit(std::max(region.begin, begin), region.end);
+      begin = region.end;
+    }
+    request.begin = request.walk_end;
+  }
+  return true;
+}
 
 }  // namespace
 
@@ -55,24 +82,16 @@ std::optional<Residency> Residency::read(const ProcFiles& files, Method first) {
 }
 
 bool Residency::scan(int pagemap) {
-  std::vector<ScanRegion> regions(1024);
-  ScanRequest request{.size = sizeof request,
-                      .begin = mappings_.front().begin,
-                      .end = mappings_.back().end,
-                      .regions = reinterpret_cast<uintptr_t>(regions.data()),
-                      .region_count = regions.size(),
-                      .inverted = kScanZeroPage,
-                      .required = kScanPresent | kScanZeroPage,
-                      .returned = kScanPresent};
-  while (request.begin < request.end) {
-    const int count = ioctl(pagemap, kPagemapScan, &request);
-    if (count < 0 || request.walk_end <= request.begin) return false;
-    for (const ScanRegion& region : std::span(regions).first(count)) {
-      // Some kernels give a walk_end that lies before the last regions, which then come again.
-      const uint64_t begin = std::max(region.begin, runs_.empty() ? 0 : runs_.back().end);
-      if (begin < region.end) add(begin, region.end, region.end - begin);
-    }
-    request.begin = request.walk_end;
+  const auto add_run = [&](uint64_t begin, uint64_t end) { add(begin, end, end - begin); };
+  if (!scan_resident(pagemap, mappings_.front().begin, mappings_.back().end, 0, add_run)) return false;
+  // Every library has a small mapping of this kind.
+  constexpr uint64_t kLeastCopyableBytes = 256 << 10;
+  for (Mapping& mapping : mappings_) {
+    if (!mapping.is_file() || !mapping.is_writable || mapping.is_shared ||
+        resident_bytes(mapping.begin, mapping.end) < kLeastCopyableBytes)
+      continue;
+    scan_resident(pagemap, mapping.begin, mapping.end, kScanFile,
+                  [&](uint64_t begin, uint64_t end) { mapping.copied_bytes += end - begin; });
   }
   return !runs_.empty();
 }

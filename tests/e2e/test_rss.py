@@ -70,6 +70,10 @@ def test_shared_memory():
     assert_parts(record(*scenario("resident", "shared", 24)), shared=48, anonymous_maps=0, mapped_files=0)
 
 
+def test_written_pages_of_a_private_file_are_anonymous():
+    assert_parts(record(*scenario("resident", "private_file", 64)), mapped_files=64, anonymous_maps=16)
+
+
 def test_forked_workers_share_their_parents_pages():
     record(*scenario("resident", "workers", 3))
     summary = report()

@@ -55,6 +55,15 @@ static void shared(long mebibytes) {
   touch(mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0), bytes);
 }
 
+/// One mapping of a file is read. A quarter of another is written, which does not change the file.
+static void private_file(long mebibytes) {
+  const size_t bytes = mebibytes * MIB;
+  const int file = open("table.bin", O_RDWR | O_CREAT, 0600);
+  if (ftruncate(file, (off_t)bytes) != 0) abort();
+  touch(mmap(NULL, bytes, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0), 0);
+  touch(mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0), bytes / 4);
+}
+
 /// The parent holds 64 MiB, and each worker adds 16 MiB of its own, all at the same time.
 static void workers(long count) {
   site_block(64 * MIB);
@@ -166,6 +175,7 @@ int main(int argc, char** argv) {
   SCENARIO(blocks);
   SCENARIO(huge_pages);
   SCENARIO(shared);
+  SCENARIO(private_file);
   SCENARIO(workers);
   SCENARIO(stacks);
   SCENARIO(spike);

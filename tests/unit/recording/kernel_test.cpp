@@ -61,6 +61,26 @@ TEST_P(ResidencyBy, WrittenPagesAreResidentAndOthersAreNot) {
             GetParam() == Residency::Method::coarse ? quarter / 4 : quarter);
 }
 
+TEST_P(ResidencyBy, WrittenPagesOfAPrivateFileAreCopies) {
+  const size_t quarter = 64 * page_bytes();
+  std::FILE* file = std::tmpfile();
+  ASSERT_EQ(ftruncate(fileno(file), static_cast<off_t>(4 * quarter)), 0);
+  auto* area =
+      static_cast<char*>(mmap(nullptr, 4 * quarter, PROT_READ | PROT_WRITE, MAP_PRIVATE, fileno(file), 0));
+  std::fclose(file);
+  std::fill_n(area, quarter, 1);
+  ASSERT_EQ(std::count(area, area + 4 * quarter, 1), quarter);
+
+  const std::optional<Residency> residency = Residency::read(ProcFiles(getpid()), GetParam());
+  munmap(area, 4 * quarter);
+  ASSERT_TRUE(residency);
+  if (residency->method() != GetParam()) GTEST_SKIP() << "this kernel lacks the method";
+  const auto mapping =
+      std::ranges::find(residency->mappings(), reinterpret_cast<uintptr_t>(area), &Mapping::begin);
+  ASSERT_NE(mapping, residency->mappings().end());
+  EXPECT_EQ(mapping->copied_bytes, quarter);
+}
+
 INSTANTIATE_TEST_SUITE_P(Methods, ResidencyBy,
                          testing::Values(Residency::Method::scan, Residency::Method::pagemap,
                                          Residency::Method::coarse));
