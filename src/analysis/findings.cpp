@@ -145,7 +145,11 @@ Found kept_by_allocator(const Job& job, const Process& process) {
   if (avoidable < bytes - bytes / 10) {
     evidence += fmt::format(" Giving it back would lower the peak by {} at most.", bytes_text(avoidable));
   }
-  return Finding{"kept-by-allocator", evidence, std::string(release_remedy(process.allocator)), avoidable};
+  return Finding{
+      "kept-by-allocator", evidence,
+      fmt::format("{} Only whole pages can go: what stays is padding, or gaps between live blocks.",
+                  release_remedy(process.allocator)),
+      avoidable};
 }
 
 Found padding(const Job& job, const Process& process) {
@@ -216,10 +220,13 @@ Found transfers_dominate(const Job& job, const capture::Device& device) {
   const uint64_t computing = kernel_time_ns(device);
   if (computing == 0 || sum.time_ns < std::max(computing, kNotableTransferNs)) return {};
   const auto movers = owners(job.stacks, {device_values(device, &capture::DeviceStack::transferred_bytes)});
+  // A stack's figure includes its copies within the device.
+  const uint64_t bytes_within = device_counter(device, "device_copy_bytes").value_or(0);
+  const bool is_known = !movers.empty() && movers[0].values[0] > 2 * bytes_within;
   return Finding{"transfers-dominate",
                  fmt::format("{} spends {} copying {} and only {} computing{}.", device.name,
                              duration_text(sum.time_ns), bytes_text(sum.bytes), duration_text(computing),
-                             movers.empty() ? "" : "; most is copied by " + movers[0].site.text()),
+                             is_known ? "; most is copied by " + movers[0].site.text() : ""),
                  "Keep data on the device between kernels, and copy back only the results.", sum.time_ns};
 }
 

@@ -120,7 +120,7 @@ void write_rss(const Context& context) {
     }
     if (row.part == RssPart::anonymous_maps &&
         analysis::base_name(process.executable).starts_with("python")) {
-      remarks[0] = "where Python keeps its small objects";
+      remarks[0] = "including Python's small objects";
     }
     add(row.bytes, analysis::is_heap(row.part), row.label, remarks[0]);
     for (const std::string& remark : std::span(remarks).subspan(1)) table.add({"", "", "", "", remark});

@@ -242,6 +242,26 @@ TEST_F(Questions, RanksAreOrderedAndOnlyARealExcessStandsOut) {
             "It has 98.0 MiB more from cache (app.cpp:7).");
 }
 
+TEST_F(Questions, CopiesWithinADeviceAreNotBlamedForItsTransfers) {
+  const auto upload = b_.stack({own("upload", 1)});
+  const auto shuffle = b_.stack({own("shuffle", 2)});
+  const auto evidence = [&](uint64_t bytes_within) {
+    Update update = holding({});
+    update.processes[0].devices = {{.name = "gpu",
+                                    .counters = {{"to_device_count", 1},
+                                                 {"to_device_bytes", 100 * kMiB},
+                                                 {"to_device_time", 1'000'000'000},
+                                                 {"device_copy_bytes", bytes_within}},
+                                    .stacks = {{.stack = upload, .transferred_bytes = 100 * kMiB},
+                                               {.stack = shuffle, .transferred_bytes = bytes_within}},
+                                    .kernels = {{"kernel", 1, 1000}}}};
+    const Job job = job_of({update});
+    return findings(Selection(job), compare_ranks(job, {}), {}).at(0).evidence;
+  };
+  EXPECT_TRUE(evidence(kMiB).ends_with("most is copied by upload (app.cpp:1)."));
+  EXPECT_TRUE(evidence(500 * kMiB).ends_with(" computing."));
+}
+
 TEST_F(Questions, TheProcessTreeKeepsTheAncestorsOfTheLargest) {
   const auto child_of = [](uint32_t parent, uint64_t rss) {
     return Process{.parent = capture::ProcessId{parent}, .peak_rss_bytes = rss};
