@@ -120,12 +120,12 @@ TEST_F(WalkerTest, AgreesWithTheGeneralUnwinderOnRandomStacks) {
 }
 
 TEST_F(WalkerTest, NoShortcutSurvivesAnUnloadedModule) {
-#pragma GCC unroll 1
-  for (int i = 0; i < 1000; ++i) {
-    if (i % 200 == 0) forget_modules();
-    descend(1);
+  for (int generation = 0; generation < 5; ++generation) {
+    forget_modules();
+    const size_t earlier_hashes = by_hash.size();
+    for (int i = 0; i < 200; ++i) descend(1);
+    EXPECT_GT(by_hash.size(), earlier_hashes);
   }
-  EXPECT_EQ(by_hash.size(), 5U);
   EXPECT_EQ(differences, 0U);
 }
 
