@@ -107,6 +107,8 @@ ScriptSummary summarise_script_frames() {
   unwind::PairHash hash(0);
   const void* frame = innermost.frame;
   for (uint64_t links = kMostLinks; frame && links > 0; --links) {
+    // From 3.11 on, a frame's callers lie just below it.
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(frame) - 768));
     const void* code = python::code_of(layout, frame);
     const uint64_t instruction = field<uint64_t>(frame, layout.frame.instruction) & instruction_mask;
     hash.add(reinterpret_cast<uintptr_t>(code),
