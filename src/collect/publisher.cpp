@@ -36,8 +36,9 @@ void Publisher::commit(const capture::Run& run, std::vector<capture::Process> pr
   namer_->take_named(update);
   if (writing_.valid()) writing_.get();
   writing_ = std::async(std::launch::async, [this, update = std::move(update)] {
-    // On Linux this lowers one thread: the file can wait, while the program and the ring cannot.
-    [[maybe_unused]] const int niceness = nice(10);
+    // On Linux this lowers one thread: the file can wait, while the program and the ring cannot. No other
+    // thread can take a commit over, so a busy machine must still give it a good share: here over a quarter.
+    [[maybe_unused]] const int niceness = nice(4);
     write(update);
   });
 }
