@@ -25,8 +25,6 @@ void OwnHeap::prepare() {
   // Much lower, and every picture of RSS would fault its tables in again.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 2 * kHeapStepBytes);
-  // Names and commits take over a third of the heap, and only the first arena can be advised.
-  mallopt(M_ARENA_MAX, 1);
 }
 
 void OwnHeap::review() {
