@@ -11,7 +11,7 @@
     librapidcheck-dev libunwind-dev libjemalloc-dev libmimalloc-dev libgoogle-perftools-dev libarmnn-dev
     libarmnn-cpuref-backend22 prometheus pocl-opencl-icd clpeak clblast-utils openmpi-bin chromium tmux dwz
     golang-go zsh fish)
-  lint_packages=(python3-venv clang clang-format clang-tidy shellcheck eslint libbenchmark-dev)
+  lint_packages=(python3-venv clang clang-format clang-tidy clang-tools shellcheck eslint libbenchmark-dev)
 }
 
 install_packages() {

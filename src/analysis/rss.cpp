@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/metric.hpp"
 #include "analysis/overview.hpp"
 
 namespace memtally::analysis {

@@ -7,8 +7,7 @@
 namespace memtally::collect {
 
 Recording::Recording(RunContext& run, Connection connection, RecordingListener& listener, uint64_t start_ns)
-    : run_(run),
-      listener_(listener),
+    : listener_(listener),
       connection_(std::move(connection)),
       reader_(connection_.ring.get(), connection_.slots),
       decoder_(run.stacks),

@@ -85,7 +85,6 @@ class Recording {
   void note_time(uint64_t now_ns);
   void note_peak();
 
-  RunContext& run_;
   RecordingListener& listener_;
   Connection connection_;
   wire::RingReader reader_;

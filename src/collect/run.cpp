@@ -11,7 +11,9 @@
 #include "collect/environment.hpp"
 #include "collect/own_heap.hpp"
 #include "collect/process_table.hpp"
+#include "collect/program.hpp"
 #include "collect/publisher.hpp"
+#include "collect/signal_relay.hpp"
 
 namespace memtally::collect {
 namespace {
