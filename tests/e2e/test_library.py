@@ -179,6 +179,24 @@ def test_the_installed_libraries_export_nothing_but_their_own(prefix):
     assert [name for name in symbols if "memtally" not in name] == []
 
 
+def test_the_installed_libraries_export_every_public_function_and_no_private_one(prefix):
+    def functions(*arguments):
+        return set(re.findall(r" T (memtally.*)", output("nm", "--demangle", "--defined-only", *arguments)))
+
+    def is_private(name):
+        return re.match(r"memtally::(?!detail::)[a-z_]+::", name)
+
+    parts = [
+        archive for part in ("core", "library", "pool") for archive in (BUILD / "src" / part).rglob("*.a")
+    ]
+    defined = functions(*parts)
+    assert any(map(is_private, defined))
+    public = {name for name in defined if not is_private(name)}
+    exported = functions("--dynamic", *prefix.rglob("libmemtally*.so"))
+    assert public - exported == set()
+    assert list(filter(is_private, exported)) == []
+
+
 def examples():
     """Each page's C and C++ blocks, which are whole programs, with the output that is shown after them."""
     pattern = r"```(c|cpp)\n(.*?)```\n(?:\n(It prints|One run printed)[^\n]*:\n\n```text\n(.*?)```)?"
