@@ -34,6 +34,8 @@ Mapping parse_mapping(std::string_view line) {
   const std::string_view offset = take_word(line);
   take_word(line);
   take_word(line);
+  // Mapped privately, it is anonymous memory in all but name.
+  if (line == "/dev/zero" && permissions.ends_with('p')) line = {};
   return {.begin = hex_value(range),
           .end = hex_value(range.substr(range.find('-') + 1)),
           .offset = hex_value(offset),

@@ -74,6 +74,11 @@ def test_written_pages_of_a_private_file_are_anonymous():
     assert_parts(record(*scenario("resident", "private_file", 64)), mapped_files=64, anonymous_maps=16)
 
 
+def test_a_private_mapping_of_the_zero_device_is_no_file():
+    assert_parts(record(*scenario("resident", "zero_device", 64)), mapped_files=0, anonymous_maps=16)
+    assert "/dev/zero" not in output(MEMTALLY, "query", "run.db", "SELECT * FROM resident_files")
+
+
 def test_forked_workers_share_their_parents_pages():
     record(*scenario("resident", "workers", 3))
     summary = report()

@@ -64,6 +64,14 @@ static void private_file(long mebibytes) {
   touch(mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0), bytes / 4);
 }
 
+/// A quarter is written. Reading the rest makes nothing resident.
+static void zero_device(long mebibytes) {
+  const size_t bytes = mebibytes * MIB;
+  volatile char* zeros = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, open("/dev/zero", O_RDWR), 0);
+  touch((char*)zeros, bytes / 4);
+  for (size_t at = 0; at < bytes; at += 4096) (void)zeros[at];
+}
+
 /// The parent holds 64 MiB, and each worker adds 16 MiB of its own, all at the same time.
 static void workers(long count) {
   site_block(64 * MIB);
@@ -176,6 +184,7 @@ int main(int argc, char** argv) {
   SCENARIO(huge_pages);
   SCENARIO(shared);
   SCENARIO(private_file);
+  SCENARIO(zero_device);
   SCENARIO(workers);
   SCENARIO(stacks);
   SCENARIO(spike);

@@ -1,4 +1,8 @@
 // mmap, munmap, mremap and mprotect.
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
 #include <cstdarg>
 
 #include "probe/emit.hpp"
@@ -15,10 +19,20 @@ bool is_programs_own(const unwind::Registers& caller) {
   return !local.is_own_work && !next().allocator.contains(caller.ip);
 }
 
-MappingKind kind_of(int flags, const unwind::Registers& caller) {
+/// Mapping /dev/zero is the older way to ask for anonymous memory. libc's fstat may be wrapped, as by
+/// fakeroot.
+bool is_zero_device(int descriptor) {
+  const int saved_errno = errno;
+  struct stat about {};
+  syscall(SYS_fstat, descriptor, &about);
+  errno = saved_errno;
+  return S_ISCHR(about.st_mode) && about.st_rdev == makedev(1, 5);
+}
+
+MappingKind kind_of(int flags, int descriptor, const unwind::Registers& caller) {
   if (next().allocator.contains(caller.ip)) return MappingKind::allocator;
   if (local.is_own_work) return MappingKind::profiler;
-  if (!(flags & MAP_ANONYMOUS)) return MappingKind::file;
+  if (!(flags & MAP_ANONYMOUS) && !is_zero_device(descriptor)) return MappingKind::file;
   return (flags & MAP_TYPE) == MAP_PRIVATE ? MappingKind::anonymous : MappingKind::shared_anonymous;
 }
 
@@ -41,9 +55,9 @@ MEMTALLY_HOOK void* mmap(void* address, size_t bytes, int protection, int flags,
   void* mapped = next().mmap(address, bytes, protection, flags, descriptor, offset);
   if (mapped == MAP_FAILED) {
     report_failure(bytes, caller);
-  } else {
+  } else if (is_recording()) {
     send_from(is_programs_own(caller) ? &caller : nullptr,
-              wire::Mapped{id_of(mapped), bytes, kind_of(flags, caller), protection != PROT_NONE},
+              wire::Mapped{id_of(mapped), bytes, kind_of(flags, descriptor, caller), protection != PROT_NONE},
               bytes >= local.backing_bytes);
   }
   return mapped;
