@@ -29,10 +29,12 @@ bool is_zero_device(int descriptor) {
   return S_ISCHR(about.st_mode) && about.st_rdev == makedev(1, 5);
 }
 
-MappingKind kind_of(int flags, int descriptor, const unwind::Registers& caller) {
+MappingKind kind_of(int protection, int flags, int descriptor, const unwind::Registers& caller) {
   if (next().allocator.contains(caller.ip)) return MappingKind::allocator;
   if (local.is_own_work) return MappingKind::profiler;
-  if (!(flags & MAP_ANONYMOUS) && !is_zero_device(descriptor)) return MappingKind::file;
+  // Most files are mapped to be read, and asking about one can cost a trip to a file server.
+  if (!(flags & MAP_ANONYMOUS) && (protection == PROT_READ || !is_zero_device(descriptor)))
+    return MappingKind::file;
   return (flags & MAP_TYPE) == MAP_PRIVATE ? MappingKind::anonymous : MappingKind::shared_anonymous;
 }
 
@@ -57,7 +59,8 @@ MEMTALLY_HOOK void* mmap(void* address, size_t bytes, int protection, int flags,
     report_failure(bytes, caller);
   } else if (is_recording()) {
     send_from(is_programs_own(caller) ? &caller : nullptr,
-              wire::Mapped{id_of(mapped), bytes, kind_of(flags, descriptor, caller), protection != PROT_NONE},
+              wire::Mapped{id_of(mapped), bytes, kind_of(protection, flags, descriptor, caller),
+                           protection != PROT_NONE},
               bytes >= local.backing_bytes);
   }
   return mapped;
