@@ -8,16 +8,21 @@
 // a time. Their tables are keyed by one integer for the process and the stack, which SQLite stores fastest.
 // `Trace::spans` is apart too: see span_blocks.hpp.
 //
-// The names are the file format. Changing them takes a new kFormatVersion, and a reader for the old one.
+// The names are the file format, and a released one is never changed or removed. A column or a table that a
+// later format adds bears that format's number, as in `c.since(2)("stop_reason", r.stop_reason)`. The reader
+// skips it in an older file, which leaves the field at its default. That default must mean "not recorded": an
+// empty optional, text or list, or false.
 #pragma once
 
 #include <concepts>
 #include <span>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
 #include "capture/model.hpp"
+#include "capture/schema.hpp"
 
 namespace memtally::capture::layout {
 
@@ -193,27 +198,33 @@ constexpr int64_t key_of(ProcessId process, StackId stack) {
   return static_cast<int64_t>(static_cast<uint64_t>(process) << 32 | index_of(stack));
 }
 
-/// Lets a visitor's calls be chained, as above.
+/// Lets a visitor's calls be chained, as above, and keeps from it what a file of `format` does not have.
 template <class Visit>
 struct Chained {
-  Visit visit;
-  Chained& operator()(std::string_view name, auto& field) {
-    visit(name, field);
+  Visit& visit;
+  int format;
+  int added_in = 1;
+
+  /// The rest of the chain was added by that format.
+  Chained since(int version) const { return {visit, format, version}; }
+
+  const Chained& operator()(std::string_view name, auto& field) const {
+    if (added_in <= format) visit(name, field);
     return *this;
   }
 };
 
-/// Calls `visit(name, field)` for each column of a row.
+/// Calls `visit(name, field)` for each column that a row has in a file of `format`.
 template <class Visit>
-void for_each_column(auto& row, Visit visit) {
-  Chained<Visit> chained{visit};
+void for_each_column(auto& row, Visit visit, int format = kFormatVersion) {
+  Chained<Visit> chained{visit, format};
   columns(chained, row);
 }
 
-/// Calls `visit(table, list)` for each list that a row owns: a vector or an optional.
+/// Calls `visit(table, list)` for each list that a row owns in a file of `format`: a vector or an optional.
 template <class Visit>
-void for_each_list(auto& row, Visit visit) {
-  Chained<Visit> chained{visit};
+void for_each_list(auto& row, Visit visit, int format = kFormatVersion) {
+  Chained<Visit> chained{visit, format};
   lists(chained, row);
 }
 
@@ -227,10 +238,11 @@ auto rows_of(auto& list) {
 }
 
 template <class Row>
-std::vector<std::string_view> column_names() {
+std::vector<std::string_view> column_names(int format = kFormatVersion) {
   std::vector<std::string_view> names;
   const Row row{};
-  for_each_column(row, [&](std::string_view name, const auto&) { names.push_back(name); });
+  for_each_column(
+      row, [&](std::string_view name, const auto&) { names.push_back(name); }, format);
   return names;
 }
 

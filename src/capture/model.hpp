@@ -105,6 +105,7 @@ struct Capture {
   std::vector<Frame> frames;           ///< Indexed by FrameId.
   std::vector<core::StackNode> nodes;  ///< Indexed by StackId; the first is the empty stack.
   std::vector<Process> processes;      ///< Indexed by ProcessId.
+  int format = 0;                      ///< The version of the file that it was read from.
 };
 
 /// What has changed since the last commit.

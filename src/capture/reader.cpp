@@ -15,7 +15,8 @@ namespace {
 
 class RowReader {
  public:
-  RowReader(Database& database, const ReadOptions& options) : database_(database), options_(options) {}
+  RowReader(Database& database, int format, const ReadOptions& options)
+      : database_(database), format_(format), options_(options) {}
 
   /// Reads a list of the layout, and the lists that its rows own.
   template <class List>
@@ -30,9 +31,10 @@ class RowReader {
       require_intact(rows.take<size_t>() == position, "a list has a gap");
       Row& row = append(list);
       read_columns(rows, row);
-      layout::for_each_list(row, [&, this](std::string_view name, auto& owned) {
+      const auto read_owned = [&, this](std::string_view name, auto& owned) {
         this->read_list(name, process, position, owned);
-      });
+      };
+      layout::for_each_list(row, read_owned, format_);
     }
   }
 
@@ -54,15 +56,17 @@ class RowReader {
   Statement& select(std::string_view table, std::string_view key, std::string_view condition) {
     auto found = selects_.find(table);
     if (found == selects_.end()) {
-      const std::string sql = fmt::format("SELECT {0}, {1} FROM {2} WHERE {3} ORDER BY {0}", key,
-                                          fmt::join(layout::column_names<Row>(), ", "), table, condition);
+      const std::string sql =
+          fmt::format("SELECT {0}, {1} FROM {2} WHERE {3} ORDER BY {0}", key,
+                      fmt::join(layout::column_names<Row>(format_), ", "), table, condition);
       found = selects_.emplace(table, database_.prepare(sql)).first;
     }
     return found->second;
   }
 
-  static void read_columns(Statement& rows, auto& row) {
-    layout::for_each_column(row, [&](std::string_view, auto& field) { rows.read(field); });
+  void read_columns(Statement& rows, auto& row) const {
+    layout::for_each_column(
+        row, [&](std::string_view, auto& field) { rows.read(field); }, format_);
   }
 
   template <class Row>
@@ -75,6 +79,7 @@ class RowReader {
   }
 
   Database& database_;
+  int format_;
   ReadOptions options_;
   absl::node_hash_map<std::string_view, Statement> selects_;
 };
@@ -173,7 +178,7 @@ void read_stack_totals(RowReader& rows, Process& process) {
 
 void read_processes(Database& database, std::span<const std::string> names, const ReadOptions& options,
                     Capture& capture) {
-  RowReader rows(database, options);
+  RowReader rows(database, capture.format, options);
   std::optional<Run> run;
   rows.read_list("raw_run", ProcessId{}, 0, run);
   require_intact(run.has_value(), "the run is missing");
@@ -211,6 +216,8 @@ Capture read(const std::filesystem::path& path, const ReadOptions& options) {
     // A view that poses as one of the tables could run for ever.
     sqlite3_db_config(database.get(), SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
     Capture capture{.modules = {{}}, .nodes = {{}}};
+    capture.format = static_cast<int>(database.integer("PRAGMA user_version"));
+    require_intact(capture.format >= 1, "it names no format");
     // The tables come with the first commit.
     if (database.integer("PRAGMA page_count") == 1) return capture;
     read_modules(database, capture);

@@ -14,6 +14,8 @@ struct ReadOptions {
   bool trace = true;  ///< Spans and large blocks: many rows, which most questions do not need.
 };
 
+/// Reads every format up to today's. What an older one lacks is left as "not recorded": see layout.hpp.
+///
 /// Every id in the result is in range, every enumeration has one of its values, and a node's or a process's
 /// parent comes before it. Throws Error for a file that is missing, truncated, damaged, newer or no capture.
 Capture read(const std::filesystem::path& path, const ReadOptions& options = {});

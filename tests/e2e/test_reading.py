@@ -132,7 +132,7 @@ def test_todays_captures_keep_every_column_of_format_1():
         (lambda path: path.write_text("heaptrack output\n" * 100), "not a memtally capture"),
         (lambda path: execute("PRAGMA application_id = 0"), "not a memtally capture"),
         (lambda path: os.truncate(path, path.stat().st_size // 2), "is truncated"),
-        (lambda path: execute("PRAGMA user_version = 2"), "newer memtally"),
+        (lambda path: execute("PRAGMA user_version = 1000"), "newer memtally"),
         (lambda path: execute("DROP TABLE raw_chain"), "is damaged"),
     ],
     ids=["missing", "directory", "pipe", "empty", "text", "sqlite", "truncated", "newer", "damaged"],

@@ -17,6 +17,7 @@
 #include "capture/database.hpp"
 #include "capture/layout.hpp"
 #include "capture/reader.hpp"
+#include "capture/schema.hpp"
 #include "capture/writer.hpp"
 #include "sample_capture.hpp"
 #include "scratch_directory.hpp"
@@ -385,7 +386,7 @@ TEST_F(CaptureFile, SaysWhatIsWrongWithAFile) {
   EXPECT_TRUE(is_refused("not a memtally capture"));
 
   write_sample();
-  run_sql("PRAGMA user_version = 2");
+  run_sql(fmt::format("PRAGMA user_version = {}", kFormatVersion + 1));
   EXPECT_TRUE(is_refused("newer memtally"));
   write_sample();
   for (const uintmax_t size : {fs::file_size(path_) - 1, uintmax_t{4096}, uintmax_t{50}}) {
@@ -416,6 +417,7 @@ TEST_F(CaptureFile, RefusesIdsThatLeadNowhere) {
                              "UPDATE raw_span_block SET spans = ''",
                              "UPDATE raw_resident_file SET part = 10",
                              "DELETE FROM raw_step WHERE position = 1",
+                             "PRAGMA user_version = 0",
                              "DROP TABLE raw_kernel"}) {
     write_sample();
     run_sql(damage);
