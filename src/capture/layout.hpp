@@ -54,6 +54,12 @@ void columns(auto& c, Is<Run> auto& r) {
   c("finished", r.finished)("lost_events", r.lost_events);
   c("peak_pss_bytes", r.peak_pss_bytes)("peak_pss_time_ns", r.peak_pss_time_ns);
   c("memory_limit_bytes", r.memory_limit_bytes)("picture_time_ns", r.picture_time_ns);
+  c.since(2)("kernel_peak_rss_bytes", r.kernel_peak_rss_bytes)("peak_pss_bound_bytes", r.peak_pss_bound_bytes);
+  c.since(2)("stop_reason", r.stop_reason);
+}
+
+void columns(auto& c, Is<CgroupMemory> auto& g) {
+  c("time_ns", g.time_ns)("current_bytes", g.current_bytes)("oom_kills", g.oom_kills);
 }
 
 void columns(auto& c, Is<HeapTotals> auto& t) {
@@ -72,6 +78,7 @@ void columns(auto& c, Is<Process> auto& p) {
   c("step_window_ends", p.step_history.window_ends)("step_window_bytes", p.step_history.total_bytes);
   c("buffers_created", p.buffers.created)("buffer_anomalies", p.buffers.anomalies);
   c("dropped_spans", p.trace.dropped_spans)("dropped_large_blocks", p.trace.dropped_large_blocks);
+  c.since(2)("peak_rss_is_final", p.peak_rss_is_final);
 }
 
 void columns(auto& c, Is<FailedRequest> auto& f) {
@@ -166,7 +173,12 @@ void columns(auto& c, Is<LargeBlock> auto& b) {
 
 void lists(auto& /*l*/, auto& /*row that owns none*/) {}
 
-void lists(auto& l, Is<Run> auto& r) { l("raw_run_argument", r.command)("raw_run_warning", r.warnings); }
+void lists(auto& l, Is<Run> auto& r) {
+  l("raw_run_argument", r.command)("raw_run_warning", r.warnings);
+  l.since(2)("raw_cgroup", r.cgroup);
+}
+
+void lists(auto& l, Is<CgroupMemory> auto& g) { l("raw_cgroup_stat", g.stat); }
 
 void lists(auto& l, Is<Process> auto& p) {
   l("raw_argument", p.command)("raw_warning", p.warnings)("raw_failure", p.failures);
@@ -176,6 +188,7 @@ void lists(auto& l, Is<Process> auto& p) {
   l("raw_peak_buffer", p.buffers.at_peak)("raw_end_buffer", p.buffers.at_end)("raw_pool", p.buffers.pools);
   l("raw_counter", p.counters)("raw_device", p.devices)("raw_device_gap", p.device_gaps);
   l("raw_large_block", p.trace.large_blocks);
+  l.since(2)("raw_heap_gap", p.heap_gaps);
 }
 
 void lists(auto& l, Is<PeakPicture> auto& p) { l("raw_resident_file", p.files); }

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "capture/annotation_model.hpp"
@@ -61,7 +62,13 @@ struct Process {
   std::vector<StackTotals> stacks;  ///< They sum to `totals`.
   std::vector<FailedRequest> failures;
 
-  uint64_t peak_rss_bytes = 0;  ///< The kernel's high-water mark; after a kill, the last that was seen.
+  /// Each is a reason why some of its allocations were not seen, such as "it loaded a library with dlmopen".
+  /// Its heap figures are then incomplete. Its RSS is still right.
+  std::vector<std::string> heap_gaps;
+
+  uint64_t peak_rss_bytes = 0;  ///< The kernel's high-water mark, as last seen. 0 means "not recorded".
+  /// The mark was read at the process's very end or from wait4, rather than at the last poll.
+  bool peak_rss_is_final = false;
   std::vector<TimelinePoint> timeline;
   std::optional<PeakPicture> peak_picture;
   std::vector<Picture> pictures;  ///< Along the timeline, the peak's included.
@@ -78,6 +85,14 @@ struct Process {
   std::vector<Device> devices;
   std::vector<DeviceGap> device_gaps;
   Trace trace;
+};
+
+/// The last reading of the job's memory cgroup, version 1 or 2.
+struct CgroupMemory {
+  uint64_t time_ns = 0;
+  uint64_t current_bytes = 0;  ///< All that counts towards the limit, page cache and tmpfs included.
+  uint64_t oom_kills = 0;      ///< Processes that the kernel killed in it during the run, for lack of memory.
+  std::vector<std::pair<std::string, uint64_t>> stat;  ///< From memory.stat, under the kernel's own names.
 };
 
 /// One `memtally run`.
@@ -97,6 +112,12 @@ struct Run {
   uint64_t peak_pss_time_ns = 0;
   std::optional<uint64_t> memory_limit_bytes;  ///< The cgroup's.
   uint64_t picture_time_ns = 0;                ///< How long the pictures of RSS took in all.
+  /// The kernel's ru_maxrss over all descendants that were waited for. No such process had a higher RSS, even
+  /// one that lived between two polls.
+  std::optional<uint64_t> kernel_peak_rss_bytes;
+  std::optional<uint64_t> peak_pss_bound_bytes;  ///< The job's PSS was never above this.
+  std::optional<CgroupMemory> cgroup;
+  std::string stop_reason;  ///< Why recording stopped before the job ended. Empty if it did not.
 };
 
 struct Capture {

@@ -24,8 +24,14 @@ constexpr std::string_view kStackColumns = R"(t.stack AS stack_id, coalesce((
 constexpr std::string_view kViews = R"(
 CREATE VIEW run AS SELECT
   (SELECT group_concat(text, ' ') FROM raw_run_argument) AS command, directory, host, rank, start_unix_ns,
-  duration_ns, finished, sample_bytes, lost_events, peak_pss_bytes, memory_limit_bytes, memtally_version
+  duration_ns, finished, sample_bytes, lost_events, nullif(peak_pss_bytes, 0) AS peak_pss_bytes,
+  memory_limit_bytes, memtally_version,
+  kernel_peak_rss_bytes, peak_pss_bound_bytes, nullif(stop_reason, '') AS stop_reason
   FROM raw_run;
+
+CREATE VIEW cgroup AS SELECT time_ns, current_bytes, oom_kills FROM raw_cgroup;
+
+CREATE VIEW cgroup_stat AS SELECT name, value FROM raw_cgroup_stat;
 
 CREATE VIEW processes AS SELECT
   process, parent, pid, parent_pid,
@@ -33,8 +39,11 @@ CREATE VIEW processes AS SELECT
   executable, allocator, nullif(not_recorded, '') AS not_recorded, start_ns, end_ns,
   json_extract('["running","exited","signalled","replaced","vanished","left_running"]',
     '$[' || ending || ']') AS ending,
-  exit_status, oom_killed, lost_events, {heap_figures}, peak_rss_bytes
+  exit_status, oom_killed, lost_events, {heap_figures}, nullif(peak_rss_bytes, 0) AS peak_rss_bytes,
+  peak_rss_is_final
   FROM raw_process t;
+
+CREATE VIEW heap_gaps AS SELECT process, text AS reason FROM raw_heap_gap;
 
 CREATE VIEW warnings AS
   SELECT NULL AS process, text FROM raw_run_warning UNION ALL SELECT process, text FROM raw_warning

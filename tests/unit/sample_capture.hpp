@@ -1,4 +1,4 @@
-// A made-up run that fills every table of a capture. tests/fixtures/format-1.db was written from it.
+// A made-up run that fills every table of a capture. The format-N.db files in tests/fixtures come from it.
 #pragma once
 
 #include <initializer_list>
@@ -114,6 +114,7 @@ inline capture::Update update(const std::string& name = "") {
                     {printing, {1, 4096, 4096, 4096, 0, 1}}};
   trainer.failures = {{loading, 2, ~uint64_t{0}, 5 * kSecond, 120 * kMiB}};
   trainer.peak_rss_bytes = 260 * kMiB;
+  trainer.peak_rss_is_final = true;
   trainer.timeline = {{4 * kSecond, 120 * kMiB, 200 * kMiB, 900 * kMiB, 16 * kMiB},
                       {8 * kSecond, 148 * kMiB, 260 * kMiB, 950 * kMiB, 32 * kMiB}};
   const capture::Picture picture{
@@ -177,22 +178,31 @@ inline capture::Update update(const std::string& name = "") {
                                 .exit_status = 143,
                                 .signal = 15,
                                 .stacks = {{unnamed, {2, 600, 500, 500, 0, 1}}},
+                                .heap_gaps = {text("it loaded a library with dlmopen")},
                                 .peak_rss_bytes = 30 * kMiB};
 
   capture::Update all = b.finish({trainer, worker});
-  all.run = {.memtally_version = "0.1.0",
-             .command = trainer.command,
-             .directory = "/srv/job",
-             .host = text("node1.example"),
-             .rank = 0,
-             .start_unix_ns = 1'700'000'000 * kSecond,
-             .duration_ns = 8 * kSecond,
-             .finished = true,
-             .warnings = {text("a warning of the run")},
-             .peak_pss_bytes = 270 * kMiB,
-             .peak_pss_time_ns = 7 * kSecond,
-             .memory_limit_bytes = 2048 * kMiB,
-             .picture_time_ns = 3'000'000};
+  all.run = {
+      .memtally_version = "0.1.0",
+      .command = trainer.command,
+      .directory = "/srv/job",
+      .host = text("node1.example"),
+      .rank = 0,
+      .start_unix_ns = 1'700'000'000 * kSecond,
+      .duration_ns = 8 * kSecond,
+      .finished = true,
+      .warnings = {text("a warning of the run")},
+      .peak_pss_bytes = 270 * kMiB,
+      .peak_pss_time_ns = 7 * kSecond,
+      .memory_limit_bytes = 2048 * kMiB,
+      .picture_time_ns = 3'000'000,
+      .kernel_peak_rss_bytes = 260 * kMiB,
+      .peak_pss_bound_bytes = 280 * kMiB,
+      .cgroup = {
+          {8 * kSecond,
+           400 * kMiB,
+           0,
+           {{"anon", 170 * kMiB}, {"file", 220 * kMiB}, {"shmem", 20 * kMiB}, {"kernel", 10 * kMiB}}}}};
   return all;
 }
 

@@ -115,7 +115,8 @@ class CaptureFile : public testing::Test {
 };
 
 TEST_F(CaptureFile, GivesBackWhatWasWritten) {
-  const Update update = sample::update(std::string("nul\0 \xff'\n", 8));
+  Update update = sample::update(std::string("nul\0 \xff'\n", 8));
+  update.run.stop_reason = "memtally ran out of memory";
   Writer(path_, false).commit(update);
   const Capture capture = read(path_);
 
@@ -139,6 +140,20 @@ TEST_F(CaptureFile, GivesBackWhatWasWritten) {
     }
   }
   EXPECT_TRUE(read(path_, {.trace = false}).processes[0].trace.spans.empty());
+}
+
+TEST_F(CaptureFile, WhatFormat1LacksReadsAsNotRecorded) {
+  const Capture old = read(MEMTALLY_FIXTURES "/format-1.db");
+  Update expected = sample_;
+  expected.run.kernel_peak_rss_bytes = expected.run.peak_pss_bound_bytes = std::nullopt;
+  expected.run.cgroup.reset();
+  expected.processes[0].peak_rss_is_final = false;
+  expected.processes[1].heap_gaps.clear();
+
+  EXPECT_EQ(old.format, 1);
+  EXPECT_EQ(dump(old.run), dump(expected.run));
+  ASSERT_EQ(old.processes.size(), 2);
+  for (size_t i = 0; i < 2; ++i) EXPECT_EQ(dump(old.processes[i]), dump(expected.processes[i]));
 }
 
 TEST_F(CaptureFile, KeepsEverySpanAsTheListGrowsAndShrinks) {
@@ -418,6 +433,7 @@ TEST_F(CaptureFile, RefusesIdsThatLeadNowhere) {
                              "UPDATE raw_resident_file SET part = 10",
                              "DELETE FROM raw_step WHERE position = 1",
                              "PRAGMA user_version = 0",
+                             "DROP TABLE raw_heap_gap",
                              "DROP TABLE raw_kernel"}) {
     write_sample();
     run_sql(damage);
