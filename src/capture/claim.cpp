@@ -1,12 +1,15 @@
 #include "capture/claim.hpp"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstring>
 #include <utility>
 
@@ -47,7 +50,27 @@ struct flock first_byte() {
   return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = 0, .l_len = 1};
 }
 
+/// Tries the kind of lock that SQLite takes, on a byte that nobody else locks.
+bool can_lock(int descriptor) {
+  struct flock lock = {.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = 1, .l_len = 1};
+  if (fcntl(descriptor, F_SETLK, &lock) != 0) return errno == EAGAIN || errno == EACCES;
+  lock.l_type = F_UNLCK;
+  fcntl(descriptor, F_SETLK, &lock);
+  return true;
+}
+
 }  // namespace
+
+std::optional<FileId> file_id(const std::string& name) {
+  struct stat about {};
+  if (lstat(name.c_str(), &about) != 0) return {};
+  return FileId{about.st_dev, about.st_ino};
+}
+
+std::string numbered_name(const std::filesystem::path& path, std::string_view word, int number) {
+  return std::filesystem::path(path).replace_extension(
+      fmt::format(".{}{}{}", word, number, path.extension().string()));
+}
 
 Claim::Claim(const std::filesystem::path& path, bool force) {
   const std::string name = path.string();
@@ -57,7 +80,7 @@ Claim::Claim(const std::filesystem::path& path, bool force) {
     throw Error(fmt::format("cannot write {}: it is {}; give -o the name of a file", name,
                             is_directory(status) ? "a directory" : "not a regular file"));
   }
-  if (is_being_written(path)) {
+  if (is_claimed(path)) {
     throw Error(fmt::format(
         "another memtally run is writing {}; give each its own file, with %p or %r in the name after -o",
         name));
@@ -73,6 +96,7 @@ Claim::Claim(const std::filesystem::path& path, bool force) {
     }
     throw Error(fmt::format("cannot write {}: {}; name another place with -o", name, std::strerror(error)));
   }
+  has_locks_ = can_lock(descriptor_);
   struct flock lock = first_byte();
   fcntl(descriptor_, F_OFD_SETLK, &lock);
   // SQLite would play an older capture's journal into this one.
@@ -93,7 +117,40 @@ bool Claim::on_network() const {
   return fstatfs(descriptor_, &about) == 0 && is_network(about);
 }
 
+FileId Claim::id() const {
+  struct stat about {};
+  fstat(descriptor_, &about);
+  return {about.st_dev, about.st_ino};
+}
+
+bool Claim::holds_capture(uint64_t min_bytes) const {
+  constexpr off_t kApplicationIdOffset = 68;
+  uint32_t id = 0;
+  struct stat about {};
+  // SQLite is left to report a file that cannot be read at all.
+  if (pread(descriptor_, &id, sizeof id, kApplicationIdOffset) < 0 || fstat(descriptor_, &about) != 0)
+    return true;
+  return ntohl(id) == kApplicationId && static_cast<uint64_t>(about.st_size) >= min_bytes;
+}
+
+bool has_locks(const std::filesystem::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return true;
+  const bool works = can_lock(descriptor);
+  close(descriptor);
+  return works;
+}
+
 bool is_being_written(const std::filesystem::path& path) {
+  // A commit comes every second.
+  constexpr std::chrono::seconds kMaxSilence{5};
+  if (has_locks(path)) return is_claimed(path);
+  std::error_code error;
+  const auto written = last_write_time(path, error);
+  return !error && std::filesystem::file_time_type::clock::now() - written < kMaxSilence;
+}
+
+bool is_claimed(const std::filesystem::path& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return false;
   struct flock lock = first_byte();

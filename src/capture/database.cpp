@@ -57,12 +57,12 @@ void Statement::read(std::string_view& text) {
   text = {data, static_cast<size_t>(sqlite3_column_bytes(get(), read_++))};
 }
 
-Database::Database(const std::string& name, int flags) {
+Database::Database(const std::string& name, int flags, Locking locking) {
   // Counting its memory takes a lock at each allocation.
   [[maybe_unused]] static const int configured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   sqlite3* connection = nullptr;
-  const int code =
-      sqlite3_open_v2(name.c_str(), &connection, flags | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_URI, nullptr);
+  const int code = sqlite3_open_v2(name.c_str(), &connection, flags | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_URI,
+                                   locking == Locking::none ? "unix-none" : nullptr);
   connection_.reset(connection);
   if (code != SQLITE_OK) throw last_error(connection);
   // Without a write-ahead log, readers and the writer take turns.
@@ -80,7 +80,32 @@ Statement Database::prepare(std::string_view sql, std::string_view* rest) {
     throw last_error(get());
   }
   if (rest != nullptr) *rest = sql.substr(static_cast<size_t>(tail - sql.data()));
-  return Statement(statement);
+  auto handle = std::make_shared<StatementHandle>(statement);
+  std::erase_if(statements_, [](const auto& each) { return each.expired(); });
+  statements_.push_back(handle);
+  return Statement(std::move(handle));
+}
+
+void Database::copy_to(Database& other) {
+  sqlite3_backup* const backup = sqlite3_backup_init(other.get(), "main", get(), "main");
+  if (backup == nullptr) throw last_error(other.get());
+  const int code = sqlite3_backup_step(backup, -1);
+  sqlite3_backup_finish(backup);
+  if (code != SQLITE_DONE) throw SqlError(code & 0xff, sqlite3_errstr(code));
+}
+
+void Database::switch_to(Database other) {
+  std::vector<std::pair<std::shared_ptr<StatementHandle>, StatementHandle>> replacements;
+  for (const auto& each : statements_) {
+    const auto handle = each.lock();
+    if (!handle) continue;
+    sqlite3_stmt* statement = nullptr;
+    if (sqlite3_prepare_v2(other.get(), sqlite3_sql(handle->get()), -1, &statement, nullptr) != SQLITE_OK)
+      throw last_error(other.get());
+    replacements.emplace_back(handle, statement);
+  }
+  for (auto& [handle, replacement] : replacements) *handle = std::move(replacement);
+  connection_ = std::move(other.connection_);
 }
 
 int64_t Database::integer(std::string_view sql) {

@@ -11,6 +11,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace memtally::capture {
@@ -32,9 +33,15 @@ void parse_json_array(std::string_view text, std::vector<int64_t>& numbers);
 template <class T>
 concept StoredAsInteger = std::is_integral_v<T> || std::is_enum_v<T>;
 
+struct FinalizeStatement {
+  void operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
+};
+using StatementHandle = std::unique_ptr<sqlite3_stmt, FinalizeStatement>;
+
 class Statement {
  public:
-  explicit Statement(sqlite3_stmt* statement) : statement_(statement) {}
+  /// The Database can reach the handle too, to replace it in `switch_to`.
+  explicit Statement(std::shared_ptr<StatementHandle> handle) : handle_(std::move(handle)) {}
 
   /// Binds the next parameter. A text must outlive the run.
   void bind(StoredAsInteger auto value) { sqlite3_bind_int64(get(), ++bound_, static_cast<int64_t>(value)); }
@@ -97,32 +104,36 @@ class Statement {
     return value;
   }
 
-  sqlite3_stmt* get() const { return statement_.get(); }
+  sqlite3_stmt* get() const { return handle_->get(); }
 
  private:
-  struct Finalize {
-    void operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
-  };
   void bind_text(std::string_view text, sqlite3_destructor_type lifetime);
   bool at_null() const { return sqlite3_column_type(get(), read_) == SQLITE_NULL; }
 
-  std::unique_ptr<sqlite3_stmt, Finalize> statement_;
+  std::shared_ptr<StatementHandle> handle_;
   std::string text_;  ///< Kept for its room.
   int bound_ = 0;
   int read_ = 0;
 };
 
+enum class Locking : uint8_t { posix, none };
+
 /// Used by one thread at a time. Its descriptors are closed on exec.
 class Database {
  public:
   /// `name` is an absolute path or a `file:` URI.
-  Database(const std::string& name, int flags);
+  Database(const std::string& name, int flags, Locking locking = Locking::posix);
 
   void execute(const std::string& sql);
   /// `rest`, if given, receives what follows the first statement.
   Statement prepare(std::string_view sql, std::string_view* rest = nullptr);
   /// The first column of the first row.
   int64_t integer(std::string_view sql);
+
+  /// Replaces all that `other` holds with what this holds.
+  void copy_to(Database& other);
+  /// Carries on with another connection, which has the same tables. Prepared statements follow.
+  void switch_to(Database other);
 
   sqlite3* get() const { return connection_.get(); }
 
@@ -131,6 +142,7 @@ class Database {
     void operator()(sqlite3* connection) const { sqlite3_close_v2(connection); }
   };
   std::unique_ptr<sqlite3, Close> connection_;
+  std::vector<std::weak_ptr<StatementHandle>> statements_;
 };
 
 }  // namespace memtally::capture

@@ -3,10 +3,14 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <thread>
+#include <tuple>
 
+#include "capture/claim.hpp"
 #include "capture/reader.hpp"
 #include "capture/schema.hpp"
 
@@ -69,8 +73,10 @@ Header checked_header(const fs::path& path) {
   return header;
 }
 
-Database begin_reading(const std::string& name, int flags) {
-  Database database(name, flags);
+Database begin_reading(const std::string& name, int flags, Locking locking = Locking::posix) {
+  Database database(name, flags, locking);
+  // That keeps the index of a write-ahead log in the heap, where it needs no locks.
+  if (locking == Locking::none) database.execute("PRAGMA locking_mode = EXCLUSIVE");
   // The file may be anybody's.
   sqlite3_db_config(database.get(), SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
   sqlite3_db_config(database.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
@@ -82,6 +88,36 @@ std::string immutable_uri(const fs::path& file) {
   std::string uri = "file:";
   for (const char c : file.string()) uri += c == '/' ? "/" : fmt::format("%{:02x}", static_cast<uint8_t>(c));
   return uri + "?immutable=1";
+}
+
+/// What a commit changes, as it begins, goes on or ends.
+auto commit_marks(const fs::path& file) {
+  Header header;
+  std::ifstream(file).read(header.bytes.data(), header.bytes.size());
+  return std::tuple(header.bytes, last_write_time(file), has_beside(file, "-journal"));
+}
+
+/// No lock holds the writer off, so a copy that a commit has overlapped is made again.
+void copy_between_commits(const fs::path& file, const std::string& copy) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+  while (std::chrono::steady_clock::now() < deadline) {
+    const auto before = commit_marks(file);
+    for (const char* suffix : {"", "-wal", "-journal"}) {
+      fs::remove(copy + suffix);
+      std::error_code error;
+      if (fs::copy_file(file.string() + suffix, copy + suffix, error)) {
+        fs::permissions(copy + suffix, fs::perms::owner_read | fs::perms::owner_write);
+      } else if (error != std::errc::no_such_file_or_directory) {
+        throw fs::filesystem_error("copy", copy + suffix, error);
+      }
+    }
+    if (commit_marks(file) == before) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  throw Error(
+      fmt::format("{} keeps changing, and its file system has no locks to hold the writer off; read it once "
+                  "the run is over",
+                  file.string()));
 }
 
 /// Recovering a journal takes writing, so that is done to a copy, which lives on through its descriptors.
@@ -97,15 +133,12 @@ Database recover_copy(const fs::path& file) {
     throw fs::filesystem_error("mkdtemp", directory.name, std::error_code(errno, std::generic_category()));
   }
   const std::string copy = directory.name + "/capture";
-  for (const char* suffix : {"", "-wal", "-journal"}) {
-    if (!has_beside(file, suffix)) continue;
-    fs::copy_file(file.string() + suffix, copy + suffix);
-    fs::permissions(copy + suffix, fs::perms::owner_read | fs::perms::owner_write);
-  }
-  return begin_reading(copy, SQLITE_OPEN_READWRITE);
+  copy_between_commits(file, copy);
+  return begin_reading(copy, SQLITE_OPEN_READWRITE, Locking::none);
 }
 
 Database open_checked(const fs::path& file, const Header& header) {
+  if (!has_locks(file)) return recover_copy(file);
   // Left to itself, SQLite would create whichever of the log and its index is missing.
   if (header.uses_log() && !has_beside(file, "-wal")) {
     return begin_reading(immutable_uri(file), SQLITE_OPEN_READONLY);

@@ -3,12 +3,10 @@
 #include <absl/container/flat_hash_map.h>
 #include <fmt/format.h>
 
-#include <chrono>
-#include <thread>
 #include <utility>
 
-#include "capture/claim.hpp"
 #include "capture/database.hpp"
+#include "capture/open_capture.hpp"
 #include "capture/schema.hpp"
 #include "capture/span_blocks.hpp"
 #include "capture/stack_writer.hpp"
@@ -16,12 +14,8 @@
 namespace memtally::capture {
 namespace {
 
-constexpr int kPageBytes = 4096;
-constexpr int kFirstCommitPages = 40;
 // Bounds the text that a view parses to find one node.
 constexpr size_t kLongestChain = 1024;
-// How long closing waits for a reader to finish.
-constexpr std::chrono::seconds kPatience{2};
 
 std::string describe_write_failure(const std::filesystem::path& path, const SqlError& error) {
   const bool no_room = error.code == SQLITE_FULL || error.code == SQLITE_IOERR;
@@ -34,56 +28,31 @@ std::string describe_write_failure(const std::filesystem::path& path, const SqlE
 
 class Writer::File {
  public:
-  File(const std::filesystem::path& path, std::unique_ptr<Claim> claim)
-      : path_(path),
-        claim_(std::move(claim)),
-        database_(absolute(path).string(), SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX) {
-    // An empty file has nothing that a journal would protect.
-    database_.execute(
-        fmt::format("PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF; "
-                    "PRAGMA journal_mode = OFF; PRAGMA page_size = {}; PRAGMA cache_size = -16384; "
-                    "BEGIN EXCLUSIVE; PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT;",
-                    kPageBytes, kApplicationId, kFormatVersion));
-    database_.execute(claim_->on_network() ? "PRAGMA journal_mode = DELETE"
-                                           : "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 1; "
-                                             "PRAGMA journal_size_limit = 4194304");
-    int chunk = kPageBytes;
-    sqlite3_file_control(database_.get(), "main", SQLITE_FCNTL_CHUNK_SIZE, &chunk);
-    // Without room for the first commit, the run is refused before it begins.
-    reserve_pages(kFirstCommitPages);
-  }
+  File(const std::filesystem::path& path, bool force) : path_(path), capture_(path, force) {}
+  ~File() { capture_.close(); }
 
   void commit(const Update& update) {
     if (!failure_.empty()) throw Error(failure_);
     try {
-      database_.execute("BEGIN IMMEDIATE");
-      // These take milliseconds, which the program would wait for if the constructor did them.
-      claim_->drop_replaced();
+      capture_.begin();
+      // This takes milliseconds, which the program would wait for if the constructor did it.
       if (!std::exchange(has_schema_, true)) database_.execute(table_definitions() + view_definitions());
       write_frames(update);
       write_nodes(update);
       for (const Process& process : update.processes) write_process(process);
       rows_.replace_list("raw_run", ProcessId{}, 0, std::span(&update.run, 1));
-      // A checkpoint that ran out of room would leave the file half old and half new.
-      reserve_pages(database_.integer("PRAGMA page_count"));
-      database_.execute("COMMIT");
+      capture_.commit();
+      return;
     } catch (const SqlError& error) {
-      sqlite3_exec(database_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
       failure_ = describe_write_failure(path_, error);
-      throw Error(failure_);
+    } catch (const Error& error) {
+      failure_ = error.what();
     }
+    sqlite3_exec(database_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+    throw Error(failure_);
   }
 
-  /// If a reader stays too long the log stays too, and the two files still read correctly.
-  void leave_log() {
-    const auto deadline = std::chrono::steady_clock::now() + kPatience;
-    sqlite3_busy_timeout(database_.get(), 0);
-    while (sqlite3_exec(database_.get(), "PRAGMA journal_mode = DELETE", nullptr, nullptr, nullptr) ==
-               SQLITE_BUSY &&
-           std::chrono::steady_clock::now() < deadline) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    }
-  }
+  void restore_name() { capture_.restore_name(); }
 
  private:
   void write_frames(const Update& update) {
@@ -144,16 +113,9 @@ class Writer::File {
     if (process.ending != Ending::running) stacks_.erase(process.id);
   }
 
-  void reserve_pages(int64_t pages) {
-    sqlite3_int64 bytes = pages * kPageBytes;
-    if (sqlite3_file_control(database_.get(), "main", SQLITE_FCNTL_SIZE_HINT, &bytes) != SQLITE_OK) {
-      throw SqlError(SQLITE_FULL, "the file cannot grow");
-    }
-  }
-
   std::filesystem::path path_;
-  std::unique_ptr<Claim> claim_;
-  Database database_;
+  OpenCapture capture_;
+  Database& database_ = capture_.database();
   RowWriter rows_{database_};
   absl::flat_hash_map<std::string, size_t> names_;
   absl::flat_hash_map<ProcessId, StackWriter> stacks_;  ///< Of the processes that are running.
@@ -162,9 +124,8 @@ class Writer::File {
 };
 
 Writer::Writer(const std::filesystem::path& path, bool force) {
-  auto claim = std::make_unique<Claim>(path, force);
   try {
-    file_ = std::make_unique<File>(path, std::move(claim));
+    file_ = std::make_unique<File>(path, force);
   } catch (const SqlError& error) {
     std::error_code ignored;
     remove(path, ignored);
@@ -172,16 +133,17 @@ Writer::Writer(const std::filesystem::path& path, bool force) {
   }
 }
 
-Writer::~Writer() { close(); }
+Writer::~Writer() = default;
 
 void Writer::commit(const Update& update) {
   if (!file_) throw std::logic_error("a closed capture was written to");
   file_->commit(update);
 }
 
-void Writer::close() {
-  if (file_) file_->leave_log();
-  file_.reset();
+void Writer::restore_name() {
+  if (file_) file_->restore_name();
 }
+
+void Writer::close() { file_.reset(); }
 
 }  // namespace memtally::capture

@@ -23,6 +23,11 @@ class Writer {
   /// defined by it or by an earlier one. Updates build on each other, so after one has thrown Error, all do.
   void commit(const Update& update);
 
+  /// A capture that is deleted, renamed or replaced during the run comes back at its name after a few
+  /// seconds. This brings it back at once, for the end of the run. Throws Error if it is lost, or had to take
+  /// another name.
+  void restore_name();
+
   /// Leaves one plain file with no journal beside it, as far as it can. Never throws; the destructor calls
   /// it.
   void close();
