@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 
 #include "collect/address_owners.hpp"
+#include "collect/restart.hpp"
 #include "wire/job.hpp"
 
 namespace memtally::collect {
@@ -63,7 +64,7 @@ std::string expand_output_name(const std::string& pattern, pid_t pid) {
           pattern));
     }
   }
-  return name;
+  return name_for_this_try(name);
 }
 
 Variables probe_environment(const std::filesystem::path& job_directory, const DeviceOptions& devices,

@@ -14,7 +14,8 @@ namespace memtally::collect {
 std::optional<int> find_rank();
 std::string host_name();
 
-/// Replaces %p, %h, %r and %%. Throws std::runtime_error for any other, and for %r without a rank.
+/// Replaces %p, %h, %r and %%. Throws std::runtime_error for any other, and for %r without a rank. A worker
+/// that has been restarted gets a name beside that of its earlier try.
 std::string expand_output_name(const std::string& pattern, pid_t pid);
 
 /// The variables that load the probe, which is found relative to this executable. Throws std::runtime_error.
