@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -12,8 +13,30 @@
 #include "capture/reader.hpp"
 #include "cli/command.hpp"
 #include "cli/size.hpp"
+#include "report/printable.hpp"
 
 namespace memtally::cli {
+namespace {
+
+/// Output holds command lines and paths, so its file is private, as a capture is. A device, a pipe or a file
+/// that the caller has opened for us, such as /dev/stdout, keeps its mode.
+bool open_private(std::filebuf& file, const std::string& name) {
+  const mode_t mask = umask(0177);
+  const bool is_open = file.open(name, std::ios::out | std::ios::binary) != nullptr;
+  umask(mask);
+  if (!is_open) return false;
+  const bool is_descriptor = name == "/dev/stdout" || name == "/dev/stderr" || name.starts_with("/dev/fd/") ||
+                             name.starts_with("/proc/");
+  struct stat about {};
+  if (is_descriptor || stat(name.c_str(), &about) != 0 || !S_ISREG(about.st_mode)) return true;
+  if ((about.st_mode & 0077) != 0 && chmod(name.c_str(), 0600) != 0) {
+    std::cerr << fmt::format("memtally: warning: others may read {}, whose mode cannot be changed: {}\n",
+                             report::printable(name), std::strerror(errno));
+  }
+  return true;
+}
+
+}  // namespace
 
 void write_output(const std::optional<std::string>& path, const std::function<void(std::ostream&)>& write) {
   const std::string name = path.value_or("-");
@@ -28,8 +51,7 @@ void write_output(const std::optional<std::string>& path, const std::function<vo
   std::ostream out(to_file ? &file : std::cout.rdbuf());
   try {
     out.exceptions(std::ios::badbit | std::ios::failbit);
-    if (to_file && file.open(name, std::ios::out | std::ios::binary) == nullptr)
-      out.setstate(std::ios::failbit);
+    if (to_file && !open_private(file, name)) out.setstate(std::ios::failbit);
     write(out);
     out.flush();
   } catch (const std::ios::failure&) {

@@ -18,10 +18,13 @@ bool Publisher::is_busy() const {
   return writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
 }
 
-void Publisher::write(const capture::Update& update) {
+void Publisher::write(capture::Update& update) {
   if (!failure_.empty()) return;
+  secrets_.mask(update.run.command);
+  for (capture::Process& process : update.processes) secrets_.mask(process.command);
   try {
     writer_.commit(update);
+    if (update.run.finished) writer_.restore_name();
   } catch (const capture::Error& error) {
     failure_ = error.what();
   }
@@ -35,7 +38,7 @@ void Publisher::commit(const capture::Run& run, std::vector<capture::Process> pr
   update.processes = std::move(processes);
   namer_->take_named(update);
   if (writing_.valid()) writing_.get();
-  writing_ = std::async(std::launch::async, [this, update = std::move(update)] {
+  writing_ = std::async(std::launch::async, [this, update = std::move(update)]() mutable {
     // On Linux this lowers one thread: the file can wait, while the program and the ring cannot. No other
     // thread can take a commit over, so a busy machine must still give it a good share: here over a quarter.
     [[maybe_unused]] const int niceness = nice(4);

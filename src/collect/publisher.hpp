@@ -2,11 +2,14 @@
 // for them.
 #pragma once
 
+#include <unistd.h>
+
 #include <functional>
 #include <future>
 
 #include "capture/writer.hpp"
 #include "collect/namer.hpp"
+#include "collect/secrets.hpp"
 #include "collect/stack_table.hpp"
 
 namespace memtally::collect {
@@ -29,15 +32,16 @@ class Publisher {
   /// Waits for the last names, marks the capture as finished and closes it. Adds to the run's warnings.
   void finish(capture::Run& run, const Progress& progress);
 
-  /// Why writing stopped; empty if it never did. Valid after `finish`.
+  /// Why the capture is not whole at its name; empty if it is. Valid after `finish`.
   const std::string& failure() const { return failure_; }
 
  private:
-  void write(const capture::Update& update);
+  void write(capture::Update& update);
 
   capture::Writer writer_;
   StackTable& stacks_;
   std::optional<Namer> namer_{std::in_place};
+  SecretMasker secrets_{environ};
   capture::Update pending_;
   std::string failure_;
   std::future<void> writing_;
