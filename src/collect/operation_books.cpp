@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 namespace memtally::collect {
 namespace {
@@ -115,10 +116,21 @@ void OperationBooks::step(uint64_t time_ns) {
 }
 
 void OperationBooks::charge_allocations(Thread& thread, const Event& event) {
-  if (const Range* owner = thread.owner()) {
-    capture::Operation& row = totals_.rows[owner->row];
-    row.allocations += rise(thread.allocations, event.thread_allocations);
-    row.allocated_bytes += rise(thread.allocated_bytes, event.thread_allocated_bytes);
+  const uint64_t allocations = rise(thread.allocations, event.thread_allocations);
+  const uint64_t bytes = rise(thread.allocated_bytes, event.thread_allocated_bytes);
+  const auto charge = [&](const Range& range) {
+    totals_.rows[range.row].allocations += allocations;
+    totals_.rows[range.row].allocated_bytes += bytes;
+  };
+  if (allocations != 0 || bytes != 0) {
+    if (const Range* owner = thread.owner(); owner && !owner->is_phase) charge(*owner);
+    // A phase that is open twice, by recursion or in two tasks, is charged once.
+    ++charge_count_;
+    last_charges_.resize(totals_.rows.size());
+    for (const Range& range : thread.open) {
+      if (range.is_phase && std::exchange(last_charges_[range.row], charge_count_) != charge_count_)
+        charge(range);
+    }
   }
   thread.allocations = event.thread_allocations;
   thread.allocated_bytes = event.thread_allocated_bytes;

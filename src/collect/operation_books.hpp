@@ -1,8 +1,10 @@
 // One process's operations, phases and steps.
 //
 // At any moment a thread has at most one owner: its innermost open operation, else its innermost open phase.
-// Self time and allocations go to the owner, so they are counted once however ranges nest or overlap. No
-// sequence of events makes the books grow without bound, and what a bound costs becomes a warning.
+// Self time goes to the owner, so it is counted once however ranges nest or overlap. So are the allocations
+// of operations. A phase instead gets all that its thread allocates while it is open, in the operations and
+// phases inside it too, so the allocations of phases must not be added to any others. No sequence of events
+// makes the books grow without bound, and what a bound costs becomes a warning.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -99,6 +101,8 @@ class OperationBooks {
   std::array<absl::flat_hash_map<std::string_view, uint32_t>, 2> rows_;  ///< Of operations, then of phases.
   absl::flat_hash_map<std::pair<core::StackId, uint32_t>, uint32_t> sites_;
   absl::flat_hash_map<int32_t, Thread> threads_;
+  uint64_t charge_count_ = 0;
+  std::vector<uint64_t> last_charges_;  ///< By row: `charge_count_` when that phase was last charged.
   size_t forget_at_ = 0;
   size_t open_count_ = 0;
   uint64_t latest_ns_ = 0;

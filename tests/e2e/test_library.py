@@ -78,7 +78,7 @@ def test_every_call_reaches_the_capture_once(consumer, request):
     assert rows("SELECT name, category, is_phase, calls, allocations, allocated_bytes FROM operations") == [
         ("matmul", "BLAS", 0, 3, 3, 3000),
         ("pack", "", 0, 6, 6, 144),
-        ("train", "", 1, 1, 0, 0),
+        ("train", "", 1, 1, 9, 3144),
     ]
     assert process["steps"] == 3
     operations = {each["name"]: each for each in process["operations"]}

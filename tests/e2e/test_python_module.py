@@ -62,8 +62,8 @@ def test_scopes_steps_and_counters_reach_the_capture():
     calls = {"outer": 3, "decorated": 3, "fails": 1, "generator": 1, "task": 2}
     assert dict(rows("SELECT name, calls FROM operations WHERE is_phase")) == calls
     megabytes = dict(rows("SELECT name, allocated_bytes / 1000000 FROM operations"))
-    assert (megabytes["decorated"], megabytes["generator"], megabytes["outer"]) == (30, 5, 0)
-    assert rows("SELECT allocations FROM operations WHERE name = 'outer'") == [(0,)]
+    assert (megabytes["decorated"], megabytes["generator"], megabytes["outer"]) == (30, 5, 30)
+    assert rows("SELECT allocations FROM operations WHERE name IN ('outer', 'decorated')") == [(3,), (3,)]
     assert rows("SELECT number FROM steps") == [(1,), (2,), (3,)]
     counters = {(each["category"], each["name"]): each["value"] for each in process["counters"]}
     assert counters == {("python", "samples"): 96, ("queue", "depth"): 2}

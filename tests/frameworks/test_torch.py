@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import MEMTALLY, MIB, WORKLOADS, largest, output, record, report, rows, run, run_recorded
+from harness import BUILD, MEMTALLY, MIB, WORKLOADS, largest, output, record, report, rows, run, run_recorded
 from python_programs import (
     PYTHON,
     kinds,
@@ -223,6 +223,31 @@ def test_the_leaking_rank_of_a_torchrun_job_stands_out():
     text = " ".join(output(MEMTALLY, "report", "rank0.db", "rank1.db").split())
     assert "rank 1 stands out" in text
     assert f"job.py:{line_with('history.append')}" in text
+
+
+def test_a_worker_that_torchrun_restarts_keeps_the_capture_of_its_failure():
+    torchrun = [PYTHON, "-m", "torch.distributed.run", "--max-restarts=1", "--no-python"]
+    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    worker = ["sh", "-c", "test $TORCHELASTIC_RESTART_COUNT = 1 || exit 3"]
+    result = run(*torchrun, *loopback, MEMTALLY, "run", "-o", "rank%r.db", "--", *worker)
+    assert result.status == 0, result.err
+    statuses = {path.name: rows("SELECT exit_status FROM processes", path) for path in Path().glob("rank*")}
+    assert statuses == {"rank0.db": [(3,)], "rank0.restart1.db": [(0,)]}
+
+
+def test_a_scope_includes_the_operations_and_pytorchs_own_phases_inside_it(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(BUILD / "python"))
+    record_script("""
+        import memtally, torch
+        weights = torch.nn.Parameter(torch.ones(4 << 20))
+        optimizer = torch.optim.SGD([weights], lr=0.1, momentum=0.9)
+        with memtally.scope("gradient"):
+            weights.grad = torch.ones(4 << 20)
+        with memtally.scope("update"):
+            optimizer.step()
+        """)
+    mib = dict(rows("SELECT name, allocated_bytes >> 20 FROM operations"))
+    assert (mib["gradient"], mib["update"], mib["aten::ones"]) == (16, 16, 32)
 
 
 def test_a_real_model_through_transformers():

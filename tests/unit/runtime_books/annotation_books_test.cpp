@@ -59,7 +59,7 @@ class AnnotationBooks : public testing::Test {
   std::optional<BufferBooks> buffers_{operations_};
 };
 
-TEST_F(AnnotationBooks, SelfTimeAndAllocationsGoToTheOwner) {
+TEST_F(AnnotationBooks, SelfTimeAndAllocationsGoToTheOwnerAndPhasesIncludeWhatIsInside) {
   send(OperationBegin{.time_ns = 0, .name = "train", .is_phase = true});
   EXPECT_EQ(operations_.current(0), "train");
   send(OperationBegin{.time_ns = 10, .name = "linear", .category = "nn"},
@@ -76,7 +76,8 @@ TEST_F(AnnotationBooks, SelfTimeAndAllocationsGoToTheOwner) {
 
   EXPECT_EQ(operation("train").time_ns, 100);
   EXPECT_EQ(operation("train").self_time_ns, 20);
-  EXPECT_EQ(operation("train").allocated_bytes, 8);
+  EXPECT_EQ(operation("train").allocated_bytes, 1108);
+  EXPECT_EQ(operation("inner phase").allocated_bytes, 1100);
   EXPECT_EQ(operation("linear").category, "nn");
   EXPECT_EQ(operation("linear").self_time_ns, 40);
   EXPECT_EQ(operation("linear").allocations, 2);
@@ -87,6 +88,15 @@ TEST_F(AnnotationBooks, SelfTimeAndAllocationsGoToTheOwner) {
   EXPECT_EQ(total_ns, 100);
   EXPECT_EQ(filled().operation_time.back().stack, stacks_.with_marker({}, "gemm"));
   EXPECT_EQ(filled().trace.spans.front().kind, capture::Span::Kind::phase);
+}
+
+TEST_F(AnnotationBooks, APhaseThatIsOpenTwiceCountsABlockOnce) {
+  send(OperationBegin{.time_ns = 0, .name = "walk", .is_phase = true});
+  send(OperationBegin{.time_ns = 10, .name = "walk", .is_phase = true});
+  for (const uint64_t time_ns : {20, 30})
+    send(OperationEnd{.time_ns = time_ns}, {.thread_allocations = 1, .thread_allocated_bytes = 8});
+  EXPECT_EQ(operation("walk").allocations, 1);
+  EXPECT_EQ(operation("walk").allocated_bytes, 8);
 }
 
 TEST_F(AnnotationBooks, RangesWithTokensOverlapAndEndOnOtherThreads) {
