@@ -9,20 +9,21 @@
 #include <string_view>
 #include <vector>
 
+#include "memtally/abi.hpp"
 #include "memtally/error.hpp"
 #include "memtally/stack.hpp"
 
 namespace memtally {
 
 /// Memory that a runtime has reserved in order to place buffers in it: a pool or an arena.
-struct PoolInfo {
+struct MEMTALLY_ABI_STRING PoolInfo {
   std::string name{};    ///< A capture adds up the pools of one name.
   uint64_t bytes = 0;    ///< What it reserves.
   std::string device{};  ///< Empty for the host.
 };
 
 /// A buffer, or a view laid over one. Leave out what you do not know.
-struct BufferInfo {
+struct MEMTALLY_ABI_CONTAINER BufferInfo {
   uint64_t id = 0;                     ///< 0 lets the log choose. Never use one twice, so never an address.
   std::string name{};                  ///< Such as "layer1.weight".
   std::string data_type{};             ///< The element type, such as "f32".
@@ -41,7 +42,7 @@ struct BufferInfo {
 };
 
 /// One event in a buffer's life, with the buffer as it was at that moment.
-struct BufferEntry : BufferInfo {
+struct MEMTALLY_ABI_CONTAINER BufferEntry : BufferInfo {
   std::string status = "created";  ///< "created", "destroyed", or an annotation's label.
   Stack stack;                     ///< Of the code that caused the event.
   int32_t thread = 0;              ///< That code's thread, as gettid() numbers it.
@@ -59,7 +60,7 @@ std::string to_string(const BufferEntry& entry);
 std::string save_entries(std::span<const BufferEntry> entries);
 
 /// Throws Error, naming the entry and the field, if `text` is not whole or not from save_entries.
-std::vector<BufferEntry> load_entries(std::string_view text);
+MEMTALLY_ABI_CONTAINER std::vector<BufferEntry> load_entries(std::string_view text);
 
 }  // namespace memtally
 

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "memtally/abi.hpp"
 #include "memtally/buffer_entry.hpp"
 #include "memtally/clock.hpp"
 #include "memtally/stack_tree.hpp"
@@ -20,7 +21,7 @@ class LogState;
 }
 
 /// Some of a log's buffers. The totals are exact even if `entries` has lost some to the history's cap.
-struct BufferList {
+struct MEMTALLY_ABI_CONTAINER BufferList {
   std::vector<BufferEntry> entries;              ///< In sequence order.
   uint64_t count = 0;                            ///< Of buffers and views.
   uint64_t bytes = 0;                            ///< On the host, without views.
@@ -28,14 +29,14 @@ struct BufferList {
 };
 
 /// A pool that is alive. Its `bytes` are reserved; its buffers are what is used of them.
-struct PoolUsage : PoolInfo {
+struct MEMTALLY_ABI_STRING PoolUsage : PoolInfo {
   uint64_t id = 0;               ///< As create_pool returned it.
   uint64_t used_bytes = 0;       ///< Its live buffers, without views.
   uint64_t peak_used_bytes = 0;  ///< The most that they have been.
 };
 
 /// A call that broke the rules of a buffer's life.
-struct BufferAnomaly {
+struct MEMTALLY_ABI_CONTAINER BufferAnomaly {
   /// The rule. Only `still_referenced` takes effect all the same.
   enum class Kind : uint8_t {
     created_twice,     ///< The id has been used before.
@@ -91,20 +92,20 @@ class BufferLog {
   /// Whether the buffer has been destroyed. Throws Error if it was never created.
   bool is_destroyed(uint64_t id) const;
   /// The buffer's references now, in rising order. Throws Error if it was never created.
-  std::vector<uint64_t> references(uint64_t id) const;
+  MEMTALLY_ABI_CONTAINER std::vector<uint64_t> references(uint64_t id) const;
   /// The most bytes that were alive at once on `device`, or on the host.
   uint64_t peak_bytes(std::string_view device = {}) const;
   /// The pools that are alive, oldest first.
-  std::vector<PoolUsage> pools() const;
+  MEMTALLY_ABI_CONTAINER std::vector<PoolUsage> pools() const;
   /// Where the buffers that are alive were created, weighted by bytes. Each device has a root of its own.
   StackTree leak_report(std::vector<std::string> trim_patterns = {}) const;
 
   /// The latest entries, in sequence order.
-  std::vector<BufferEntry> history() const;
+  MEMTALLY_ABI_CONTAINER std::vector<BufferEntry> history() const;
   /// How many older ones the cap has removed.
   uint64_t dropped_entries() const;
   /// The latest anomalies, in sequence order. They are not in the history unless they took effect.
-  std::vector<BufferAnomaly> anomalies() const;
+  MEMTALLY_ABI_CONTAINER std::vector<BufferAnomaly> anomalies() const;
   /// How many there have been.
   uint64_t anomaly_count() const;
   /// Events that are missing because the log could not allocate. If not 0, no figure is exact.

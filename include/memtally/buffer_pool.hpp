@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "memtally/abi.hpp"
 #include "memtally/clock.hpp"
 #include "memtally/error.hpp"
 #include "memtally/matrix.hpp"
@@ -26,7 +27,7 @@ enum class EvictionPolicy : uint8_t {
 };
 
 /// How a BufferPool behaves.
-struct BufferPoolOptions {
+struct MEMTALLY_ABI_STD BufferPoolOptions {
   EvictionPolicy policy = EvictionPolicy::lru;  ///< The order of eviction.
   double utilisation = 0.9;   ///< A request fits if it is at most this share of the free bytes; in (0, 1].
   bool eager_free = false;    ///< Gives freed blocks back to the device instead of caching them.

@@ -5,6 +5,8 @@
 #include <functional>
 #include <utility>
 
+#include "memtally/abi.hpp"
+
 namespace memtally {
 
 /// CLOCK_MONOTONIC in nanoseconds.
@@ -14,7 +16,7 @@ uint64_t monotonic_ns() noexcept;
 ///
 ///     uint64_t now = 0;
 ///     memtally::Clock test_clock([&now] { return now; });
-class Clock {
+class MEMTALLY_ABI_STD Clock {
  public:
   /// Reads monotonic_ns().
   Clock() = default;

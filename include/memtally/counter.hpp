@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "memtally/abi.hpp"
+
 namespace memtally {
 
 /// Names one value of a counter. A counter with a value per core has consecutive ones.
@@ -45,7 +47,7 @@ extern constinit thread_local RecentLane recent_lane;
 
 /// A signed 64-bit value that wraps around. Any thread may use a handle or a copy of it, and none of them
 /// waits for another. A handle stays safe to use after its registry is cleared or destroyed.
-class Counter {
+class MEMTALLY_ABI_STD Counter {
  public:
   /// A copy names the same value. There is no move, so no handle is ever empty.
   Counter(const Counter&) = default;

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "memtally/abi.hpp"
 #include "memtally/counter.hpp"
 #include "memtally/error.hpp"
 
@@ -29,28 +30,28 @@ enum class Interpolation : uint16_t {
 };
 
 /// A group of counters.
-struct CounterCategory {
+struct MEMTALLY_ABI_STRING CounterCategory {
   std::string name;     ///< An identifier.
   uint16_t device = 0;  ///< The device of its counters that name none, or 0.
   uint16_t set = 0;     ///< The set of its counters that name none, or 0.
 };
 
 /// What counters can belong to.
-struct CounterDevice {
+struct MEMTALLY_ABI_STRING CounterDevice {
   uint16_t uid = 0;    ///< From 1, in one sequence with the sets.
   std::string name;    ///< Text.
   uint16_t cores = 0;  ///< Its counters have one value for each. 0: they are not per core.
 };
 
 /// Counters that compete for something, such as hardware registers.
-struct CounterSet {
+struct MEMTALLY_ABI_STRING CounterSet {
   uint16_t uid = 0;    ///< From 1, in one sequence with the devices.
   std::string name;    ///< An identifier.
   uint16_t count = 0;  ///< How many of its counters can be selected at once. 0: all.
 };
 
 /// A counter to register. Only the first three fields are required.
-struct CounterSpec {
+struct MEMTALLY_ABI_STRING CounterSpec {
   std::string category;                                 ///< A registered category.
   std::string name;                                     ///< Text, unique in the category.
   std::string description;                              ///< Text.
@@ -67,7 +68,7 @@ struct CounterSpec {
 };
 
 /// A registered counter.
-struct CounterInfo {
+struct MEMTALLY_ABI_STRING CounterInfo {
   CounterSpec spec;          ///< As it was given.
   CounterUid first_uid = 0;  ///< Core 0's value, or the only one.
   CounterUid last_uid = 0;   ///< The last core's.
@@ -76,7 +77,7 @@ struct CounterInfo {
 };
 
 /// A backend's own name for a value.
-struct LocalCounterId {
+struct MEMTALLY_ABI_STRING LocalCounterId {
   std::string backend;  ///< As in CounterSpec.
   uint16_t id = 0;      ///< CounterSpec::local_id plus the core.
   /// Compares both fields.
@@ -84,7 +85,7 @@ struct LocalCounterId {
 };
 
 /// A counter and its raw values.
-struct CounterReading {
+struct MEMTALLY_ABI_CONTAINER CounterReading {
   CounterInfo info;             ///< The counter.
   std::vector<int64_t> values;  ///< One per UID.
 };
@@ -116,7 +117,7 @@ class CounterRegistry {
   /// The handle to a value. Throws `unknown_counter` if the UID is not registered.
   Counter counter(CounterUid uid) const;
   /// Every counter with its values now.
-  std::vector<CounterReading> read_all() const;
+  MEMTALLY_ABI_CONTAINER std::vector<CounterReading> read_all() const;
 
   /// The category of this name.
   std::optional<CounterCategory> find_category(std::string_view name) const;
@@ -134,13 +135,13 @@ class CounterRegistry {
   std::optional<LocalCounterId> local_id(CounterUid uid) const;
 
   /// All categories.
-  std::vector<CounterCategory> categories() const;
+  MEMTALLY_ABI_CONTAINER std::vector<CounterCategory> categories() const;
   /// All devices.
-  std::vector<CounterDevice> devices() const;
+  MEMTALLY_ABI_CONTAINER std::vector<CounterDevice> devices() const;
   /// All sets.
-  std::vector<CounterSet> sets() const;
+  MEMTALLY_ABI_CONTAINER std::vector<CounterSet> sets() const;
   /// All counters.
-  std::vector<CounterInfo> counters() const;
+  MEMTALLY_ABI_CONTAINER std::vector<CounterInfo> counters() const;
   /// How many counters there are, whatever their cores.
   size_t counter_count() const;
   /// How many UIDs they take.

@@ -14,12 +14,13 @@
 #include <utility>
 #include <vector>
 
+#include "memtally/abi.hpp"
 #include "memtally/error.hpp"
 
 namespace memtally {
 
 /// One thing that happened: `{.kind = DeviceEvent::Kind::upload, .time_ns = 1200, .bytes = 4096}`.
-struct DeviceEvent {
+struct MEMTALLY_ABI_STD DeviceEvent {
   /// What happened, with the counters that it moves.
   enum class Kind : uint8_t {
     device_init,         ///< `device_init_time`
@@ -111,13 +112,13 @@ struct DeviceCounters {
   uint64_t sparse_format_count = 0, sparse_format_time = 0;
 
   /// Every counter with its name, in the order above.
-  std::vector<std::pair<std::string_view, uint64_t>> named() const;
+  MEMTALLY_ABI_CONTAINER std::vector<std::pair<std::string_view, uint64_t>> named() const;
   /// Compares every counter.
   bool operator==(const DeviceCounters&) const = default;
 };
 
 /// A device's statistics at one moment, or the sum of several devices'. A plain value.
-struct DeviceFigures {
+struct MEMTALLY_ABI_CONTAINER DeviceFigures {
   /// How often something ran, and for how long in all.
   struct Timer {
     uint64_t count = 0;    ///< Times it ran.

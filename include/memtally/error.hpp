@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <string_view>
 
+#include "memtally/abi.hpp"
+
 namespace memtally {
 
 /// The rule that a call broke. The numbers are fixed: new codes go at the end.
@@ -37,7 +39,7 @@ enum class ErrorCode {
 };
 
 /// The code as it is spelt above, such as "duplicate_name".
-std::string_view to_string(ErrorCode code) noexcept;
+MEMTALLY_ABI_STD std::string_view to_string(ErrorCode code) noexcept;
 
 /// A rejected or failed call. what() is the code's name, a colon and the detail.
 class Error : public std::runtime_error {

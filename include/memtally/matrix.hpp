@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "memtally/abi.hpp"
 #include "memtally/error.hpp"
 
 namespace memtally {
@@ -23,7 +24,7 @@ enum class Precision : uint8_t {
 /// | csr    | `rows + 1` offsets  | one per value          |
 /// | csc    | one per value       | `columns + 1` offsets  |
 /// | coo    | one per value       | one per value          |
-struct Matrix {
+struct MEMTALLY_ABI_CONTAINER Matrix {
   /// How `values` is arranged.
   enum class Layout : uint8_t {
     dense,  ///< All of them, row after row.

@@ -5,12 +5,13 @@
 #include <memory>
 #include <string>
 
+#include "memtally/abi.hpp"
 #include "memtally/counter_registry.hpp"
 
 namespace memtally {
 
 /// Where to listen.
-struct MetricsOptions {
+struct MEMTALLY_ABI_STRING MetricsOptions {
   /// A numeric IPv4 or IPv6 address. There is no authentication, so think before you leave loopback.
   std::string address = "127.0.0.1";
   uint16_t port = 9464;  ///< 0 takes any free one.

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "memtally/abi.hpp"
 #include "memtally/pool_device.hpp"
 
 // As <CL/cl.h> declares them. Including that here would choose the program's OpenCL version for it.
@@ -18,7 +19,7 @@ namespace memtally {
 /// as the kernels that use it are enqueued. Driver errors throw Error with `device_failure`. Thread-safe.
 ///
 /// OpenCL cannot tell how much memory is free, so that is the budget less what was allocated through here.
-class OpenClDevice : public PoolDevice {
+class MEMTALLY_ABI_STRING OpenClDevice : public PoolDevice {
  public:
   /// Opens the first GPU, else the first device of any kind. A budget of 0 is all of its memory.
   explicit OpenClDevice(uint64_t budget_bytes = 0);

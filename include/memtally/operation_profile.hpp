@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "memtally/abi.hpp"
 #include "memtally/clock.hpp"
 #include "memtally/error.hpp"
 #include "memtally/stack_tree.hpp"
@@ -25,7 +26,7 @@ class ProfileState;
 }
 
 /// The calls of one name, one category, or one of each.
-struct OperationTimes {
+struct MEMTALLY_ABI_STRING OperationTimes {
   std::string name;             ///< Empty in a row for a whole category.
   std::string category;         ///< Empty in a row for a whole name.
   uint64_t count = 0;           ///< The number of calls.
@@ -39,7 +40,7 @@ struct OperationTimes {
 };
 
 /// How often one operation directly followed another on the same thread.
-struct OperationPair {
+struct MEMTALLY_ABI_STRING OperationPair {
   std::string previous;  ///< The name, or the category, of the one that ended first.
   std::string current;   ///< That of the one that ended next.
   uint64_t count = 0;    ///< On all threads together.
@@ -49,7 +50,7 @@ struct OperationPair {
 };
 
 /// A profile's tables at one moment. Times are by falling total and pairs by falling count, then by name.
-struct OperationFigures {
+struct MEMTALLY_ABI_CONTAINER OperationFigures {
   uint64_t total_calls = 0;                   ///< Of all operations.
   uint64_t total_ns = 0;                      ///< Their sum.
   std::vector<OperationTimes> by_name;        ///< One row per name.
@@ -65,7 +66,7 @@ struct OperationFigures {
 };
 
 /// What is fixed when a profile is made.
-struct ProfileOptions {
+struct MEMTALLY_ABI_CONTAINER ProfileOptions {
   uint64_t long_call_ns = 100'000;           ///< A long call is strictly longer than this.
   std::vector<std::string> trim_patterns{};  ///< For its trees, as StackTree takes them.
   Clock clock{};                             ///< What times its scopes.
@@ -116,7 +117,7 @@ class OperationProfile {
   /// Where operations were called from, weighted by their durations.
   StackTree method_tree() const;
   /// Where each cause was recorded from.
-  std::map<std::string, StackTree> named_trees() const;
+  MEMTALLY_ABI_CONTAINER std::map<std::string, StackTree> named_trees() const;
 
   /// Removes every row and tree, and each thread's previous operation. The mode and the listeners stay.
   void reset();

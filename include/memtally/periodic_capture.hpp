@@ -7,13 +7,14 @@
 #include <utility>
 #include <vector>
 
+#include "memtally/abi.hpp"
 #include "memtally/clock.hpp"
 #include "memtally/counter_registry.hpp"
 
 namespace memtally {
 
 /// What to sample, and how often.
-struct CounterSelection {
+struct MEMTALLY_ABI_CONTAINER CounterSelection {
   uint32_t period_us = 0;          ///< 0 stops the capture.
   std::vector<CounterUid> uids{};  ///< So does an empty list.
   /// Compares both fields.
@@ -21,7 +22,7 @@ struct CounterSelection {
 };
 
 /// One tick.
-struct CounterSample {
+struct MEMTALLY_ABI_CONTAINER CounterSample {
   uint64_t time_ns = 0;  ///< By the capture's clock.
   /// Raw, in the selection's order. An absolute counter gives its value. A delta counter gives its change
   /// since this capture last sampled it, or since it was registered.
@@ -29,7 +30,7 @@ struct CounterSample {
 };
 
 /// How a PeriodicCapture keeps time.
-struct PeriodicCaptureOptions {
+struct MEMTALLY_ABI_STD PeriodicCaptureOptions {
   uint32_t min_period_us = 10'000;  ///< A shorter period is raised to this.
   Clock clock{};                    ///< For deadlines and timestamps.
 };

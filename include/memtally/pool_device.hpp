@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "memtally/abi.hpp"
 #include "memtally/device_statistics.hpp"
 #include "memtally/matrix.hpp"
 
@@ -29,7 +30,7 @@ struct DeviceMatrix {
 /// Every call is complete when it returns, and comes after all work that was given to the device before it.
 /// A failure other than a lack of room throws, usually Error with `device_failure`. The pool never passes
 /// `none` or zero bytes to allocate, free, zero, upload or download, and makes one call at a time.
-class PoolDevice {
+class MEMTALLY_ABI_STRING PoolDevice {
  public:
   /// The name and the API go to the statistics.
   PoolDevice(std::string name, std::string api);

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "memtally/abi.hpp"
 #include "memtally/pool_device.hpp"
 
 namespace memtally {
@@ -13,7 +14,7 @@ namespace memtally {
 /// device does. New blocks hold garbage. Thread-safe. Only allocated blocks take host memory.
 ///
 /// An unknown block, or a copy past a block's end, throws Error with `unknown_block`.
-class SimulatedDevice : public PoolDevice {
+class MEMTALLY_ABI_CONTAINER SimulatedDevice : public PoolDevice {
  public:
   /// An empty device.
   explicit SimulatedDevice(uint64_t capacity_bytes, std::string name = "simulated");

@@ -10,13 +10,15 @@
 #include <string>
 #include <vector>
 
+#include "memtally/abi.hpp"
+
 namespace memtally {
 namespace core {
 class StackBody;
 }
 
 /// A function, and the place in it from which the next frame was called.
-struct Frame {
+struct MEMTALLY_ABI_STRING Frame {
   std::string function{};  ///< Demangled. Empty if the code has no name.
   std::string file{};      ///< The source file; without debug information, the executable or library.
   uint32_t line = 0;       ///< 0 if not known.
@@ -30,7 +32,7 @@ struct Frame {
 std::string to_string(const Frame& frame);
 
 /// A list of frames, outermost first. It never changes, is cheap to copy, and any thread may use it.
-class Stack {
+class MEMTALLY_ABI_STD Stack {
  public:
   /// No frames.
   Stack() = default;
@@ -44,7 +46,7 @@ class Stack {
   static Stack capture();
 
   /// The frames, inlined functions included. A captured stack gets its names here, from local files.
-  std::vector<Frame> frames() const;
+  MEMTALLY_ABI_CONTAINER std::vector<Frame> frames() const;
 
   /// Compares the frames.
   bool operator==(const Stack& other) const { return body_ == other.body_ || frames() == other.frames(); }

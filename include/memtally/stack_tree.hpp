@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "memtally/abi.hpp"
 #include "memtally/stack.hpp"
 
 namespace memtally {
@@ -23,7 +24,7 @@ class StackTree {
   };
 
   /// One frame at one place in the tree.
-  struct Node {
+  struct MEMTALLY_ABI_STRING Node {
     Frame frame;               ///< Its function and call site.
     size_t depth = 0;          ///< 0 for a root.
     uint64_t events = 0;       ///< The records that passed through it or ended in it.
@@ -59,7 +60,7 @@ class StackTree {
   std::optional<Stack> last_descriptor() const;
 
   /// Depth-first; siblings by falling weight, then by name.
-  std::vector<Node> nodes() const;
+  MEMTALLY_ABI_CONTAINER std::vector<Node> nodes() const;
   /// One line per node, three spaces per level. `with_weights` appends the weight, unit and event count.
   std::string render(bool with_weights = false) const;
 

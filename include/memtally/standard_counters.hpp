@@ -6,13 +6,14 @@
 #include <string_view>
 #include <vector>
 
+#include "memtally/abi.hpp"
 #include "memtally/counter_registry.hpp"
 #include "memtally/device_statistics.hpp"
 
 namespace memtally {
 
 /// Running totals with the UIDs 0 to 4, in this order. Arm NN gives its own the same ones.
-struct RuntimeCounters {
+struct MEMTALLY_ABI_STD RuntimeCounters {
   Counter network_loads;          ///< In networks.
   Counter network_unloads;        ///< In networks.
   Counter backends_registered;    ///< In backends.
@@ -25,7 +26,7 @@ RuntimeCounters add_runtime_counters(CounterRegistry& registry, std::string_view
 
 /// While this lives, some counters take their values from a source each time they are read. Afterwards they
 /// keep their last. It may outlive the registry, but not the source.
-class PublishedCounters {
+class MEMTALLY_ABI_CONTAINER PublishedCounters {
  public:
   /// Takes over from `other`.
   PublishedCounters(PublishedCounters&& other) noexcept = default;

@@ -197,6 +197,57 @@ def test_the_installed_libraries_export_every_public_function_and_no_private_one
     assert list(filter(is_private, exported)) == []
 
 
+OTHER_LAYOUTS = {"-D_GLIBCXX_USE_CXX11_ABI=0": "GLIBCXX_USE_CXX11_ABI_0", "-D_GLIBCXX_DEBUG": "GLIBCXX_DEBUG"}
+
+
+def link(prefix, source, *flags):
+    path = str(next(prefix.rglob("pkgconfig")))
+    library = shlex.split(output("pkg-config", "--cflags", "--libs", "memtally", PKG_CONFIG_PATH=path))
+    Path("program.cpp").write_text(source)
+    return run("c++", "-std=c++20", *STRICT, *flags, "program.cpp", *library)
+
+
+@pytest.mark.parametrize("flag", OTHER_LAYOUTS)
+def test_another_layout_of_the_standard_types_works_or_does_not_link(prefix, flag):
+    source = """
+        #include <memtally/instrument.hpp>
+        #include <memtally/memtally.h>
+        int main() {
+          const memtally::PhaseScope phase("train");
+          const memtally::OperationScope scope("matmul");
+          memtally_step();
+        #ifdef BUFFER
+          const memtally::TrackedBuffer buffer({.name = "weights", .bytes = 8, .shape = {2}});
+        #endif
+        }"""
+    refused = link(prefix, source, flag, "-DBUFFER")
+    assert refused.status != 0 and f"memtally_was_not_built_with_{OTHER_LAYOUTS[flag]}" in refused.err
+    assert link(prefix, source, flag).status == 0
+    process = record("./a.out")
+    assert ({each["name"] for each in process["operations"]}, process["steps"]) == ({"train", "matmul"}, 1)
+
+
+def test_every_public_type_whose_size_depends_on_the_build_has_an_abi_tag(prefix):
+    headers = sorted((prefix / "include/memtally").glob("*.hpp"))
+    text = "".join(header.read_text().split("namespace detail {\n\n")[0] for header in headers)
+    names = re.findall(r"^(?:struct|class) (?:MEMTALLY_\w+ )?(\w+) [{:]", text, re.M)
+    names.append("StackTree::Node")
+    source = "".join(f"#include <memtally/{header.name}>\n" for header in headers)
+    source += "#include <cstdio>\n#include <typeinfo>\nusing namespace memtally;\nint main() {"
+    source += "".join(f'printf("%s %zu\\n", typeid(void({name}*)).name(), sizeof({name}));' for name in names)
+    source += "}"
+
+    def sizes(*flags):
+        result = link(prefix, source, *flags)
+        assert result.status == 0, result.err
+        return dict(line.split() for line in output("./a.out").splitlines())
+
+    usual = sizes()
+    assert len(usual) > 40
+    for flag in OTHER_LAYOUTS:
+        assert [name for name, size in sizes(flag).items() if usual.get(name, size) != size] == []
+
+
 def examples():
     """Each page's C and C++ blocks, which are whole programs, with the output that is shown after them."""
     pattern = r"```(c|cpp)\n(.*?)```\n(?:\n(It prints|One run printed)[^\n]*:\n\n```text\n(.*?)```)?"
