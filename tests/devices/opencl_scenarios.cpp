@@ -43,6 +43,11 @@ void lifetime() {
   never_released();
   ok(clReleaseMemObject(buffer(kMiB, CL_MEM_USE_HOST_PTR)));
   ask_too_much();
+  // Mistakes, which are not failed requests for memory.
+  cl_int status = CL_SUCCESS;
+  clCreateBuffer(context, CL_MEM_USE_HOST_PTR, 64 * kMiB, nullptr, &status);
+  ok(status - CL_INVALID_HOST_PTR);
+  buffer(0);
 }
 
 void commands() {
@@ -68,6 +73,7 @@ void shared_memory() {
   char* const a = static_cast<char*>(clSVMAlloc(context, CL_MEM_READ_WRITE, 1000, 0));
   void* b = clSVMAlloc(context, CL_MEM_READ_WRITE, 500, 0);
   clSVMAlloc(context, CL_MEM_READ_WRITE, 0, 0);
+  clSVMAlloc(context, CL_MEM_READ_WRITE, kMiB * kMiB, 0);
   ok(clEnqueueSVMMemcpy(queue, CL_TRUE, a + 100, host, 10, 0, nullptr, nullptr));
   ok(clEnqueueSVMMemcpy(queue, CL_TRUE, b, a, 20, 0, nullptr, nullptr));
   ok(clEnqueueSVMMemcpy(queue, CL_TRUE, host, b, 30, 0, nullptr, nullptr));

@@ -170,6 +170,11 @@ def test_a_program_that_uses_dlopen_is_seen():
     assert_counters(only_device(PROGRAMS / "opencl_by_dlopen"), leaked_bytes=12345)
 
 
+def test_a_program_may_close_the_loader_before_a_command_ends_and_open_it_again():
+    device = only_device(PROGRAMS / "opencl_by_dlopen", "close")
+    assert_counters(device, leaked_bytes=2 * 12345, to_device_bytes=100, untimed_count=0)
+
+
 def test_a_runtime_that_also_reports_is_counted_once():
     real, simulated = record(SCENARIOS, "runtime")["devices"]
     assert (real["api"], simulated["name"]) == ("opencl", "simulated")

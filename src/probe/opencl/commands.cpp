@@ -35,16 +35,6 @@ void CL_CALLBACK on_command_complete(cl_event event, cl_int status, void* /*unus
   --awaited_commands;
 }
 
-/// clFinish can return before the last callback has run. The wait is bounded, since a cancelled command's
-/// callback may never run.
-void await_callbacks() {
-  constexpr uint64_t kPatienceNs = 200'000'000;
-  constexpr timespec kPause{0, 200'000};
-  if (awaiting_image != image_number()) return;
-  const uint64_t deadline_ns = monotonic_ns() + kPatienceNs;
-  while (awaited_commands > 0 && monotonic_ns() < deadline_ns) nanosleep(&kPause, nullptr);
-}
-
 /// Takes over one reference to `event`.
 void time_when_complete(cl_event event) {
   const OwnWork own_work;
@@ -208,6 +198,14 @@ void hook_mappings() {
 }
 
 }  // namespace
+
+void await_callbacks() {
+  constexpr uint64_t kPatienceNs = 200'000'000;
+  constexpr timespec kPause{0, 200'000};
+  if (awaiting_image != image_number()) return;
+  const uint64_t deadline_ns = monotonic_ns() + kPatienceNs;
+  while (awaited_commands > 0 && monotonic_ns() < deadline_ns) nanosleep(&kPause, nullptr);
+}
 
 void hook_commands() {
   const auto launch = [](cl_kernel kernel, auto...) { return Described{Work::kernel, 0, kernel}; };

@@ -1,6 +1,8 @@
 // The layer's entry points, and the calls that count as start-up.
 #include "probe/opencl/layer.hpp"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -95,7 +97,18 @@ void hook_startup() {
   };
 }
 
-cl_int start_layer(cl_uint offered, const Table* next, cl_uint* used, const Table** layer) {
+/// A program may close the loader while the driver still has our callbacks to run, and those call `target`.
+/// The loader also starts its layers only once if it stays loaded, however often it is opened.
+void keep_loaded(const void* code) {
+  const OwnWork own_work;
+  Dl_info module{};
+  if (dladdr(code, &module) == 0) return;
+  // It fails for the program itself, which is never unloaded. The program must not find that error.
+  if (!dlopen(module.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE)) dlerror();
+}
+
+cl_int start_layer(const void* loader, cl_uint offered, const Table* next, cl_uint* used,
+                   const Table** layer) {
   if (!next || !used || !layer) return CL_INVALID_VALUE;
   if (!is_recording()) return CL_INVALID_OPERATION;
   // A wheel can bring a second loader into the process. One set of functions cannot forward to two.
@@ -114,6 +127,10 @@ cl_int start_layer(cl_uint offered, const Table* next, cl_uint* used, const Tabl
     send(wire::DeviceApiState{kApi, State::failed, "its loader does not offer the functions of OpenCL 1.1"});
     return CL_INVALID_VALUE;
   }
+
+  // These differ if there is another layer below this one.
+  keep_loaded(loader);
+  keep_loaded(reinterpret_cast<const void*>(target.clSetEventCallback));
 
   hook_startup();
   hook_queues();
@@ -169,13 +186,19 @@ MEMTALLY_HOOK cl_int clGetLayerInfo(cl_uint query, size_t room, void* out, size_
 }
 
 MEMTALLY_HOOK cl_int clInitLayer(cl_uint offered, const Table* next, cl_uint* used, const Table** layer) {
-  return start_layer(offered, next, used, layer);
+  return start_layer(__builtin_return_address(0), offered, next, used, layer);
 }
 
 /// Newer Khronos loaders skip a layer that lacks this one.
 MEMTALLY_HOOK cl_int clInitLayerWithProperties(cl_uint offered, const Table* next, cl_uint* used,
                                                const Table** layer, const void* /*properties*/) {
-  return start_layer(offered, next, used, layer);
+  return start_layer(__builtin_return_address(0), offered, next, used, layer);
+}
+
+/// Khronos's loader calls this before it unloads the drivers.
+MEMTALLY_HOOK cl_int clDeinitLayer() {
+  await_callbacks();
+  return CL_SUCCESS;
 }
 
 }  // namespace memtally::probe::opencl

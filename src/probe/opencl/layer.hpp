@@ -26,6 +26,10 @@ void hook_commands();
 void hook_memory();
 void hook_queues();
 
+/// clFinish can return before the last callback has run. The wait is bounded, since a cancelled command's
+/// callback may never run.
+void await_callbacks();
+
 /// One fixed-size answer of a clGet*Info function, or zero.
 template <class Value, class Getter, class Handle>
 Value ask(Getter get, Handle handle, cl_uint name) {

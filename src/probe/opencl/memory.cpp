@@ -1,6 +1,7 @@
 // Buffers, images, pipes and shared virtual memory.
 #include <algorithm>
 #include <atomic>
+#include <tuple>
 
 #include "probe/opencl/layer.hpp"
 
@@ -41,14 +42,24 @@ auto attempt(cl_context context, size_t bytes, wire::DeviceAllocated& event, Cre
   return block;
 }
 
-/// `bytes` is 0 where only the driver can work it out.
-template <class Create>
-cl_mem create_memory(cl_context context, size_t bytes, Create create) {
+/// Any other error is a mistake in the call's arguments, and says nothing about memory.
+bool is_out_of_memory(cl_int status, size_t bytes) {
+  return status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES ||
+         status == CL_OUT_OF_HOST_MEMORY || (status == CL_INVALID_BUFFER_SIZE && bytes != 0);
+}
+
+/// `bytes` is 0 where only the driver can work it out. The last argument is the place for the error.
+template <auto kSlot>
+cl_mem create_memory(size_t bytes, cl_context context, auto... arguments) {
+  std::tuple call(context, arguments...);
+  cl_int*& status = std::get<sizeof...(arguments)>(call);
+  cl_int spare_status = CL_SUCCESS;
+  if (!status) status = &spare_status;
   wire::DeviceAllocated event;
-  cl_mem memory = attempt(context, bytes, event, create);
+  cl_mem memory = attempt(context, bytes, event, [&] { return std::apply(target.*kSlot, call); });
   if (event.device == 0) return memory;
   if (!memory) {
-    send_with_stack(event);
+    if (is_out_of_memory(*status, bytes)) send_with_stack(event);
     return nullptr;
   }
   // An image that is laid over a buffer owns no bytes.
@@ -76,7 +87,7 @@ cl_mem create_memory(cl_context context, size_t bytes, Create create) {
 template <auto kSlot>
 void hook_creation_of_unknown_size() {
   ours.*kSlot = [](cl_context context, auto... arguments) {
-    return create_memory(context, 0, [&] { return (target.*kSlot)(context, arguments...); });
+    return create_memory<kSlot>(0, context, arguments...);
   };
 }
 
@@ -90,14 +101,12 @@ size_t least_backing_bytes() { return std::max(smallest_buffer_bytes.load(), kLe
 
 void hook_memory() {
   ours.clCreateBuffer = [](cl_context context, cl_mem_flags flags, size_t bytes, void* host, cl_int* error) {
-    return create_memory(context, bytes,
-                         [&] { return target.clCreateBuffer(context, flags, bytes, host, error); });
+    return create_memory<&Table::clCreateBuffer>(bytes, context, flags, bytes, host, error);
   };
   ours.clCreateBufferWithProperties = [](cl_context context, const cl_mem_properties* list,
                                          cl_mem_flags flags, size_t bytes, void* host, cl_int* error) {
-    return create_memory(context, bytes, [&] {
-      return target.clCreateBufferWithProperties(context, list, flags, bytes, host, error);
-    });
+    return create_memory<&Table::clCreateBufferWithProperties>(bytes, context, list, flags, bytes, host,
+                                                               error);
   };
   hook_creation_of_unknown_size<&Table::clCreateImage>();
   hook_creation_of_unknown_size<&Table::clCreateImageWithProperties>();
@@ -109,7 +118,8 @@ void hook_memory() {
     wire::DeviceAllocated event;
     void* const address =
         attempt(context, bytes, event, [&] { return target.clSVMAlloc(context, flags, bytes, alignment); });
-    if (event.device != 0) send_with_stack(event);
+    // It gives no error code, but a request for nothing is surely not short of memory.
+    if (event.device != 0 && bytes != 0) send_with_stack(event);
     return address;
   };
   ours.clSVMFree = [](cl_context context, void* address) {
