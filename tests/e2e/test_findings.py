@@ -85,10 +85,20 @@ def test_a_change_to_the_code_mends_it_on_a_device(device_habits, habit, name, r
     # Compiling a kernel has findings of its own.
     found, before = observe(device_habits, habit)
     assert habit in found[name]["evidence"] and remedy in found[name]["remedy"]
-    found, after = observe(device_habits, habit, "mended")
-    # On a busy machine, even the two copies that remain can outlast the kernels.
-    assert name not in found or name == "transfers-dominate"
+    # On a busy machine, a thread can lose its processor in the middle of one of the two copies that remain.
+    for _ in range(5):
+        found, after = observe(device_habits, habit, "mended")
+        if name not in found:
+            break
+    assert name not in found
     assert after["devices"][0]["counters"][counter] < before["devices"][0]["counters"][counter] / 50
+
+
+def test_copies_do_not_dominate_beside_kernels_that_take_longer(device_habits):
+    found, process = observe(device_habits, "crunch")
+    counters = process["devices"][0]["counters"]
+    assert 20_000_000 < counters["to_device_time"] < counters["executed_op_time"]
+    assert "transfers-dominate" not in found
 
 
 def test_a_failed_request_leads_the_summary_and_the_report(habits):

@@ -52,6 +52,34 @@ SITE void shuttle(void) {
   ok(host[0] != (char)STEPS);
 }
 
+static cl_ulong duration_ns(cl_event event) {
+  cl_ulong start, end;
+  ok(clWaitForEvents(1, &event));
+  ok(clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof start, &start, NULL));
+  ok(clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL));
+  ok(clReleaseEvent(event));
+  return end - start;
+}
+
+// No bad habit: it copies for 30 ms, and computes for twice as long, by the device's own clock.
+SITE void crunch(void) {
+  const cl_queue_properties timed[] = {CL_QUEUE_PROPERTIES, CL_QUEUE_PROFILING_ENABLE, 0};
+  queue = clCreateCommandQueueWithProperties(context, device, timed, NULL);
+  const char* source =
+      "kernel void spin(volatile global char* data) { for (int i = 0; i < 1000000; i++) ++data[0]; }";
+  cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
+  ok(clBuildProgram(program, 1, &device, "", NULL, NULL));
+  cl_kernel spin = clCreateKernel(program, "spin", NULL);
+  cl_mem data = buffer(BYTES);
+  ok(clSetKernelArg(spin, 0, sizeof data, &data));
+  cl_event event;
+  cl_ulong copying_ns = 0;
+  for (; copying_ns < 30000000; copying_ns += duration_ns(event))
+    ok(clEnqueueWriteBuffer(queue, data, CL_FALSE, 0, BYTES, host, 0, NULL, &event));
+  for (cl_ulong computing_ns = 0; computing_ns < 2 * copying_ns; computing_ns += duration_ns(event))
+    ok(clEnqueueNDRangeKernel(queue, spin, 1, NULL, &(size_t){1}, NULL, 0, NULL, &event));
+}
+
 SITE void grab(void) {
   cl_ulong most;
   ok(clGetDeviceInfo(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof most, &most, NULL));
@@ -68,5 +96,6 @@ int main(int argc, char** argv) {
   mended = argc > 2;
   if (strcmp(argv[1], "dribble") == 0) dribble();
   if (strcmp(argv[1], "shuttle") == 0) shuttle();
+  if (strcmp(argv[1], "crunch") == 0) crunch();
   if (strcmp(argv[1], "grab") == 0) grab();
 }
