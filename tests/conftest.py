@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -18,3 +19,25 @@ os.environ.pop("LINES", None)
 @pytest.fixture(autouse=True)
 def scratch_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+def fail_if_skipped_in_ci(report):
+    """A missing tool must not quietly take its tests out of CI."""
+    if not report.skipped or hasattr(report, "wasxfail") or os.environ.get("CI") != "true":
+        return report
+    allowed = Path(__file__).with_name("allowed_skips.txt")
+    _, _, reason = report.longrepr
+    if not any(line in reason for line in allowed.read_text().splitlines() if line and line[0] != "#"):
+        report.outcome = "failed"
+        report.longrepr = f"Skipped in CI for a reason that is not in {allowed}: {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return fail_if_skipped_in_ci((yield))
