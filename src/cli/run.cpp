@@ -21,6 +21,15 @@ void print_failure(std::string_view message) {
   std::cerr << "memtally: " + report::printable(message) + "\n";
 }
 
+/// The summary, which the collector wrote when it stopped, cannot know how the program ended.
+void print_early_stop(const collect::RunResult& result) {
+  if (result.summary.empty()) {
+    print_failure(fmt::format("recording stopped early, as {}; {} holds what was recorded until then",
+                              result.stop_reason, result.path));
+  }
+  if (result.was_out_of_memory) print_failure("the program was killed for lack of memory");
+}
+
 /// Dies by the signal that killed the program, so that a shell or a launcher sees the same.
 int end_like(int wait_status) {
   if (!WIFSIGNALED(wait_status)) return WEXITSTATUS(wait_status);
@@ -60,12 +69,16 @@ int record_program(const Arguments& arguments) {
       has_shown_progress = true;
     };
   }
+  const bool is_quiet = arguments.has("--quiet");
+  options.summarize = [&](const collect::JobRecord& job) {
+    if (has_shown_progress) std::cerr << "\r\033[K";
+    return is_quiet ? "" : report::summary(job.run, job.processes, job.path);
+  };
   try {
     const collect::RunResult result = collect::run(options);
-    if (has_shown_progress) std::cerr << "\r\033[K";
+    std::cerr << result.summary;
+    if (!result.stop_reason.empty()) print_early_stop(result);
     const bool is_whole = result.write_failure.empty();
-    if (!arguments.has("--quiet"))
-      std::cerr << report::summary(result.run, result.processes, is_whole ? result.path : "");
     if (!is_whole) print_failure(result.write_failure);
     return !is_whole && result.wait_status == 0 ? kOwnFailure : end_like(result.wait_status);
   } catch (const collect::LaunchError& error) {

@@ -21,7 +21,7 @@ MemoryCgroup::MemoryCgroup(std::string_view membership, std::filesystem::path ro
   // A container sees its own group at the root, under the name that it has on the host.
   std::error_code error;
   directory_ = !group.empty() && std::filesystem::exists(root_ / group, error) ? root_ / group : root_;
-  claimed_kills_ = oom_kills();
+  earlier_kills_ = all_oom_kills();
 }
 
 std::optional<uint64_t> MemoryCgroup::limit_bytes() const {
@@ -37,6 +37,10 @@ std::optional<uint64_t> MemoryCgroup::limit_bytes() const {
 }
 
 uint64_t MemoryCgroup::oom_kills() const {
+  return std::max(all_oom_kills(), earlier_kills_) - earlier_kills_;
+}
+
+uint64_t MemoryCgroup::all_oom_kills() const {
   const std::string own =
       read_file(directory_ / (is_v1_ ? "memory.oom_control" : "memory.events")).value_or("");
   if (const auto kills = number_after(own, "oom_kill ")) return *kills;

@@ -16,15 +16,18 @@ class MemoryCgroup {
   /// The tightest of its own and its ancestors'.
   std::optional<uint64_t> limit_bytes() const;
 
-  /// True once for each process that the kernel has killed in it, for lack of memory, since this was made.
+  /// How many processes the kernel has killed in it, for lack of memory, since this was made.
+  uint64_t oom_kills() const;
+  /// True once for each of those.
   bool claim_oom_kill();
 
  private:
-  uint64_t oom_kills() const;
+  uint64_t all_oom_kills() const;
 
   bool is_v1_ = false;
   std::filesystem::path root_;
   std::filesystem::path directory_;
+  uint64_t earlier_kills_ = 0;
   uint64_t claimed_kills_ = 0;
 };
 

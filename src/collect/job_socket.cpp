@@ -74,7 +74,7 @@ JobSocket::Directory::Directory() {
   require_call(false, "cannot make a directory in /tmp (set TMPDIR to a short path that you can write to)");
 }
 
-JobSocket::Directory::~Directory() {
+void JobSocket::Directory::remove() const {
   std::error_code ignored;
   std::filesystem::remove_all(path, ignored);
 }
@@ -82,7 +82,7 @@ JobSocket::Directory::~Directory() {
 JobSocket::JobSocket(uint64_t sample_bytes) {
   const std::string prefix = directory_.path;
   const std::string failure = "cannot prepare " + prefix + " (set TMPDIR to another place)";
-  const Descriptor file(open((prefix + wire::kJobPageName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  const Descriptor file(::open((prefix + wire::kJobPageName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   // Really written, since a store to a hole on a full disk would raise SIGBUS.
   const std::array<char, sizeof(wire::JobPage)> zeros{};
   require_call(write(file.get(), zeros.data(), zeros.size()) == sizeof zeros, failure);
@@ -98,6 +98,9 @@ JobSocket::JobSocket(uint64_t sample_bytes) {
 
   page_->magic = wire::kJobMagic;
   page_->sample_bytes = sample_bytes;
+}
+
+void JobSocket::open() {
   pthread_mutexattr_t attributes;
   pthread_mutexattr_init(&attributes);
   pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
@@ -106,10 +109,13 @@ JobSocket::JobSocket(uint64_t sample_bytes) {
   pthread_mutex_lock(&page_->collector_alive);
 }
 
-JobSocket::~JobSocket() {
+void JobSocket::close() {
   // Unlocking would follow list pointers that the program can overwrite. Clearing is all that the probes
-  // need, but the page must then stay mapped, as this thread's list of robust mutexes leads into it.
-  std::memset(&page_.release()->collector_alive, 0, sizeof(pthread_mutex_t));
+  // need, but the page must then stay mapped, as the owner's list of robust mutexes leads into it.
+  std::memset(&page_->collector_alive, 0, sizeof(pthread_mutex_t));
+  // Other processes have inherited the socket, so closing it would not be enough.
+  unlink((directory_.path.string() + wire::kJobSocketName).c_str());
+  silent_.clear();
 }
 
 std::vector<Connection> JobSocket::accept() {

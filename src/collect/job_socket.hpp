@@ -26,17 +26,23 @@ struct Connection {
   size_t slots = 0;
 };
 
-/// Make and destroy it on the thread that drains: probes take that thread's end for the collector's.
+/// The supervisor makes it and removes it. The collector inherits it, and uses it.
 class JobSocket {
  public:
   /// Throws std::system_error.
   explicit JobSocket(uint64_t sample_bytes);
-  ~JobSocket();
   JobSocket(const JobSocket&) = delete;
   JobSocket& operator=(const JobSocket&) = delete;
 
   const std::filesystem::path& directory() const { return directory_.path; }
   wire::JobPage& page() const { return *page_; }
+
+  /// Call it on the thread that drains: probes take that thread's end for the collector's.
+  void open();
+  /// Tells the probes that nobody drains their rings any more, and turns new ones away.
+  void close();
+  /// For a collector that has outlived the supervisor.
+  void remove_directory() const { directory_.remove(); }
 
   /// Those that are waiting, in the order in which they came. Never blocks.
   std::vector<Connection> accept();
@@ -44,7 +50,8 @@ class JobSocket {
  private:
   struct Directory {
     Directory();
-    ~Directory();
+    ~Directory() { remove(); }
+    void remove() const;
     std::filesystem::path path;
   };
 

@@ -106,11 +106,25 @@ bool ProcFiles::move_to_live_thread() {
   return false;
 }
 
-std::optional<int> ProcFiles::wait_status() const {
-  // exit_code is the 50th field after the name, which may itself hold anything.
+/// Those after the name, which may itself hold anything. proc(5) numbers the first of them 3.
+std::vector<std::string> ProcFiles::stat_fields() const {
   const std::string text = read_file(fmt::format("/proc/{}/stat", pid_)).value_or("");
-  const std::vector<std::string> fields =
-      absl::StrSplit(text.substr(text.rfind(')') + 1), ' ', absl::SkipEmpty());
+  return absl::StrSplit(text.substr(text.rfind(')') + 1), ' ', absl::SkipEmpty());
+}
+
+std::optional<bool> ProcFiles::is_stopped() const {
+  const std::vector<std::string> fields = stat_fields();
+  return fields.empty() ? std::nullopt : std::optional(fields[0] == "T" || fields[0] == "t");
+}
+
+bool ProcFiles::has_reaped_children() const {
+  // The children's minor faults, user time and system time.
+  const std::vector<std::string> fields = stat_fields();
+  return fields.size() < 15 || fields[8] != "0" || fields[13] != "0" || fields[14] != "0";
+}
+
+std::optional<int> ProcFiles::wait_status() const {
+  const std::vector<std::string> fields = stat_fields();
   if (fields.size() < 50 || fields[0] != "Z") return {};
   // The kernel shows 0 to those who may not know.
   const int status = std::atoi(fields[49].c_str());

@@ -57,6 +57,11 @@ class ProcFiles {
   /// As waitpid would give it, for a process that has ended and has not been reaped.
   std::optional<int> wait_status() const;
 
+  /// Whether job control has stopped it. Nothing if that cannot be read.
+  std::optional<bool> is_stopped() const;
+  /// Whether its resource usage may include that of a child.
+  bool has_reaped_children() const;
+
   /// With sizes, the kernel walks every page table.
   std::vector<Mapping> mappings(bool with_sizes = false) const;
   std::optional<uint64_t> pss_bytes() const;
@@ -66,6 +71,7 @@ class ProcFiles {
 
  private:
   bool move_to_live_thread();
+  std::vector<std::string> stat_fields() const;
 
   pid_t pid_;
   std::string directory_;

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <system_error>
@@ -17,7 +18,7 @@ constexpr int kNotFound = 127;
 
 [[noreturn]] void exec_when_released(int socket, const std::string& path,
                                      const std::vector<std::string>& command, const Variables& variables,
-                                     const SignalRelay& signals) {
+                                     const BlockedSignals& signals) {
   char go = 0;
   if (recv(socket, &go, 1, 0) != 1) _exit(0);
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
@@ -66,7 +67,7 @@ std::string find_program(const std::string& name) {
 }
 
 HeldProgram::HeldProgram(const std::string& path, const std::vector<std::string>& command,
-                         const Variables& variables, const SignalRelay& signals)
+                         const Variables& variables, const BlockedSignals& signals)
     : name_(command.front()) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0 || (pid_ = fork()) < 0) {
@@ -82,7 +83,7 @@ HeldProgram::HeldProgram(const std::string& path, const std::vector<std::string>
 
 HeldProgram::~HeldProgram() {
   if (!socket_) return;
-  socket_ = Descriptor();
+  kill(pid_, SIGKILL);
   waitpid(pid_, nullptr, 0);
 }
 

@@ -26,7 +26,7 @@ class HeldProgram {
  public:
   /// Make it before any other thread.
   HeldProgram(const std::string& path, const std::vector<std::string>& command, const Variables& variables,
-              const SignalRelay& signals);
+              const BlockedSignals& signals);
   ~HeldProgram();
 
   pid_t pid() const { return pid_; }

@@ -1,186 +1,27 @@
 #include "collect/run.hpp"
 
-#include <fmt/core.h>
+#include <poll.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <array>
 #include <chrono>
+#include <filesystem>
+#include <optional>
 
-#include "collect/armnn_receiver.hpp"
-#include "collect/courtesy.hpp"
+#include "capture/epilogue.hpp"
+#include "collect/cgroup.hpp"
+#include "collect/collector_process.hpp"
 #include "collect/environment.hpp"
-#include "collect/own_heap.hpp"
-#include "collect/process_table.hpp"
+#include "collect/proc_files.hpp"
 #include "collect/program.hpp"
-#include "collect/publisher.hpp"
 #include "collect/signal_relay.hpp"
 
 namespace memtally::collect {
 namespace {
-
-constexpr uint64_t kCommitNs = 1000 * kMillisecond;
-constexpr uint64_t kLeastMoveBytes = 256 << 10;
-// A fork that failed is never answered by a child.
-constexpr uint64_t kForkPatienceNs = 250 * kMillisecond;
-
-/// The draining thread's loop.
-class Collector {
- public:
-  Collector(const RunOptions& options, RunContext& context, JobSocket& socket, Publisher& publisher,
-            SignalRelay& signals, const ArmnnReceiver* armnn, RunResult& result)
-      : options_(options),
-        context_(context),
-        socket_(socket),
-        publisher_(publisher),
-        signals_(signals),
-        armnn_(armnn),
-        result_(result) {}
-
-  void collect(pid_t program, const std::string& path) {
-    program_ = program;
-    table_.expect(program, getpid(), path);
-    wire::JobPage& page = socket_.page();
-    while (!is_over()) {
-      page.heartbeat.fetch_add(1);
-      // Set before looking, so that whoever brings work after the look will clear it.
-      page.collector_sleeps.store(1);
-      const bool has_more = take_turn();
-      const uint64_t now_ns = context_.now_ns();
-      if (!has_more && now_ns < next_poll_ns_ && !has_everyone_ended())
-        wire::futex_wait(page.collector_sleeps, 1, next_poll_ns_ - now_ns);
-    }
-    courtesy_.keep_off(std::nullopt);
-    table_.leave_rest_running();
-  }
-
-  void commit(bool is_last) {
-    std::vector<capture::Process> reports = table_.take_reports(is_last);
-    for (capture::Process& process : reports) {
-      if (armnn_) armnn_->fill(process);
-      keep_for_summary(process);
-    }
-    capture::Run& run = result_.run;
-    run.duration_ns = context_.now_ns();
-    run.picture_time_ns = context_.budgets.pictures.spent_ns();
-    table_.fill(run);
-    if (const uint32_t gave_up = socket_.page().gave_up.load();
-        gave_up > 0 && std::exchange(run.lost_events, gave_up) == 0) {
-      run.warnings.emplace_back(
-          "Recording stopped early in a process, which ran on: memtally did not answer it for 10 s, or it "
-          "ran out of address space.");
-    }
-    publisher_.commit(run, std::move(reports));
-  }
-
- private:
-  /// True if a ring may hold more.
-  bool take_turn() {
-    const uint64_t now_ns = context_.now_ns();
-    const bool is_poll = reap_program() || now_ns >= next_poll_ns_;
-    // In this order, a process that is seen to be gone has had all of its images accepted.
-    if (is_poll) table_.read_statuses();
-    for (Connection& connection : socket_.accept()) table_.connect(std::move(connection));
-    const bool has_more = table_.drain();
-    own_heap_.review();
-    if (!is_poll) return has_more;
-
-    list_unconnected();
-    table_.use_statuses();
-    publisher_.take_new_stacks();
-    // The program is about to wait for a ring that is behind, so a commit gives way to it for a while.
-    if (now_ns >= next_commit_ns_ + (has_more ? kCommitNs / 2 : 0) && !publisher_.is_busy()) {
-      commit(false);
-      next_commit_ns_ = now_ns + kCommitNs;
-    }
-    const bool is_crowded = !program_ended_ns_ && (publisher_.is_busy() || publisher_.is_naming());
-    courtesy_.keep_off(is_crowded ? std::optional(socket_.page().program_processor.load()) : std::nullopt);
-    next_poll_ns_ = context_.now_ns() + poll_interval_ns(now_ns);
-    return has_more;
-  }
-
-  /// A poll costs about 15 µs a process, and may hold up one of the program's threads. Short runs get a finer
-  /// timeline, for as long as their RSS moves.
-  uint64_t poll_interval_ns(uint64_t now_ns) {
-    const uint64_t rss_bytes = table_.rss_bytes();
-    if (std::max(rss_bytes, moved_rss_bytes_) - std::min(rss_bytes, moved_rss_bytes_) >= kLeastMoveBytes) {
-      moved_rss_bytes_ = rss_bytes;
-      moved_ns_ = now_ns;
-    }
-    const uint64_t calm_ns = program_ended_ns_ ? 0 : now_ns - moved_ns_;
-    return std::max(std::clamp(std::max(now_ns / 1000, calm_ns / 8), 2 * kMillisecond, 10 * kMillisecond),
-                    table_.live_count() * kMillisecond / 2);
-  }
-
-  /// True at the one call that finds the program ended.
-  bool reap_program() {
-    siginfo_t info{};
-    if (program_ended_ns_ || waitid(P_PID, program_, &info, WEXITED | WNOHANG | WNOWAIT) != 0 ||
-        info.si_pid == 0)
-      return false;
-    signals_.on_program_ended();
-    waitpid(program_, &result_.wait_status, 0);
-    table_.on_reaped(program_, result_.wait_status);
-    program_ended_ns_ = context_.now_ns();
-    return true;
-  }
-
-  void list_unconnected() {
-    wire::JobPage& page = socket_.page();
-    if (std::exchange(unconnected_, page.unconnected.load()) == unconnected_) return;
-    for (auto& entry : page.unconnected_pids) {
-      const pid_t pid = entry.exchange(0);
-      if (pid <= 0 || table_.is_live(pid)) continue;
-      const std::string status = read_file(ProcFiles(pid).path("status")).value_or("");
-      table_.expect(pid, static_cast<pid_t>(number_after(status, "PPid:").value_or(0)), std::nullopt);
-    }
-  }
-
-  bool has_everyone_ended() {
-    return program_ended_ns_ && table_.live_count() == 0 &&
-           (socket_.page().pending_forks.load() <= 0 ||
-            context_.now_ns() - *program_ended_ns_ >= kForkPatienceNs);
-  }
-
-  bool is_over() {
-    if (!program_ended_ns_) return false;
-    const uint64_t waited_ns = context_.now_ns() - *program_ended_ns_;
-    if (signals_.is_interrupted() || static_cast<double>(waited_ns) >= options_.linger_seconds * 1e9)
-      return true;
-    if (!has_everyone_ended()) return false;
-    // A child may have connected since the last turn.
-    next_poll_ns_ = 0;
-    take_turn();
-    return table_.live_count() == 0;
-  }
-
-  void keep_for_summary(capture::Process& process) {
-    auto bulk = std::tuple(std::move(process.stacks), std::move(process.timeline), std::move(process.trace),
-                           std::move(process.pictures), std::move(process.operation_time));
-    const auto index = static_cast<size_t>(process.id);
-    if (index >= result_.processes.size()) result_.processes.resize(index + 1);
-    result_.processes[index] = process;
-    std::tie(process.stacks, process.timeline, process.trace, process.pictures, process.operation_time) =
-        std::move(bulk);
-  }
-
-  const RunOptions& options_;
-  RunContext& context_;
-  JobSocket& socket_;
-  Publisher& publisher_;
-  SignalRelay& signals_;
-  const ArmnnReceiver* armnn_;
-  RunResult& result_;
-  ProcessTable table_{context_};
-  Courtesy courtesy_;
-  OwnHeap own_heap_;
-  pid_t program_ = 0;
-  std::optional<uint64_t> program_ended_ns_;
-  uint64_t next_poll_ns_ = 0;
-  uint64_t next_commit_ns_ = kCommitNs / 4;
-  uint64_t moved_rss_bytes_ = 0;
-  uint64_t moved_ns_ = 0;
-  uint32_t unconnected_ = 0;
-};
 
 capture::Run describe_run(const RunOptions& options) {
   std::error_code error;
@@ -194,52 +35,131 @@ capture::Run describe_run(const RunOptions& options) {
           .sample_bytes = options.sample_bytes};
 }
 
-/// Once the program has been forked, limits that are meant for it need not hold the collector back.
-void lift_soft_limits() {
-  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_AS, RLIMIT_DATA}) {
-    rlimit limit{};
-    getrlimit(resource, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(resource, &limit);
-  }
+/// As waitpid would give it.
+int wait_status_of(const siginfo_t& info) {
+  if (info.si_code == CLD_EXITED) return W_EXITCODE(info.si_status, 0);
+  return info.si_status | (info.si_code == CLD_DUMPED ? WCOREFLAG : 0);
 }
+
+/// Waits for the program and the collector. Its memory does not grow with the job, and it never waits for the
+/// collector without a deadline.
+class Supervisor {
+ public:
+  Supervisor(const CollectorSetup& setup, SignalWitness& witness, SignalRelay& signals,
+             CollectorProcess& collector)
+      : setup_(setup), witness_(witness), signals_(signals), collector_(collector) {}
+
+  /// Returns the program's wait status.
+  int supervise() {
+    for (;;) {
+      signals_.relay();
+      if (signals_.is_interrupted() && !std::exchange(has_told_interruption_, true))
+        collector_.send({SupervisorMessage::Kind::interrupted});
+      collector_.exchange();
+      while (take_child_event()) continue;
+      if (wait_status_) collector_.watch();
+      if (collector_.pid() == 0 && !std::exchange(has_seen_collector_end_, true)) on_collector_gone();
+      if (wait_status_ && collector_.pid() == 0) return *wait_status_;
+
+      const bool must_look = wait_status_ || collector_.has_unsent();
+      std::array<pollfd, 2> sources{{{signals_.descriptor(), POLLIN}, {collector_.descriptor(), POLLIN}}};
+      poll(sources.data(), sources.size(),
+           signals_.timeout_ms().value_or(must_look ? CollectorProcess::kWatchIntervalMs : -1));
+    }
+  }
+
+  bool was_out_of_memory() const { return was_out_of_memory_; }
+
+ private:
+  /// False if no child has ended or stopped.
+  bool take_child_event() {
+    siginfo_t info{};
+    rusage usage{};
+    // libc's waitid does not give the usage. The child stays until it has been dealt with.
+    if (syscall(SYS_waitid, P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT, &usage) != 0 ||
+        info.si_pid == 0)
+      return false;
+    const pid_t pid = info.si_pid;
+    if (info.si_code == CLD_STOPPED || info.si_code == CLD_TRAPPED) {
+      info = {};
+      if (waitid(P_PID, pid, &info, WSTOPPED | WNOHANG) == 0 && info.si_pid == pid) on_stopped(info);
+      return true;
+    }
+    on_ended(pid, wait_status_of(info), usage);
+    waitpid(pid, nullptr, 0);
+    return true;
+  }
+
+  void on_stopped(const siginfo_t& info) {
+    if (info.si_pid == witness_.pid()) kill(info.si_pid, SIGCONT);
+    if (is_program(info.si_pid) && info.si_code == CLD_STOPPED) signals_.on_program_stopped(info.si_status);
+  }
+
+  void on_ended(pid_t pid, int wait_status, const rusage& usage) {
+    const auto is_oom_kill = [&] { return wait_status == SIGKILL && cgroup_.claim_oom_kill(); };
+    if (pid == witness_.pid()) return witness_.on_ended();
+    if (pid == collector_.pid()) return collector_.on_ended(wait_status, is_oom_kill());
+    if (is_program(pid)) {
+      signals_.on_program_ended();
+      wait_status_ = wait_status;
+      was_out_of_memory_ = is_oom_kill();
+      if (was_out_of_memory_ && collector_.pid() == 0) write_epilogue();
+    }
+    collector_.send({SupervisorMessage::Kind::reaped, pid, wait_status,
+                     static_cast<uint64_t>(usage.ru_maxrss) << 10, ProcFiles(pid).has_reaped_children()});
+  }
+
+  bool is_program(pid_t pid) const { return pid == setup_.program && !wait_status_; }
+
+  void on_collector_gone() {
+    setup_.socket.close();
+    if (!collector_.has_finished()) write_epilogue();
+  }
+
+  void write_epilogue() const {
+    capture::write_epilogue(collector_.result().path,
+                            {.start_unix_ns = setup_.run.start_unix_ns,
+                             .stop_reason = collector_.result().stop_reason,
+                             .oom_kills = cgroup_.oom_kills(),
+                             .oom_killed_pid = was_out_of_memory_ ? setup_.program : 0});
+  }
+
+  const CollectorSetup& setup_;
+  SignalWitness& witness_;
+  SignalRelay& signals_;
+  CollectorProcess& collector_;
+  MemoryCgroup cgroup_{read_file("/proc/self/cgroup").value_or("")};
+  std::optional<int> wait_status_;
+  bool was_out_of_memory_ = false;
+  bool has_told_interruption_ = false;
+  bool has_seen_collector_end_ = false;
+};
 
 }  // namespace
 
 RunResult run(const RunOptions& options) {
   const std::string path = find_program(options.command.front());
-  RunResult result{.run = describe_run(options)};
-  RunContext context{RunClock{monotonic_ns()}, options.sample_bytes, options.devices};
-  SignalRelay signals;
+  capture::Run described = describe_run(options);
+  const BlockedSignals blocked;
   JobSocket socket(options.sample_bytes);
   HeldProgram program(path, options.command,
-                      probe_environment(socket.directory(), options.devices, result.run.warnings), signals);
-  lift_soft_limits();
-  OwnHeap::prepare();
+                      probe_environment(socket.directory(), options.devices, described.warnings), blocked);
+  // The job's orphans become this process's children, so they can be told from strangers.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const CollectorSetup setup{options, std::move(described), socket, getpid(), program.pid(), path};
+  SignalWitness witness(program.pid());
+  SignalRelay signals(program.pid(), witness);
+  CollectorProcess collector(setup);
+  Supervisor supervisor(setup, witness, signals, collector);
 
-  std::optional<ArmnnReceiver> armnn;
-  if (options.armnn) armnn.emplace(context.clock);
-  result.path = expand_output_name(options.output, program.pid());
-  std::optional<Publisher> publisher(std::in_place, result.path, options.force, context.stacks);
-  signals.start(program.pid(), [&page = socket.page()] { page.wake_collector(); });
-  try {
-    program.release();
-  } catch (const LaunchError&) {
-    publisher.reset();
-    std::filesystem::remove(result.path);
-    throw;
-  }
+  // If this throws, the collector removes the capture.
+  program.release();
+  collector.send({SupervisorMessage::Kind::started});
   close_inherited_descriptors(true);
-
-  {
-    Collector collector(options, context, socket, *publisher, signals, armnn ? &*armnn : nullptr, result);
-    collector.commit(false);
-    collector.collect(program.pid(), path);
-    if (armnn) armnn->stop();
-    collector.commit(true);
-  }
-  publisher->finish(result.run, options.progress);
-  result.write_failure = publisher->failure();
+  const int wait_status = supervisor.supervise();
+  RunResult result = collector.result();
+  result.wait_status = wait_status;
+  result.was_out_of_memory = supervisor.was_out_of_memory();
   return result;
 }
 

@@ -1,48 +1,75 @@
-// Makes a signal that is meant for the job reach the program exactly once, and leave the collector running.
+// Makes a signal that is meant for the job reach the program exactly once, and leave memtally running.
 //
-// The program shares memtally's process group, so it gets Ctrl-C and whatever is sent to the group by itself.
-// Only a signal for memtally alone must be passed on, and nothing in a signal tells the two apart. So a
-// witness, a process in the same group that nobody addresses, is asked whether it got the signal too.
+// Each signal waits a moment in a queue, since Slurm and systemd signal a job's processes one by one. It is
+// then passed on, unless the witness got it too: in that case so did the program.
 #pragma once
 
-#include <atomic>
 #include <csignal>
-#include <functional>
-#include <thread>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <vector>
 
 #include "collect/descriptor.hpp"
+#include "collect/signal_witness.hpp"
 
 namespace memtally::collect {
 
-class SignalRelay {
+/// Blocks every signal for good, in this process and in those that it forks.
+class BlockedSignals {
  public:
-  /// Make it before any other thread: it blocks the signals, and forks.
-  SignalRelay();
-  ~SignalRelay();
+  BlockedSignals();
 
   /// For the program, between fork and exec: the signal state with which memtally itself was started.
   void restore_in_child() const;
 
-  /// `wake` is called, on another thread, after each signal and when a child ends.
-  void start(pid_t program, std::function<void()> wake);
+ private:
+  sigset_t original_mask_{};
+  struct sigaction original_child_action_ {};
+};
+
+class SignalRelay {
+ public:
+  /// The signals must be blocked. Throws std::system_error.
+  SignalRelay(pid_t program, SignalWitness& witness);
+
+  /// Readable when a signal has come, SIGCHLD included.
+  int descriptor() const { return signals_.get(); }
+  /// Takes the signals that have come, and passes on those that are due.
+  void relay();
+  /// When `relay` must be called again, even if no signal comes.
+  std::optional<int> timeout_ms() const;
+
+  /// Stops this process with the same signal, as a shell waits for that. Returns once it is continued.
+  void on_program_stopped(int signal);
   /// Call before the program is reaped, after which its pid may be another's.
-  void on_program_ended() { program_ = 0; }
-  /// A signal came after the program had ended.
+  void on_program_ended();
+  /// After the program had ended, a signal came that would have ended it.
   bool is_interrupted() const { return is_interrupted_; }
 
  private:
-  void relay(const siginfo_t& info);
-  bool witness_got(int signal);
+  struct Received {
+    siginfo_t info;
+    uint64_t time_ns;
+    bool was_for_group = false;
+  };
+  /// A signal that the witness got.
+  struct Witnessed {
+    int signal;
+    uint32_t count;
+    uint64_t time_ns;
+  };
 
-  sigset_t watched_{};
-  sigset_t original_mask_{};
-  std::array<struct sigaction, 3> original_actions_{};
-  pid_t witness_ = -1;
-  Descriptor witness_socket_;
-  std::atomic<pid_t> program_ = 0;
-  std::atomic<bool> is_interrupted_ = false;
-  std::atomic<bool> is_stopping_ = false;
-  std::thread thread_;
+  void receive();
+  void ask_witness();
+  bool pass_on(Received& received) const;
+
+  pid_t program_;
+  SignalWitness& witness_;
+  Descriptor signals_;
+  std::deque<Received> queue_;
+  std::vector<Witnessed> unmatched_;
+  bool is_interrupted_ = false;
 };
 
 }  // namespace memtally::collect

@@ -4,6 +4,8 @@ import os
 import random
 import re
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -24,48 +26,91 @@ from harness import (
     start,
     wait_for,
 )
+from processes import collector_of, live_members, read_line, wait_until
 
 RECORD = [MEMTALLY, "run", "--force", "-o", "run.db", "--"]
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
 
-def start_until_stopped():
+def start_until_stopped(*prefix):
     """Starts a recording, and waits until some of it is on disk."""
-    collector = start(*RECORD, *scenario("faults", "until_stopped"), TMPDIR=os.getcwd())
+    job = start(*RECORD, *prefix, *scenario("faults", "until_stopped"), TMPDIR=os.getcwd())
     wait_for("started")
-    while not any(process["allocations"] for process in report()["processes"]):
-        time.sleep(0.05)
-    return collector
+    wait_until(lambda: any(process["allocations"] for process in report()["processes"]))
+    return job
 
 
-def test_a_killed_collector_leaves_a_capture_that_says_so():
-    collector = start_until_stopped()
-    collector.kill()
-    Path("stop").touch()
-    assert finish(collector).out == "ok\n"
+def assert_cut_short(job, *words):
     summary = report()
     assert not summary["complete"]
-    assert summary["warnings"]
-    assert summary["processes"][0]["allocations"] > 0
+    assert any(all(word in warning for word in words) for warning in summary["warnings"])
+    assert summary["processes"][-1]["allocations"] > 0
+    wait_until(lambda: not live_members(job.pid))
+    assert not list(Path().glob("memtally-*"))
 
 
-def test_the_program_outlives_a_stopped_collector():
-    collector = start_until_stopped()
-    collector.send_signal(signal.SIGSTOP)
+def test_the_program_outlives_a_killed_run():
+    job = start_until_stopped()
+    os.kill(collector_of(job.pid), signal.SIGSTOP)
+    job.kill()
     Path("stop").touch()
-    assert collector.stdout.readline() == "ok\n"
-    collector.send_signal(signal.SIGCONT)
-    assert "stopped early" in finish(collector).err
+    assert finish(job).out == "ok\n"
+    assert_cut_short(job, "memtally run was killed")
+
+
+def test_run_ends_as_the_program_does_after_the_collector_was_killed():
+    job = start_until_stopped("sh", "-c", '"$@"; exit 7', "sh")
+    os.kill(collector_of(job.pid), signal.SIGKILL)
+    Path("stop").touch()
+    result = finish(job)
+    assert result[:2] == (7, "ok\n")
+    assert "signal 9" in result.err
+    assert_cut_short(job, "collector", "signal 9")
+
+
+def test_a_stopped_collector_keeps_neither_the_program_nor_run_from_ending():
+    job = start_until_stopped()
+    os.kill(collector_of(job.pid), signal.SIGSTOP)
+    Path("stop").touch()
+    result = finish(job)
+    assert result[:2] == (0, "ok\n")
+    assert "stopped early" in result.err
     assert not report()["complete"]
 
 
+def test_a_collector_that_is_stuck_for_good_is_given_up():
+    job = start_until_stopped()
+    # Unlike one that a signal has stopped, a thread that its tracer holds cannot be continued.
+    hold = "import ctypes, os, sys; libc = ctypes.CDLL(None); pid = int(sys.argv[1]); "
+    hold += "print(libc.ptrace(0x4206, pid, 0, 0) or libc.ptrace(0x4207, pid, 0, 0), flush=True); "
+    hold += "sys.stdin.read()"
+    tracer = start(sys.executable, "-c", hold, collector_of(job.pid), stdin=subprocess.PIPE)
+    is_held = read_line(tracer) == "0\n"
+    job.terminate()
+    result = finish(job)
+    finish(tracer)
+    if not is_held:
+        pytest.skip("ptrace is not allowed")
+    assert result.status == 128 + signal.SIGTERM
+    assert "stuck" in result.err
+
+
+def test_a_collector_that_runs_out_of_memory_keeps_what_it_has():
+    program = ["sh", "-c", '"$@"; exit 7', "sh", *scenario("faults", "branch", 23)]
+    job = start("prlimit", f"--as={200 * MIB}", *RECORD, *program, TMPDIR=os.getcwd())
+    result = finish(job)
+    assert result[:2] == (7, "ok\n")
+    assert "out of memory" in result.err
+    assert_cut_short(job, "out of memory")
+
+
 def test_stopping_the_whole_job_loses_nothing():
-    collector = start_until_stopped()
+    job = start_until_stopped()
     Path("stop").touch()
-    os.killpg(collector.pid, signal.SIGSTOP)
+    os.killpg(job.pid, signal.SIGSTOP)
     time.sleep(11)
-    os.killpg(collector.pid, signal.SIGCONT)
-    assert finish(collector).status == 0
+    os.killpg(job.pid, signal.SIGCONT)
+    assert finish(job).status == 0
     assert report()["complete"]
 
 

@@ -1,5 +1,6 @@
 """`memtally run` leaves the program alone, ends as it ended, and explains what it cannot do."""
 
+import ctypes
 import os
 import pty
 import shutil
@@ -23,6 +24,7 @@ from harness import (
     start,
     wait_for,
 )
+from processes import live_members, read_line, wait_until
 
 
 def assert_refused(result, status, *words):
@@ -80,6 +82,50 @@ def test_ctrl_c_on_a_terminal_reaches_the_program_once():
         wait_for("started")
         os.write(terminal, b"\x03")
         assert process.communicate(timeout=60)[0] == "1\n"
+    assert report()["complete"]
+
+
+def queue_signal(pid, number, value):
+    assert ctypes.CDLL(None).sigqueue(pid, int(number), ctypes.c_void_p(value)) == 0
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_every_signal_reaches_the_program_once(send):
+    job = start(MEMTALLY, "run", "-o", "run.db", "--", *scenario("faults", "print_signals"))
+    wait_for("started")
+    # SIGCONT comes later, as it cancels the stop signals that are waiting.
+    first = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT}
+    for numbers in (sorted([*first, *[signal.SIGRTMIN] * 20]), [signal.SIGCONT]):
+        for number in numbers:
+            send(job.pid, number)
+        assert sorted(int(read_line(job).split()[0]) for _ in numbers) == numbers
+    for value in range(100):
+        queue_signal(job.pid, signal.SIGRTMIN + 1, value)
+    queue_signal(job.pid, signal.SIGRTMAX, 1)
+    values = "".join(f"{signal.SIGRTMIN + 1} {value}\n" for value in range(100))
+    assert finish(job)[:2] == (0, values + "ok\n")
+    assert report()["complete"]
+
+
+@pytest.mark.parametrize("target", ["run", "group", "program"])
+def test_run_stops_and_continues_with_the_program(target):
+    # A group of its own in this session, as a shell makes it: the kernel does not stop an orphaned one.
+    command = [MEMTALLY, "run", "-o", "run.db", "--", *scenario("faults", "until_stopped")]
+    job = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=os.setpgrp)
+    wait_for("started")
+    members = live_members(job.pid)
+    (program,) = (pid for pid in members if members[pid].name == "faults")
+    address = {"run": job.pid, "group": -job.pid, "program": program}[target]
+    try:
+        for _ in range(2):
+            os.kill(address, signal.SIGTSTP)
+            stop = wait_until(lambda: os.waitid(os.P_PID, job.pid, os.WSTOPPED | os.WNOHANG))
+            assert (stop.si_status, live_members(job.pid)[program].state) == (signal.SIGTSTP, "T")
+            os.kill(address, signal.SIGCONT)
+            wait_until(lambda: all(member.state != "T" for member in live_members(job.pid).values()))
+    finally:
+        Path("stop").touch()
+    assert finish(job)[:2] == (0, "ok\n")
     assert report()["complete"]
 
 

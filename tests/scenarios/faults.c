@@ -114,6 +114,29 @@ static void count_signals(long number) {
   raise((int)number);
 }
 
+/// Prints each signal that it gets and its value, up to SIGRTMAX with the value 1.
+static void print_signals(long unused) {
+  (void)unused;
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, NULL);
+  close(creat("started", 0600));
+  for (siginfo_t info; sigwaitinfo(&all, &info) > 0;) {
+    const int value = info.si_code == SI_QUEUE ? info.si_value.sival_int : 0;
+    if (info.si_signo == SIGRTMAX && value == 1) return;
+    dprintf(STDOUT_FILENO, "%d %d\n", info.si_signo, value);
+  }
+}
+
+/// Each path through the recursion is a new stack.
+SITE void branch(long depth) {
+  free(site_small());
+  if (depth == 0) return;
+  branch(depth - 1);
+  branch(depth - 1);
+  keep(NULL);
+}
+
 int main(int argc, char** argv) {
   SCENARIO(threads);
   SCENARIO(until_stopped);
@@ -123,5 +146,7 @@ int main(int argc, char** argv) {
   SCENARIO(no_descriptors);
   SCENARIO(exhaust);
   SCENARIO(count_signals);
+  SCENARIO(print_signals);
+  SCENARIO(branch);
   return 2;
 }
