@@ -23,7 +23,7 @@ void print_failure(std::string_view message) {
 
 /// The summary, which the collector wrote when it stopped, cannot know how the program ended.
 void print_early_stop(const collect::RunResult& result) {
-  if (result.summary.empty()) {
+  if (result.summary.empty() && result.write_failure.empty()) {
     print_failure(fmt::format("recording stopped early, as {}; {} holds what was recorded until then",
                               result.stop_reason, result.path));
   }

@@ -3,6 +3,9 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "collect/proc_files.hpp"
 
@@ -22,18 +25,64 @@ MemoryCgroup::MemoryCgroup(std::string_view membership, std::filesystem::path ro
   std::error_code error;
   directory_ = !group.empty() && std::filesystem::exists(root_ / group, error) ? root_ / group : root_;
   earlier_kills_ = all_oom_kills();
+  find_limit();
 }
 
-std::optional<uint64_t> MemoryCgroup::limit_bytes() const {
+void MemoryCgroup::find_limit() {
   constexpr uint64_t kUnlimited = uint64_t{1} << 62;
-  uint64_t least = kUnlimited;
+  limit_bytes_.reset();
+  limited_directory_ = directory_;
   for (auto group = directory_;; group = group.parent_path()) {
     const std::string text =
         read_file(group / (is_v1_ ? "memory.limit_in_bytes" : "memory.max")).value_or("");
-    least = std::min(least, number_after(text, "").value_or(kUnlimited));
+    // Of two equal limits, the outer group's is reached first.
+    if (const auto limit = number_after(text, ""); limit && *limit <= limit_bytes_.value_or(kUnlimited)) {
+      limit_bytes_ = limit;
+      limited_directory_ = group;
+    }
     if (group == root_ || group == group.parent_path()) break;
   }
-  return least < kUnlimited ? std::optional(least) : std::nullopt;
+}
+
+std::optional<uint64_t> MemoryCgroup::current_bytes() const {
+  const char* name = is_v1_ ? "memory.usage_in_bytes" : "memory.current";
+  return number_after(read_file(limited_directory_ / name).value_or(""), "");
+}
+
+void MemoryCgroup::read(uint64_t now_ns) {
+  // A group that has been removed keeps its last reading.
+  if (!current_bytes() && reading_) return;
+  find_limit();
+  const std::optional<uint64_t> current = current_bytes();
+  if (!current) return;
+  const std::string stat = read_file(limited_directory_ / "memory.stat").value_or("");
+  // The kernel counts a kill before it frees anything, so this comes last.
+  capture::CgroupMemory fresh{.time_ns = now_ns, .current_bytes = *current, .oom_kills = oom_kills()};
+  const uint64_t before_bytes = reading_ ? reading_->current_bytes : limit_bytes_.value_or(0);
+  if (fresh.oom_kills > kills_before_reading_ && fresh.current_bytes < before_bytes) {
+    if (reading_) reading_->oom_kills = fresh.oom_kills;
+    return;
+  }
+  for (const absl::string_view piece : absl::StrSplit(stat, '\n')) {
+    const std::string line(piece);
+    const std::string name = line.substr(0, line.find(' '));
+    if (const auto value = number_after(line, name)) fresh.stat.emplace_back(name, *value);
+  }
+  // The victim of a kill that is only now counted may not have freed its memory yet.
+  kills_before_reading_ = reading_ ? reading_->oom_kills : 0;
+  reading_ = std::move(fresh);
+}
+
+bool MemoryCgroup::has_approached_limit(uint64_t job_rss_bytes) {
+  const std::optional<uint64_t> current = limit_bytes_ ? current_bytes() : std::nullopt;
+  if (!current) return false;
+  const Approach last = approach_.value_or(Approach{*current, job_rss_bytes});
+  const uint64_t gain = std::max(*current - std::min(*current, last.current_bytes),
+                                 job_rss_bytes - std::min(job_rss_bytes, last.job_rss_bytes));
+  const uint64_t room = *limit_bytes_ - std::min(*limit_bytes_, *current);
+  const bool has_approached = gain >= std::max(room, *limit_bytes_ / 100);
+  approach_ = has_approached ? Approach{*current, job_rss_bytes} : last;
+  return has_approached;
 }
 
 uint64_t MemoryCgroup::oom_kills() const {

@@ -47,7 +47,12 @@ class Collector {
 
   /// Returns when the job is over, or when recording has to stop.
   void collect() {
-    table_.expect(setup_.program, setup_.supervisor, setup_.program_path);
+    table_.on_program_started(setup_.program_path);
+    if (!table_.can_read_rss()) {
+      job_.run.warnings.emplace_back(
+          "RSS was not recorded: /proc belongs to another pid namespace, or hides the job's processes. Mount "
+          "a /proc for this namespace, as unshare --mount-proc does.");
+    }
     wire::JobPage& page = socket_.page();
     while (!is_over()) {
       page.heartbeat.fetch_add(1);
@@ -96,22 +101,36 @@ class Collector {
     own_heap_.review();
     if (!is_poll) return has_more;
 
+    table_.find_others(false);
     list_unconnected();
     table_.use_statuses();
     if (const auto reason = own_limits_.review(table_.rss_bytes(), now_ns)) stop(*reason);
     publisher_.take_new_stacks();
-    // The program is about to wait for a ring that is behind, so a commit gives way to it for a while.
-    if (now_ns >= next_commit_ns_ + (has_more ? kCommitNs / 2 : 0) && !publisher_.is_busy()) {
-      commit(false);
-      next_commit_ns_ = now_ns + kCommitNs;
-    }
+    consider_commit(now_ns, has_more);
     const bool is_crowded = !program_ended_ns_ && (publisher_.is_busy() || publisher_.is_naming());
     courtesy_.keep_off(is_crowded ? std::optional(socket_.page().program_processor.load()) : std::nullopt);
     next_poll_ns_ = context_.now_ns() + poll_interval_ns(now_ns);
     return has_more;
   }
 
-  /// A poll costs about 15 µs a process, and may hold up one of the program's threads. Short runs get a finer
+  void consider_commit(uint64_t now_ns, bool is_behind) {
+    // The kernel may kill the collector along with the job, and then the last commit is all that is left.
+    is_near_limit_ |= table_.has_approached_limit();
+    // The program is about to wait for a ring that is behind, so a commit gives way to it for a while.
+    const bool is_due = now_ns >= next_commit_ns_ + (is_behind ? kCommitNs / 2 : 0);
+    if (publisher_.is_busy()) return;
+    if (!is_due && is_near_limit_ && extra_commits_.level() > 0) {
+      extra_commits_.spend_on([&] { commit(false); });
+      is_near_limit_ = false;
+    }
+    if (!is_due) return;
+    commit(false);
+    is_near_limit_ = false;
+    next_commit_ns_ = now_ns + kCommitNs;
+    table_.forget_approach();
+  }
+
+  /// A poll costs about 25 µs a process, and may hold up one of the program's threads. Short runs get a finer
   /// timeline, for as long as their RSS moves.
   uint64_t poll_interval_ns(uint64_t now_ns) {
     const uint64_t rss_bytes = table_.rss_bytes();
@@ -131,7 +150,7 @@ class Collector {
       is_interrupted_ |= message->kind == SupervisorMessage::Kind::interrupted;
       if (message->kind != SupervisorMessage::Kind::reaped) continue;
       has_reaped = true;
-      table_.on_reaped(message->pid, message->wait_status);
+      table_.on_reaped(message->pid, {message->wait_status, message->peak_rss_bytes, message->had_children});
       if (message->pid == setup_.program && !program_ended_ns_) program_ended_ns_ = context_.now_ns();
     }
     if (!supervisor_.is_open()) stop("memtally run was killed");
@@ -148,10 +167,7 @@ class Collector {
     wire::JobPage& page = socket_.page();
     if (std::exchange(unconnected_, page.unconnected.load()) == unconnected_) return;
     for (auto& entry : page.unconnected_pids) {
-      const pid_t pid = entry.exchange(0);
-      if (pid <= 0 || table_.is_live(pid)) continue;
-      const std::string status = read_file(ProcFiles(pid).path("status")).value_or("");
-      table_.expect(pid, static_cast<pid_t>(number_after(status, "PPid:").value_or(0)), std::nullopt);
+      if (const pid_t pid = entry.exchange(0); pid > 0) table_.on_unconnected(pid);
     }
   }
 
@@ -165,12 +181,18 @@ class Collector {
     if (!job_.run.stop_reason.empty()) return true;
     if (!program_ended_ns_) return false;
     const uint64_t waited_ns = context_.now_ns() - *program_ended_ns_;
-    if (is_interrupted_ || static_cast<double>(waited_ns) >= setup_.options.linger_seconds * 1e9) return true;
+    if (is_interrupted_ || static_cast<double>(waited_ns) >= setup_.options.linger_seconds * 1e9) {
+      // Whatever is left running must be listed.
+      table_.find_others(true);
+      next_poll_ns_ = 0;
+      take_turn();
+      return true;
+    }
     if (!has_everyone_ended()) return false;
     // A child may have connected since the last turn.
     next_poll_ns_ = 0;
     take_turn();
-    return table_.live_count() == 0;
+    return table_.live_count() == 0 && !table_.find_others(true);
   }
 
   void keep_for_summary(capture::Process& process) {
@@ -190,11 +212,13 @@ class Collector {
   Publisher& publisher_;
   const ArmnnReceiver* armnn_;
   JobRecord& job_;
-  ProcessTable table_{context_};
+  ProcessTable table_{context_, setup_.supervisor, setup_.program, socket_.directory()};
   Courtesy courtesy_;
   OwnHeap own_heap_;
   OwnLimits own_limits_;
   bool is_interrupted_ = false;
+  bool is_near_limit_ = false;
+  TimeBudget extra_commits_{100 * kMillisecond, 0.005};
   uint32_t gave_up_ = 0;
   std::optional<uint64_t> program_ended_ns_;
   uint64_t next_poll_ns_ = 0;
@@ -269,7 +293,7 @@ void run_collector(const CollectorSetup& setup, Channel supervisor) noexcept {
   } catch (const std::exception& error) {
     tell(supervisor, CollectorMessage::failed, error.what());
   }
-  if (getppid() != setup.supervisor) setup.socket.remove_directory();
+  if (!supervisor.is_open() || getppid() != setup.supervisor) setup.socket.remove_directory();
   _exit(0);
 }
 

@@ -1,8 +1,8 @@
 #include "collect/courtesy.hpp"
 
-#include <filesystem>
-#include <string>
 #include <utility>
+
+#include "collect/proc_numbers.hpp"
 
 namespace memtally::collect {
 
@@ -12,10 +12,10 @@ void Courtesy::keep_off(std::optional<uint32_t> processor) {
   if (CPU_COUNT(&allowed_) < 2 || std::exchange(avoided_, processor) == processor) return;
   cpu_set_t wanted = allowed_;
   if (processor) CPU_CLR(*processor, &wanted);
-  std::error_code error;
-  for (std::filesystem::directory_iterator thread("/proc/self/task", error), end; thread != end;
-       thread.increment(error))
-    sched_setaffinity(std::stoi(thread->path().filename()), sizeof wanted, &wanted);
+  for (const pid_t number : list_numbers("/proc/self/task")) {
+    if (const pid_t thread = pid_of_proc_number(number); thread != 0)
+      sched_setaffinity(thread, sizeof wanted, &wanted);
+  }
 }
 
 }  // namespace memtally::collect

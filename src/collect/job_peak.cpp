@@ -1,5 +1,8 @@
 #include "collect/job_peak.hpp"
 
+#include <cmath>
+#include <optional>
+
 namespace memtally::collect {
 
 void JobPeak::raise_to(uint64_t bytes, uint64_t now_ns) {
@@ -8,30 +11,61 @@ void JobPeak::raise_to(uint64_t bytes, uint64_t now_ns) {
   time_ns_ = now_ns;
 }
 
-void JobPeak::consider(std::span<ProcessImage* const> images, bool is_falling, uint64_t now_ns) {
-  uint64_t rss_sum = 0;
-  for (const ProcessImage* image : images) rss_sum += image->rss_bytes();
-  if (images.size() < 2 || rss_sum <= bytes_ + bytes_ / 100) return;
-  // Copy-on-write raises PSS while RSS stands still, so time alone is a reason to look again. Part of the
-  // budget is kept for the moments that matter most.
-  const double level = budget_.level();
-  const bool is_time = level > 0.5 && now_ns - measured_ns_ > std::max(20 * kMillisecond, 20 * last_cost_ns_);
-  const bool is_first_to_end = images.size() >= measured_count_ || now_ns - measured_ns_ > 4 * last_cost_ns_;
-  if (is_falling ? level <= 0 || !is_first_to_end : !is_time) return;
+/// Whether a measurement could raise the peak, or lower its bound, by enough: 2% while the budget is whole,
+/// 8% when it is spent, and four times as much again for each time that it is overdrawn.
+bool JobPeak::is_in_doubt() const {
+  constexpr double kMinDoubtBytes = 1 << 20;
+  const double share = 0.02 * std::pow(4, std::max(0.0, 1 - budget_.level()));
+  const double enough = std::max(kMinDoubtBytes, share * static_cast<double>(bytes_));
+  const auto exceeds = [&](uint64_t high, uint64_t low) {
+    return static_cast<double>(high) > static_cast<double>(low) + enough;
+  };
+  return exceeds(bounds_.upper_bytes(), bytes_) ||
+         exceeds(bounds_.peak_bound_bytes(), std::max(bytes_, bounds_.settled_bound_bytes()));
+}
 
+void JobPeak::on_poll(uint64_t now_ns) {
+  bounds_.update(job_.members());
+  raise_to(bounds_.lower_bytes(), now_ns);
+  const uint64_t upper_bytes = bounds_.upper_bytes();
+  if (upper_bytes > risen_bytes_ + risen_bytes_ / 500) risen_ns_ = now_ns;
+  if (risen_ns_ == now_ns || upper_bytes < risen_bytes_) risen_bytes_ = upper_bytes;
+
+  // A measurement on the way up is soon outdated, so it may use only the top quarter of the budget.
+  constexpr uint64_t kPauseNs = 20 * kMillisecond;
+  const bool has_paused = now_ns - risen_ns_ >= kPauseNs;
+  const bool is_spare = budget_.level() > 0.75 && now_ns - measured_ns_ > kPauseNs + 10 * last_cost_ns_;
+  const bool is_overdue = bounds_.has_lost_member() && now_ns - measured_ns_ > kPauseNs;
+  if ((has_paused || is_spare || is_overdue) && is_in_doubt()) measure(now_ns);
+}
+
+void JobPeak::before_fall(uint64_t now_ns) {
+  // The others' figures are old, and they may have shrunk since, so this is no new peak yet.
+  bounds_.update(job_.members());
+  if (is_in_doubt()) measure(now_ns);
+}
+
+void JobPeak::measure(uint64_t now_ns) {
   const uint64_t spent_before = budget_.spent_ns();
   budget_.spend_on([&] {
-    uint64_t sum = 0;
-    for (const ProcessImage* image : images) sum += image->files().pss_bytes().value_or(0);
-    // Had one ended meanwhile, the others' shares would have grown after its own was counted.
-    const auto is_still_there = [](ProcessImage* image) {
-      return ProcFiles(image->files()).status().has_value();
-    };
-    if (std::ranges::all_of(images, is_still_there)) raise_to(sum, now_ns);
+    const bool is_steady = job_.refresh();
+    const std::vector<PssBounds::Member> members = job_.members();
+    bounds_.update(members);
+    raise_to(bounds_.lower_bytes(), now_ns);
+    if (!is_steady || !is_in_doubt()) return;
+
+    std::vector<SharedMemory> measured;
+    for (const PssBounds::Member& member : members) {
+      const std::optional<SharedMemory> memory = ProcFiles(member.pid).shared_memory();
+      if (!memory) return;
+      measured.push_back(*memory);
+    }
+    // Had one ended or been forked meanwhile, the shares would not add up.
+    if (job_.refresh() && job_.members().size() == members.size() && !job_.has_newcomer())
+      raise_to(bounds_.measure(members, measured), now_ns);
   });
   last_cost_ns_ = budget_.spent_ns() - spent_before;
-  measured_ns_ = now_ns;
-  measured_count_ = images.size();
+  measured_ns_ = risen_ns_ = now_ns;
 }
 
 }  // namespace memtally::collect

@@ -49,7 +49,8 @@ bool receive_ring(const Descriptor& socket, std::vector<Connection>& connections
   if (received != sizeof connection.hello ||
       getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
     return true;
-  connection.pid = peer.pid;
+  // gVisor gives the caller's own credentials.
+  connection.pid = peer.pid != getpid() ? peer.pid : connection.hello.pid;
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&message); rights && rights->cmsg_type == SCM_RIGHTS) {
     int number = -1;
     std::memcpy(&number, CMSG_DATA(rights), sizeof number);

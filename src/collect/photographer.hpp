@@ -14,11 +14,11 @@
 namespace memtally::collect {
 
 /// Shared by all processes of a run. Together these stay under 5% of its time, or half a second if that is
-/// more, apart from 0.4 s that the largest process may overdraw.
+/// more, apart from what the largest process and the job's peak may overdraw.
 struct PictureBudgets {
   TimeBudget pictures{200 * kMillisecond, 0.02};
   TimeBudget waits{20 * kMillisecond, 0.002};  ///< For holding the program back when no picture came of it.
-  TimeBudget job_pss{60 * kMillisecond, 0.006};
+  TimeBudget job_pss{250 * kMillisecond, 0.01};
   uint64_t largest_pictured_bytes = 0;
 };
 

@@ -7,9 +7,11 @@
 #include <array>
 #include <charconv>
 #include <csignal>
+#include <cstdlib>
 #include <filesystem>
 
 #include "collect/descriptor.hpp"
+#include "collect/proc_numbers.hpp"
 
 namespace memtally::collect {
 namespace {
@@ -76,28 +78,43 @@ std::optional<uint64_t> number_after(std::string_view text, std::string_view lab
   return value;
 }
 
-ProcFiles::ProcFiles(pid_t pid) : pid_(pid), directory_(fmt::format("/proc/{}/", pid)) {}
+ProcFiles::ProcFiles(pid_t pid)
+    : pid_(pid),
+      leader_directory_(fmt::format("/proc/{}/", proc_number_of(pid))),
+      directory_(leader_directory_) {}
 
 std::optional<MemoryStatus> ProcFiles::status() {
   const std::optional<std::string> text = read_file(path("status"));
   const auto bytes = [&](std::string_view label) { return number_after(*text, label).value_or(0) << 10; };
   if (text && bytes("VmSize:") != 0) {
-    return MemoryStatus{bytes("VmRSS:"), bytes("VmHWM:"), bytes("VmSize:"), bytes("VmSwap:"),
-                        bytes("HugetlbPages:")};
+    return MemoryStatus{bytes("VmRSS:"),  bytes("VmHWM:"),        bytes("VmSize:"),
+                        bytes("VmSwap:"), bytes("HugetlbPages:"), bytes("RssAnon:")};
   }
   if (move_to_live_thread()) return {};
   // /proc may hide a process that lives, so the last word is the kernel's.
-  const std::string leader = read_file(fmt::format("/proc/{}/status", pid_)).value_or("");
+  const std::string leader = read_file(leader_directory_ + "status").value_or("");
   const bool is_zombie =
       leader.find("\nState:\tZ") != std::string::npos && number_after(leader, "Threads:") == 1U;
   is_gone_ = is_zombie || (kill(pid_, 0) != 0 && errno == ESRCH);
   return {};
 }
 
+std::optional<MemoryStatus> ProcFiles::status_with_faults() {
+  std::optional<MemoryStatus> memory = status();
+  if (!memory) return {};
+  const std::vector<std::string> fields = stat_fields();
+  const auto field = [&](size_t number) {
+    return number - 3 < fields.size() ? std::strtoull(fields[number - 3].c_str(), nullptr, 10) : 0;
+  };
+  memory->faults = field(10) + field(12);
+  memory->stack_start = field(28);
+  return memory;
+}
+
 /// Once a process's first thread has ended, its memory shows only under the others.
 bool ProcFiles::move_to_live_thread() {
   std::error_code error;
-  for (std::filesystem::directory_iterator task(fmt::format("/proc/{}/task", pid_), error), end;
+  for (std::filesystem::directory_iterator task(leader_directory_ + "task", error), end;
        !error && task != end; task.increment(error)) {
     if (!number_after(read_file(task->path() / "status").value_or(""), "VmSize:")) continue;
     directory_ = task->path() / "";
@@ -108,7 +125,7 @@ bool ProcFiles::move_to_live_thread() {
 
 /// Those after the name, which may itself hold anything. proc(5) numbers the first of them 3.
 std::vector<std::string> ProcFiles::stat_fields() const {
-  const std::string text = read_file(fmt::format("/proc/{}/stat", pid_)).value_or("");
+  const std::string text = read_file(leader_directory_ + "stat").value_or("");
   return absl::StrSplit(text.substr(text.rfind(')') + 1), ' ', absl::SkipEmpty());
 }
 
@@ -151,9 +168,24 @@ std::vector<Mapping> ProcFiles::mappings(bool with_sizes) const {
   return mappings;
 }
 
-std::optional<uint64_t> ProcFiles::pss_bytes() const {
-  const auto kib = number_after(read_file(path("smaps_rollup")).value_or(""), "Pss:");
-  return kib ? std::optional(*kib << 10) : std::nullopt;
+std::optional<SharedMemory> ProcFiles::shared_memory() const {
+  const std::string text = read_file(path("smaps_rollup")).value_or("");
+  const auto bytes = [&](std::string_view label) { return number_after(text, label).value_or(0) << 10; };
+  if (bytes("Rss:") == 0) return {};
+  return SharedMemory{bytes("Rss:"), bytes("Anonymous:"), bytes("Pss:"),
+                      bytes("Private_Clean:") + bytes("Private_Dirty:")};
+}
+
+pid_t ProcFiles::parent_pid() const {
+  const std::vector<std::string> fields = stat_fields();
+  return fields.size() > 1 ? pid_of_proc_number(std::atoi(fields[1].c_str())) : 0;
+}
+
+std::string ProcFiles::image_id() const {
+  const std::optional<std::string> vector = read_file(path("auxv"));
+  if (!vector) return std::string(errno == EACCES ? kHiddenImage : "");
+  // Early in an exec it holds nothing but its end mark.
+  return vector->size() > 2 * sizeof(long) ? *vector : "";
 }
 
 std::vector<std::string> ProcFiles::command() const {

@@ -23,10 +23,23 @@ std::optional<uint64_t> number_after(std::string_view text, std::string_view lab
 
 struct MemoryStatus {
   uint64_t rss_bytes = 0;
-  uint64_t peak_rss_bytes = 0;
+  uint64_t peak_rss_bytes = 0;  ///< gVisor gives 0 for this, and for all after `vm_bytes`.
   uint64_t vm_bytes = 0;
   uint64_t swap_bytes = 0;
   uint64_t hugetlb_bytes = 0;
+  uint64_t anonymous_bytes = 0;  ///< Of RSS. The rest is files and shared memory.
+
+  // Only from `status_with_faults`.
+  uint64_t faults = 0;
+  uint64_t stack_start = 0;  ///< An exec moves it. It is 0 during one, and for another user's process.
+};
+
+/// How much of a process's RSS is its alone.
+struct SharedMemory {
+  uint64_t rss_bytes = 0;
+  uint64_t anonymous_bytes = 0;
+  uint64_t pss_bytes = 0;
+  uint64_t private_bytes = 0;
 };
 
 /// A line of maps.
@@ -52,6 +65,7 @@ class ProcFiles {
 
   /// Nothing while the process has no memory: see `is_gone`.
   std::optional<MemoryStatus> status();
+  std::optional<MemoryStatus> status_with_faults();
   /// Whether the last `status` found that it had ended.
   bool is_gone() const { return is_gone_; }
   /// As waitpid would give it, for a process that has ended and has not been reaped.
@@ -64,8 +78,16 @@ class ProcFiles {
 
   /// With sizes, the kernel walks every page table.
   std::vector<Mapping> mappings(bool with_sizes = false) const;
-  std::optional<uint64_t> pss_bytes() const;
+  /// So it does for this.
+  std::optional<SharedMemory> shared_memory() const;
   std::vector<std::string> command() const;
+  /// 0 if it is not known.
+  pid_t parent_pid() const;
+
+  /// A text that a fork keeps and an exec changes: the auxiliary vector, which holds the image's random
+  /// addresses. It is empty while the process has no memory, and kHiddenImage if it is another user's.
+  std::string image_id() const;
+  static constexpr std::string_view kHiddenImage = "hidden";
 
   std::string path(std::string_view name) const { return directory_ + std::string(name); }
 
@@ -74,7 +96,8 @@ class ProcFiles {
   std::vector<std::string> stat_fields() const;
 
   pid_t pid_;
-  std::string directory_;
+  std::string leader_directory_;
+  std::string directory_;  ///< That of a thread that has the process's memory.
   bool is_gone_ = false;
 };
 

@@ -34,23 +34,40 @@ void ProcessImage::start_recording(Connection connection) {
 
 void ProcessImage::use_status(uint64_t now_ns) {
   const std::optional<MemoryStatus> status = std::exchange(status_, {});
-  if (!status || is_in_exec_ || has_ended()) return;
-  observe(Photographer::Occasion::poll, *status, now_ns);
+  if (is_in_exec_ || has_ended()) return;
+  memory_ = status;
+  if (status) observe(Photographer::Occasion::poll, *status, now_ns);
+}
+
+bool ProcessImage::refresh_memory() {
+  // Only a poll may find that the process is gone.
+  ProcFiles files = files_;
+  const std::optional<MemoryStatus> status = files.status_with_faults();
+  if (status && is_successors(*status)) return true;
+  if (memory_) memory_ = status;
+  // What a poll has read, and has yet to use, is older.
+  if (status_ && status) status_ = status;
+  return status || files.is_gone();
 }
 
 void ProcessImage::on_about_to_shrink(bool is_last_chance) {
-  const std::optional<MemoryStatus> status = has_ended() ? std::nullopt : files_.status();
+  const std::optional<MemoryStatus> status = has_ended() ? std::nullopt : files_.status_with_faults();
   if (!status) return;
+  memory_ = status;
+  if (status_) status_ = status;
+  // The picture may let the program go on, so the job comes first.
+  if (before_fall) before_fall();
   observe(is_last_chance ? Photographer::Occasion::last_chance : Photographer::Occasion::release, *status,
           run_.now_ns());
-  if (is_last_chance && on_last_chance) on_last_chance();
+  if (is_last_chance) process_.peak_rss_is_final = status->peak_rss_bytes != 0;
 }
 
 void ProcessImage::observe(Photographer::Occasion occasion, const MemoryStatus& status, uint64_t now_ns) {
   rss_bytes_ = status.rss_bytes;
+  if (stack_start_ == 0) stack_start_ = status.stack_start;
   vm_bytes_ = status.vm_bytes;
   hugetlb_bytes_ = std::max(hugetlb_bytes_, status.hugetlb_bytes);
-  process_.peak_rss_bytes = std::max(process_.peak_rss_bytes, status.peak_rss_bytes);
+  process_.peak_rss_bytes = std::max({process_.peak_rss_bytes, status.peak_rss_bytes, status.rss_bytes});
   add_to_timeline(now_ns);
   if (recording_) recording_->consider_picture(occasion, files_, status, now_ns);
 }
@@ -64,6 +81,7 @@ void ProcessImage::on_process_event(const Event& event) {
   const auto tell = [&](pid_t pid, FamilyNews news) {
     if (pid == own_pid_ && news.kind != FamilyNews::Kind::reaped) {
       is_in_exec_ = news.kind == FamilyNews::Kind::exec_begun;
+      process_.peak_rss_is_final &= is_in_exec_;
       news.pid = process_.pid;
     } else if (own_pid_ != process_.pid || pid <= 0) {
       return;  // Another pid of its namespace means nothing here.

@@ -31,10 +31,20 @@ class ProcessImage final : RecordingListener {
 
   /// Reading and using the status are apart so that the ring can be drained between them: only then is it
   /// known whether the status was still this image's, or already that of its successor.
-  void read_status() { status_ = files_.status(); }
+  void read_status() { status_ = files_.status_with_faults(); }
+  bool has_status() const { return status_.has_value(); }
+  void drop_status() { status_.reset(); }
   void use_status(uint64_t now_ns);
   bool is_gone() const { return files_.is_gone(); }
   uint64_t rss_bytes() const { return is_in_exec_ ? 0 : rss_bytes_; }
+  /// As last read. Nothing unless the image has memory of its own.
+  std::optional<MemoryStatus> memory() const { return is_in_exec_ || has_ended() ? std::nullopt : memory_; }
+  /// Reads `memory` again. False if the process is in the middle of giving it all back.
+  bool refresh_memory();
+  /// Whether the status that has been read is that of a later image.
+  bool has_successor() const { return status_ && is_successors(*status_); }
+  /// For an exec that the probe did not see.
+  void on_unannounced_exec() { is_in_exec_ = true; }
   const ProcFiles& files() const { return files_; }
 
   /// Reads what is left in the ring, unless it is left running.
@@ -47,20 +57,25 @@ class ProcessImage final : RecordingListener {
   /// Its `stacks` are the rows that have changed since the last call.
   capture::Process report(uint64_t now_ns);
 
-  /// Called before the image exits or execs, while it waits.
-  std::function<void()> on_last_chance;
+  /// Called before the image exits, execs or gives much memory back, while it waits.
+  std::function<void()> before_fall;
 
  private:
   void on_about_to_shrink(bool is_last_chance) override;
   void on_process_event(const Event& event) override;
   void observe(Photographer::Occasion occasion, const MemoryStatus& status, uint64_t now_ns);
+  bool is_successors(const MemoryStatus& status) const {
+    return stack_start_ != 0 && status.stack_start != 0 && status.stack_start != stack_start_;
+  }
   void add_to_timeline(uint64_t now_ns);
 
   RunContext& run_;
   capture::Process process_;
   ProcFiles files_;
   std::optional<MemoryStatus> status_;
+  std::optional<MemoryStatus> memory_;
   uint64_t rss_bytes_ = 0;
+  uint64_t stack_start_ = 0;
   uint64_t vm_bytes_ = 0;
   uint64_t hugetlb_bytes_ = 0;
   Timeline timeline_;

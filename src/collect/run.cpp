@@ -159,6 +159,8 @@ RunResult run(const RunOptions& options) {
   const int wait_status = supervisor.supervise();
   RunResult result = collector.result();
   result.wait_status = wait_status;
+  if (std::error_code error; !collector.has_finished() && !std::filesystem::exists(result.path, error))
+    result.write_failure = result.path + " was removed during the run, and " + result.stop_reason;
   result.was_out_of_memory = supervisor.was_out_of_memory();
   return result;
 }

@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <system_error>
 
-#include "collect/proc_files.hpp"
 #include "collect/time_budget.hpp"
 
 namespace memtally::collect {
@@ -120,12 +119,14 @@ void SignalRelay::ask_witness() {
   });
 }
 
+bool SignalRelay::has_reached_program(const Received& received) const {
+  return received.was_for_group && getpgid(program_) == getpgrp();
+}
+
 /// False if the program's queue of signals is full.
 bool SignalRelay::pass_on(Received& received) const {
   const int signal = received.info.si_signo;
-  const bool has_got_it = received.was_for_group && getpgid(program_) == getpgrp() &&
-                          !(signal == SIGCONT && ProcFiles(program_).is_stopped() == true);
-  if (has_got_it || is_sent_by(received.info, program_)) return true;
+  if (has_reached_program(received) || is_sent_by(received.info, program_)) return true;
   // This keeps the signal's value and its sender.
   if (received.info.si_code == SI_QUEUE)
     return syscall(SYS_rt_sigqueueinfo, program_, signal, &received.info) == 0 || errno != EAGAIN;
@@ -152,9 +153,12 @@ std::optional<int> SignalRelay::timeout_ms() const {
 }
 
 void SignalRelay::on_program_stopped(int signal) {
-  // Stopping would discard a SIGCONT that has come meanwhile.
-  receive();
-  if (std::ranges::any_of(queue_, [](const Received& each) { return each.info.si_signo == SIGCONT; })) return;
+  // A SIGCONT that is on its way to the program must not wait in a stopped process.
+  ask_witness();
+  const auto will_continue = [&](const Received& each) {
+    return each.info.si_signo == SIGCONT && !has_reached_program(each);
+  };
+  if (std::ranges::any_of(queue_, will_continue)) return;
   witness_.watch_program(true);
   stop_this_process(signal);
   witness_.watch_program(false);

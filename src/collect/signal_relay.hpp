@@ -62,6 +62,7 @@ class SignalRelay {
 
   void receive();
   void ask_witness();
+  bool has_reached_program(const Received& received) const;
   bool pass_on(Received& received) const;
 
   pid_t program_;

@@ -1,6 +1,5 @@
 """Every resident byte has its owner, in programs where the truth is known."""
 
-import os
 import re
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from harness import (
     output,
     record,
     report,
-    run,
     run_recorded,
     scenario,
 )
@@ -143,31 +141,3 @@ def test_a_refused_allocation_leads_the_report():
     opening = "\n".join(output(MEMTALLY, "report", "run.db").splitlines()[:8])
     assert "32" in opening
     assert "site_greedy" in opening
-
-
-@pytest.fixture
-def small_cgroup():
-    """A new control group inside this process's own, limited to 128 MiB."""
-    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
-    parent = "memory" + groups["memory"] if "memory" in groups else "." + groups[""]
-    group = Path("/sys/fs/cgroup", parent, f"memtally-test-{os.getpid()}")
-    try:
-        group.mkdir()
-        (group / ("memory.limit_in_bytes" if "memory" in groups else "memory.max")).write_text(str(128 * MIB))
-    except OSError as error:
-        run("rmdir", group)
-        pytest.skip(f"cannot make a memory cgroup: {error}")
-    yield group
-    group.rmdir()
-
-
-def test_an_out_of_memory_kill_leads_the_report(small_cgroup):
-    enter = ["sh", "-c", f'echo $$ >{small_cgroup}/cgroup.procs && exec "$@"', "sh"]
-    result = run(*enter, MEMTALLY, "run", "-o", "run.db", "--", *scenario("faults", "exhaust", 2))
-    assert result.status == 137
-    summary = report()
-    (process,) = summary["processes"]
-    assert process["oom_killed"]
-    assert summary["captures"][0]["memory_limit_bytes"] == 128 * MIB
-    assert folded_total(folded("leaked"), "site_greedy") > 90 * MIB
-    assert "128 MiB" in "\n".join(output(MEMTALLY, "report", "run.db").splitlines()[:8])

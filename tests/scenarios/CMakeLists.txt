@@ -1,4 +1,4 @@
-foreach(name resident faults patterns)
+foreach(name resident faults patterns family)
   add_executable(scenario_${name} ${name}.c)
   set_target_properties(scenario_${name} PROPERTIES OUTPUT_NAME ${name}
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/scenarios)

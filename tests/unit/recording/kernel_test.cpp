@@ -8,6 +8,7 @@
 
 #include "collect/cgroup.hpp"
 #include "collect/courtesy.hpp"
+#include "collect/pss_bounds.hpp"
 #include "collect/residency.hpp"
 
 namespace memtally::collect {
@@ -113,6 +114,80 @@ TEST_F(Cgroup, Version1InAContainerIsAtTheRoot) {
   EXPECT_EQ(MemoryCgroup("4:cpu:/other\n3:memory:/docker/abc\n0::/\n", root).limit_bytes(), 8192);
   put("memory/memory.limit_in_bytes", "9223372036854771712\n");
   EXPECT_EQ(MemoryCgroup("3:memory:/\n", root).limit_bytes(), std::nullopt);
+}
+
+TEST_F(Cgroup, Version2KeepsTheReadingFromBeforeAKill) {
+  const auto set = [&](int current, int kills) {
+    put("pod/memory.current", std::to_string(current));
+    put("pod/memory.stat", "anon " + std::to_string(current - 10) + "\nshmem 10\n");
+    put("pod/app/memory.events", "oom_kill " + std::to_string(kills));
+  };
+  put("pod/memory.max", "1000\n");
+  set(990, 4);
+  MemoryCgroup group("0::/pod/app\n", root);
+  group.read(1);
+  set(50, 5);
+  group.read(2);
+  using Stat = decltype(capture::CgroupMemory::stat);
+  ASSERT_TRUE(group.reading());
+  EXPECT_EQ(group.reading()->current_bytes, 990);
+  EXPECT_EQ(group.reading()->stat, (Stat{{"anon", 980}, {"shmem", 10}}));
+  EXPECT_EQ(group.reading()->oom_kills, 1);
+
+  set(995, 5);
+  group.read(3);
+  EXPECT_EQ(group.reading()->time_ns, 3);
+}
+
+TEST_F(Cgroup, EachHalfOfTheWayToTheLimitCallsForACommit) {
+  put("memory.max", "1000\n");
+  MemoryCgroup group("0::/\n", root);
+  std::vector<int> commits;
+  for (int current = 0; current <= 1000; current += 5) {
+    put("memory.current", std::to_string(current));
+    if (group.has_approached_limit(0)) commits.push_back(current);
+  }
+  EXPECT_EQ(commits, (std::vector{500, 750, 875, 940, 970, 985, 995}));
+  // The page cache makes way for the job.
+  EXPECT_FALSE(group.has_approached_limit(5));
+  EXPECT_TRUE(group.has_approached_limit(10));
+}
+
+class PssBoundsOfAFamily : public testing::Test {
+ protected:
+  static constexpr uint64_t kMiB = 1 << 20;
+  /// A parent with 100 MiB, and a child that it has just forked.
+  PssBoundsOfAFamily() {
+    const MemoryStatus status{
+        .rss_bytes = 100 * kMiB, .peak_rss_bytes = 100 * kMiB, .anonymous_bytes = 100 * kMiB, .faults = 1};
+    members = {{.key = 1, .pid = 1, .status = status}};
+    bounds.update(members);
+    members.push_back({.key = 2, .pid = 2, .parent_pid = 1, .is_forked = true, .status = status});
+    bounds.update(members);
+  }
+  void fault_in_parent(uint64_t bytes) {
+    members[0].status.faults += bytes / page_bytes();
+    bounds.update(members);
+  }
+  PssBounds bounds;
+  std::vector<PssBounds::Member> members;
+};
+
+TEST_F(PssBoundsOfAFamily, AMeasurementClearsFaultsThatCopiedNothing) {
+  fault_in_parent(60 * kMiB);
+  EXPECT_EQ(bounds.lower_bytes() / kMiB, 100);
+  EXPECT_EQ(bounds.peak_bound_bytes() / kMiB, 160);
+  const SharedMemory half{.rss_bytes = 100 * kMiB, .anonymous_bytes = 100 * kMiB, .pss_bytes = 50 * kMiB};
+  EXPECT_EQ(bounds.measure(members, std::vector{half, half}) / kMiB, 100);
+  EXPECT_EQ(bounds.peak_bound_bytes() / kMiB, 100);
+}
+
+TEST_F(PssBoundsOfAFamily, CopiesThatAnExitHidesStayInTheBound) {
+  fault_in_parent(60 * kMiB);
+  members.pop_back();
+  bounds.update(members);
+  EXPECT_EQ(bounds.upper_bytes() / kMiB, 100);
+  EXPECT_EQ(bounds.peak_bound_bytes() / kMiB, 160);
 }
 
 }  // namespace
