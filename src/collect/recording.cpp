@@ -34,7 +34,7 @@ void Recording::note_peak() {
 
 bool Recording::drain(uint64_t now_ns) {
   note_time(now_ns);
-  const bool has_more = reader_.drain(*this);
+  const bool has_more = reader_.drain(*this, now_ns);
   if (std::exchange(described_places_, described_.wanted_places()) != described_.wanted_places())
     reader_.header().more_place_bits.store(described_places_ - 1);
   note_peak();
@@ -44,7 +44,7 @@ bool Recording::drain(uint64_t now_ns) {
 
 void Recording::drain_remains(uint64_t now_ns) {
   note_time(now_ns);
-  while (reader_.drain(*this)) continue;
+  while (reader_.drain(*this, now_ns)) continue;
   reader_.drain_remains(*this);
   note_peak();
 }
@@ -133,6 +133,8 @@ void Recording::on_process_message(const wire::Message& message, const Event& ev
       return on_failure(ledger_.stack_of(caller().row), event.as<wire::RequestFailed>().bytes);
     case wire::Notice::kKind:
       return on_notice(event.as<wire::Notice>());
+    case wire::HeapGap::kKind:
+      return keep_once(heap_gaps_, event.as<wire::HeapGap>().reason);
     case wire::AboutToShrink::kKind:
       return listener_.on_about_to_shrink(event.as<wire::AboutToShrink>().is_last_chance);
     default:
@@ -140,10 +142,13 @@ void Recording::on_process_message(const wire::Message& message, const Event& ev
   }
 }
 
+void Recording::keep_once(std::vector<std::string>& texts, std::string_view text) {
+  if (texts.size() < kMostWarnings && !std::ranges::count(texts, text)) texts.emplace_back(text);
+}
+
 void Recording::on_notice(const wire::Notice& notice) {
   noticed_losses_ += std::min<uint64_t>(notice.lost_events, UINT32_MAX);
-  if (warnings_.size() < kMostWarnings && !std::ranges::count(warnings_, notice.text))
-    warnings_.emplace_back(notice.text);
+  keep_once(warnings_, notice.text);
 }
 
 void Recording::on_failure(core::StackId stack, uint64_t bytes) {
@@ -175,6 +180,7 @@ void Recording::fill(capture::Process& process) {
   process.step_history = step_history_.history(ledger_);
 
   process.warnings.insert(process.warnings.end(), warnings_.begin(), warnings_.end());
+  process.heap_gaps.insert(process.heap_gaps.end(), heap_gaps_.begin(), heap_gaps_.end());
   const uint64_t unread = reader_.lost_records() + damaged_records_;
   process.lost_events += noticed_losses_ + unread;
   if (unread > 0) {

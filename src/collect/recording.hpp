@@ -80,6 +80,7 @@ class Recording {
   }
   Row unknown_row();
   void on_process_message(const wire::Message& message, const Event& event);
+  static void keep_once(std::vector<std::string>& texts, std::string_view text);
   void on_notice(const wire::Notice& notice);
   void on_failure(core::StackId stack, uint64_t bytes);
   void note_time(uint64_t now_ns);
@@ -114,6 +115,7 @@ class Recording {
 
   absl::btree_map<core::StackId, capture::FailedRequest> failures_;
   std::vector<std::string> warnings_;
+  std::vector<std::string> heap_gaps_;
   uint64_t noticed_losses_ = 0;
   uint64_t damaged_records_ = 0;
 };

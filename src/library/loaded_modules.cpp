@@ -1,20 +1,18 @@
 #include "library/loaded_modules.hpp"
 
 #include <absl/container/flat_hash_map.h>
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <gnu/libc-version.h>
 #include <link.h>
 #include <sys/auxv.h>
 
 #include <atomic>
-#include <cstring>
 #include <filesystem>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <string>
 
+#include "symbols/elf_file.hpp"
 #include "symbols/module_symbols.hpp"
 #include "unwind/module.hpp"
 
@@ -63,26 +61,8 @@ std::string path_of(const link_map& map) {
 
 /// In hexadecimal. From memory, because the file may have been rebuilt since it was loaded.
 std::string loaded_build_id(const unwind::Module& module) {
-  const auto& elf = *reinterpret_cast<const ElfW(Ehdr)*>(module.begin);
-  if (std::memcmp(elf.e_ident, ELFMAG, SELFMAG) != 0) return {};
-  for (const auto& segment :
-       std::span(reinterpret_cast<const ElfW(Phdr)*>(module.begin + elf.e_phoff), elf.e_phnum)) {
-    if (segment.p_type != PT_NOTE) continue;
-    const auto* const notes = reinterpret_cast<const uint8_t*>(module.map->l_addr + segment.p_vaddr);
-    const auto padded = [unit = segment.p_align == 8 ? 8 : 4](size_t at) {
-      return (at + unit - 1) / unit * unit;
-    };
-    for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= segment.p_memsz;) {
-      const auto& note = *reinterpret_cast<const ElfW(Nhdr)*>(notes + at);
-      const size_t body = padded(at + sizeof note + note.n_namesz);
-      if (body + note.n_descsz > segment.p_memsz) break;
-      if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 &&
-          std::memcmp(&note + 1, ELF_NOTE_GNU, 4) == 0)
-        return fmt::format("{:02x}", fmt::join(std::span(notes + body, note.n_descsz), ""));
-      at = padded(body + note.n_descsz);
-    }
-  }
-  return {};
+  const std::string_view id = module.build_id();
+  return symbols::to_hex(id.data(), id.size());
 }
 
 struct LoadedModules {

@@ -15,7 +15,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 endif()
 target_link_libraries(memtally_probe PRIVATE memtally_wire memtally_unwind Threads::Threads ${CMAKE_DL_LIBS}
                       -nodefaultlibs gcc_eh gcc c)
-target_link_options(memtally_probe PRIVATE LINKER:-z,now,-z,nodelete,-z,defs,--exclude-libs,ALL,--hash-style=gnu)
+target_link_options(memtally_probe PRIVATE LINKER:-z,now,-z,nodelete,-z,defs,--exclude-libs,ALL,--hash-style=gnu,--as-needed,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
 
 memtally_add_subfolders()
 

@@ -7,9 +7,11 @@
 #include "probe/emit.hpp"
 #include "probe/ggml/adapter.hpp"
 #include "probe/imports/loaded_module.hpp"
+#include "probe/modules.hpp"
 #include "probe/numpy/adapter.hpp"
 #include "probe/python/interpreter.hpp"
 #include "probe/torch/adapter.hpp"
+#include "unwind/module_list.hpp"
 #include "wire/notice.hpp"
 
 namespace memtally::probe {
@@ -36,15 +38,17 @@ void hook_frameworks(const LoadedModule& module) {
 }  // namespace
 
 void start_adapters() {
-  const link_map* first = LoadedModule(&adapters_have_started).executable().extent().map;
-  for (const link_map* map = first; map; map = map->l_next) find_frameworks(LoadedModule(map->l_ld));
-  for (const link_map* map = first; map; map = map->l_next) hook_frameworks(LoadedModule(map->l_ld));
+  const link_map* first = unwind::first_module();
+  for (const link_map* map = first; map; map = map->l_next)
+    find_frameworks(LoadedModule(unwind::module_of(*map)));
+  for (const link_map* map = first; map; map = map->l_next)
+    hook_frameworks(LoadedModule(unwind::module_of(*map)));
   adapters_have_started = true;
 }
 
 void notice_module(const link_map& map) {
   if (!adapters_have_started) return;
-  const LoadedModule module(map.l_ld);
+  const LoadedModule module(unwind::module_of(map));
   if (torch::was_missed(module) || ggml::was_missed(module))
     send(
         wire::Notice{"A tensor library was loaded unannounced, so its tensors appear as plain bytes. "
@@ -57,6 +61,7 @@ void notice_module(const link_map& map) {
 MEMTALLY_HOOK void __gmon_start__() {
   if (!adapters_have_started || !is_recording()) return;
   const int saved_errno = errno;
+  update_module_list();
   const LoadedModule module(__builtin_return_address(0));
   find_frameworks(module);
   hook_frameworks(module);

@@ -1,17 +1,17 @@
 #include "probe/connection.hpp"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include <cstdlib>
 #include <cstring>
 
 #include "probe/emit.hpp"
-#include "probe/thread_state.hpp"
+#include "probe/next.hpp"
+#include "probe/side_stack.hpp"
+#include "wire/seccomp.hpp"
 
 namespace memtally::probe {
 
@@ -20,16 +20,17 @@ constinit Connection connection;
 
 namespace {
 
+using wire::system_call;
+
 constinit sockaddr_un collector_address{};
 constinit uint32_t last_image_number = 0;
 constinit size_t ring_slots = 0;
 
-// libc's open, connect, sendmsg and close are cancellation points, and other preloaded libraries wrap them.
 class Descriptor {
  public:
   explicit Descriptor(long number) : number_(static_cast<int>(number)) {}
   ~Descriptor() {
-    if (number_ >= 0) syscall(SYS_close, number_);
+    if (number_ >= 0) system_call(SYS_close, number_);
   }
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
@@ -39,49 +40,50 @@ class Descriptor {
   int number_;
 };
 
-/// Not by getenv, which bash and others replace with one that does not work this early.
-const char* job_directory() {
-  const size_t length = std::strlen(wire::kJobVariable);
-  for (char** entry = environ; *entry; ++entry) {
-    if (std::strncmp(*entry, wire::kJobVariable, length) == 0 && (*entry)[length] == '=')
-      return *entry + length + 1;
-  }
-  return nullptr;
+/// Whether a seccomp filter has been installed since memtally started the job.
+bool is_in_sandbox(const char* page_path) {
+  const uint64_t level = wire::seccomp_level();
+  if (level == 0) return false;
+  const Descriptor file(system_call(SYS_openat, AT_FDCWD, page_path, O_RDONLY | O_CLOEXEC));
+  std::array<uint64_t, offsetof(wire::JobPage, seccomp_level) / sizeof(uint64_t) + 1> words{};
+  system_call(SYS_read, file.get(), words.data(), sizeof words);
+  return level > words.back();
 }
 
-bool join_job() {
-  const char* directory = job_directory();
+/// Only the calls that the loader has made too may come before the test for a sandbox.
+[[gnu::noinline]] void join_job() {
+  const char* directory = find_variable(wire::kJobVariable);
   char* path = collector_address.sun_path;
   if (!directory ||
-      std::strlen(directory) + std::strlen(wire::kJobSocketName) >= sizeof collector_address.sun_path) {
-    return false;
-  }
+      std::strlen(directory) + std::strlen(wire::kJobSocketName) >= sizeof collector_address.sun_path)
+    return;
   char* name = stpcpy(path, directory);
   stpcpy(name, wire::kJobPageName);
-  const Descriptor file(syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC));
+  if (is_in_sandbox(path)) return;
+  const Descriptor file(system_call(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC));
   collector_address.sun_family = AF_UNIX;
   stpcpy(name, wire::kJobSocketName);
 
   auto* job =
       static_cast<wire::JobPage*>(map_directly(nullptr, sizeof(wire::JobPage), MAP_SHARED, file.get()));
-  if (!job || job->magic != wire::kJobMagic) return false;
+  if (!job || job->magic != wire::kJobMagic) return;
   connection.job = job;
   connection.sample_bytes = job->sample_bytes;
-  return true;
+}
+
+uint64_t soft_limit(int resource) {
+  rlimit limit{};
+  system_call(SYS_prlimit64, 0, resource, nullptr, &limit);
+  return limit.rlim_cur;
 }
 
 /// Growing a file past RLIMIT_FSIZE would raise a signal, and a tight RLIMIT_AS is the program's to spend.
 size_t affordable_slots() {
-  rlimit file_size{};
-  rlimit address_space{};
-  getrlimit(RLIMIT_FSIZE, &file_size);
-  getrlimit(RLIMIT_AS, &address_space);
+  const uint64_t file_bytes = soft_limit(RLIMIT_FSIZE);
+  const uint64_t max_bytes = std::min(file_bytes, soft_limit(RLIMIT_AS) / 64);
   size_t slots = wire::kMostSlots;
-  while (slots > wire::kFewestSlots &&
-         wire::ring_bytes(slots) > std::min(file_size.rlim_cur, address_space.rlim_cur / 64)) {
-    slots /= 2;
-  }
-  return wire::ring_bytes(slots) <= file_size.rlim_cur ? slots : 0;
+  while (slots > wire::kFewestSlots && wire::ring_bytes(slots) > max_bytes) slots /= 2;
+  return wire::ring_bytes(slots) <= file_bytes ? slots : 0;
 }
 
 bool hand_over(int socket, int ring, const wire::Hello& hello) {
@@ -92,23 +94,24 @@ bool hand_over(int socket, int ring, const wire::Hello& hello) {
   cmsghdr* rights = CMSG_FIRSTHDR(&message);
   *rights = {.cmsg_len = CMSG_LEN(sizeof ring), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
   std::memcpy(CMSG_DATA(rights), &ring, sizeof ring);
-  return syscall(SYS_connect, socket, &collector_address, sizeof collector_address) == 0 &&
-         syscall(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) == sizeof hello;
+  return system_call(SYS_connect, socket, &collector_address, sizeof collector_address) == 0 &&
+         system_call(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) == sizeof hello;
 }
 
 bool open_ring() {
   const bool is_forked = last_image_number > 0;
-  const wire::Hello hello{.pid = getpid(),
-                          .parent_pid = is_forked ? connection.pid : getppid(),
-                          .is_forked = is_forked,
-                          .time_ns = monotonic_ns(),
-                          .program_break = static_cast<uint64_t>(syscall(SYS_brk, 0))};
+  const wire::Hello hello{
+      .pid = own_pid(),
+      .parent_pid = is_forked ? connection.pid : static_cast<pid_t>(system_call(SYS_getppid)),
+      .is_forked = is_forked,
+      .time_ns = wire::kernel_monotonic_ns(),
+      .program_break = static_cast<uint64_t>(system_call(SYS_brk, 0))};
   const size_t slots = is_forked ? std::min(ring_slots, affordable_slots()) : affordable_slots();
-  const Descriptor socket(syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  const Descriptor file(memfd_create(wire::kRingName, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  const Descriptor socket(system_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const Descriptor file(system_call(SYS_memfd_create, wire::kRingName, MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (slots == 0 || socket.get() < 0 ||
-      ftruncate(file.get(), static_cast<off_t>(wire::ring_bytes(slots))) != 0 ||
-      fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0) {
+      system_call(SYS_ftruncate, file.get(), wire::ring_bytes(slots)) != 0 ||
+      system_call(SYS_fcntl, file.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0) {
     return false;
   }
   // A child's ring takes the place of its parent's, which a hook that the fork interrupted may still write
@@ -123,49 +126,70 @@ bool open_ring() {
 }
 
 void connect_image() {
-  static constinit bool has_sought_job = false;
-  if (!has_sought_job) join_job();
-  has_sought_job = true;
   wire::JobPage* job = connection.job;
-  if (!job) return;
-  if (syscall(SYS_madvise, &image, sizeof image, MADV_WIPEONFORK) == 0 && open_ring()) {
+  // A child does not inherit mlockall.
+  if (last_image_number > 0) connection.locks_new_memory.store(false);
+  if (system_call(SYS_madvise, &image, sizeof image, MADV_WIPEONFORK) == 0 && open_ring()) {
     image.number.store(++last_image_number, std::memory_order_release);
   } else {
-    job->unconnected_pids[job->unconnected.fetch_add(1) % job->unconnected_pids.size()].store(getpid());
+    job->unconnected_pids[job->unconnected.fetch_add(1) % job->unconnected_pids.size()].store(own_pid());
   }
   job->call_collector();
 }
 
+[[gnu::noinline]] void settle() {
+  // Other threads may be waiting for this one, so no signal handler may take it away.
+  const ScopedBlockSignals blocked;
+  auto expected = ImageState::unconnected;
+  if (image.phase.compare_exchange_strong(expected, ImageState::connecting)) {
+    connect_image();
+    image.phase.store(ImageState::settled, std::memory_order_release);
+  }
+  constexpr uint64_t kMaxWaitNs = 10'000'000'000;
+  for (wire::WaitClock clock; image.phase.load() != ImageState::settled;) {
+    if (clock.tick(0) >= kMaxWaitNs) return image.phase.store(ImageState::settled);
+    system_call(SYS_sched_yield);
+  }
+}
+
 }  // namespace
 
+const char* find_variable(const char* name) {
+  const size_t length = std::strlen(name);
+  for (char** entry = environ; entry && *entry; ++entry) {
+    if (std::strncmp(*entry, name, length) == 0 && (*entry)[length] == '=') return *entry + length + 1;
+  }
+  return nullptr;
+}
+
 void* map_directly(void* address, size_t bytes, int flags, int descriptor) {
-  const int saved_errno = errno;
-  const long result =
-      syscall(SYS_mmap, address, bytes, long{PROT_READ | PROT_WRITE}, long{flags}, long{descriptor}, 0L);
-  errno = saved_errno;
-  return result == -1 ? nullptr : reinterpret_cast<void*>(result);
+  const long result = system_call(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE, flags, descriptor, 0);
+  if (result < 0) return nullptr;
+  if (connection.locks_new_memory.load()) system_call(SYS_munlock, result, bytes);
+  return reinterpret_cast<void*>(result);
 }
 
 bool ensure_connected() {
-  // A sanitizer's runtime can allocate before libc has set up the environment.
-  if (!connection.job && !environ) return false;
-  if (image.phase.load(std::memory_order_acquire) != ImageState::settled && !local.is_connecting) {
-    local.is_connecting = true;
-    auto expected = ImageState::unconnected;
-    if (image.phase.compare_exchange_strong(expected, ImageState::connecting)) {
-      const int saved_errno = errno;
-      connect_image();
-      errno = saved_errno;
-      image.phase.store(ImageState::settled, std::memory_order_release);
-    }
-    while (image.phase.load(std::memory_order_acquire) != ImageState::settled) sched_yield();
-    local.is_connecting = false;
+  if (connection.is_disconnected_for_good.load()) return false;
+  if (!connection.job) {
+    // A sanitizer's runtime can allocate before libc has set up the environment.
+    if (!environ) return false;
+    // There is no other thread yet, since pthread_create comes this way too.
+    if (next().is_glibc()) join_job();
+    connection.is_disconnected_for_good.store(!connection.job);
+    if (!connection.job) return false;
   }
+  if (image.phase.load(std::memory_order_acquire) != ImageState::settled) with_stack_room([] { settle(); });
   return image.number.load(std::memory_order_acquire) != 0;
 }
 
 void stop_recording() {
   if (image.number.exchange(0) != 0) connection.job->gave_up.fetch_add(1);
+}
+
+bool disconnect_for_good() {
+  connection.is_disconnected_for_good.store(true);
+  return image.number.exchange(0) != 0;
 }
 
 }  // namespace memtally::probe

@@ -17,12 +17,22 @@ constexpr size_t kLargestPage = 4 << 10;
 constexpr size_t kLargestPage = 64 << 10;
 #endif
 
+constexpr size_t kMaxSideStacks = 256;
+
+/// What a new thread is to run, on its way from pthread_create to that thread.
+struct ThreadStart {
+  std::atomic<void* (*)(void*)> function;  ///< Null while it is vacant.
+  void* argument;
+};
+
 /// The kernel zeroes this in a child, however it was forked. A vfork child shares it, and the parent's books.
 struct alignas(kLargestPage) ImageState {
   enum Phase : uint32_t { unconnected, connecting, settled };
 
   std::atomic<uint32_t> number;  ///< 0 unless the image is being recorded.
   std::atomic<Phase> phase;
+  alignas(128) std::array<std::atomic<bool>, kMaxSideStacks> side_stack_is_taken;
+  std::array<ThreadStart, 1024> thread_starts;
   /// Hashes of stacks and script frames that the collector has been told of. A newer one may push an older
   /// one out.
   std::array<std::atomic<uint64_t>, wire::kDescribedPlaces> described;
@@ -34,6 +44,9 @@ struct Connection {
   wire::JobPage* job = nullptr;
   uint64_t sample_bytes = 0;
   pid_t pid = 0;  ///< Of the image that connected.
+  /// The probe only forwards calls, here and in every forked child, and makes no system call of its own.
+  std::atomic<bool> is_disconnected_for_good;
+  std::atomic<bool> locks_new_memory;  ///< The program has called mlockall with MCL_FUTURE.
 };
 
 extern constinit ImageState image [[gnu::visibility("hidden")]];
@@ -44,6 +57,14 @@ bool ensure_connected();
 
 /// For when the ring has refused a record. The program runs on.
 void stop_recording();
+
+/// True if the image was being recorded until now.
+bool disconnect_for_good();
+
+inline pid_t own_pid() { return static_cast<pid_t>(wire::system_call(SYS_getpid)); }
+
+/// Not by getenv, which bash and others replace with one that does not work before their own start.
+const char* find_variable(const char* name);
 
 /// Straight to the kernel: the probe's own mappings must not pass its hooks, or anybody else's.
 void* map_directly(void* address, size_t bytes, int flags, int descriptor);

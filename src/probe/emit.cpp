@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "probe/side_stack.hpp"
 #include "probe/stacks.hpp"
 #include "wire/process_events.hpp"
 
@@ -13,17 +14,29 @@ bool is_recording() { return this_thread() != nullptr; }
 
 uint32_t image_number() { return is_recording() ? local.image_number : 0; }
 
-void send_words(wire::Kind kind, wire::Words words, const unwind::Registers* innermost, bool backs_device) {
-  ThreadState* thread = this_thread();
-  if (!thread) return;
-  if (words.empty() || words.size() > wire::kMaxMessageWords) {
-    return send(wire::Notice{"An event was too long to record.", 1});
-  }
-  const wire::StackHash stack = innermost ? capture_stack(*thread, *innermost, backs_device) : wire::kNoStack;
+void write_words(wire::Kind kind, wire::ThreadIndex thread, wire::StackHash stack, wire::Words words) {
   const auto produce = [&](auto put) {
     for (const uint64_t word : words) put(word);
   };
-  if (!connection.ring.write_message(kind, thread->index, stack, words.size(), produce)) stop_recording();
+  if (!connection.ring.write_message(kind, thread, stack, words.size(), produce)) stop_recording();
+}
+
+namespace {
+
+[[gnu::noinline]] void send_as(ThreadState& thread, wire::Kind kind, wire::Words words,
+                               const unwind::Registers* innermost, bool backs_device) {
+  if (words.empty() || words.size() > wire::kMaxMessageWords) {
+    return send(wire::Notice{"An event was too long to record.", 1});
+  }
+  write_words(kind, thread.index,
+              innermost ? capture_stack(thread, *innermost, backs_device) : wire::kNoStack, words);
+}
+
+}  // namespace
+
+void send_words(wire::Kind kind, wire::Words words, const unwind::Registers* innermost, bool backs_device) {
+  if (ThreadState* thread = this_thread())
+    with_stack_room([=] { send_as(*thread, kind, words, innermost, backs_device); });
 }
 
 [[gnu::noinline]] void send_words(wire::Kind kind, wire::Words words, bool with_stack) {
@@ -52,6 +65,7 @@ MEMTALLY_HOOK void memtally_probe_send_v1(uint32_t kind, const uint64_t* words, 
                                           const void* innermost) {
   using namespace memtally;
   unwind::Registers start = unwind::caller();
-  if (innermost) start = unwind::skip_to(start, reinterpret_cast<uintptr_t>(innermost));
+  if (!probe::is_recording()) return;
+  if (innermost) probe::with_stack_room([&] { start = unwind::skip_to(start, probe::id_of(innermost)); });
   probe::send_words(static_cast<wire::Kind>(kind), {words, count}, innermost ? &start : nullptr);
 }

@@ -10,6 +10,7 @@
 
 #include "unwind/walker.hpp"
 #include "wire/message.hpp"
+#include "wire/ring.hpp"
 
 /// Marks a function that the probe exports. Everything else is hidden.
 #define MEMTALLY_HOOK extern "C" __attribute__((visibility("default")))
@@ -29,6 +30,9 @@ inline uint64_t monotonic_ns() {
   clock_gettime(CLOCK_MONOTONIC, &now);
   return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
 }
+
+/// Writes to the ring of an image that is being recorded, with no more ado.
+void write_words(wire::Kind kind, wire::ThreadIndex thread, wire::StackHash stack, wire::Words words);
 
 void send_words(wire::Kind kind, wire::Words words, bool with_stack);
 void send_words(wire::Kind kind, wire::Words words, const unwind::Registers* innermost,

@@ -1,5 +1,7 @@
 #include "probe/modules.hpp"
 
+#include <fcntl.h>
+
 #include <cstring>
 #include <utility>
 
@@ -9,6 +11,7 @@
 #include "probe/heap/watched_blocks.hpp"
 #include "probe/next.hpp"
 #include "probe/symbol_table.hpp"
+#include "unwind/module_list.hpp"
 #include "wire/process_events.hpp"
 
 namespace memtally::probe {
@@ -28,6 +31,8 @@ std::span<KnownModule> window_of(const void* map) {
   return std::span(known_modules).subspan(hash % (known_modules.size() - kModuleWindow), kModuleWindow);
 }
 
+void watch_module(const link_map& map) { watched_blocks.add(&map, {.is_module = true}); }
+
 /// Null if there is no room; the module is then reported every time.
 KnownModule* entry_for(const unwind::Module& module) {
   const std::span<KnownModule> window = window_of(module.map);
@@ -38,42 +43,18 @@ KnownModule* entry_for(const unwind::Module& module) {
     const void* vacant = nullptr;
     if (!entry.map.compare_exchange_strong(vacant, module.map)) continue;
     entry.begin = module.begin;
-    watched_blocks.add(module.map, {.is_module = true});
+    watch_module(*module.map);
     return &entry;
   }
   return nullptr;
 }
 
-std::string_view build_id_of(const unwind::Module& module) {
-  for (const auto& header : program_headers(module)) {
-    if (header.p_type != PT_NOTE) continue;
-    const size_t alignment = header.p_align == 8 ? 8 : 4;
-    const auto aligned = [&](uintptr_t address) { return (address + alignment - 1) & -alignment; };
-    uintptr_t position = module.map->l_addr + header.p_vaddr;
-    const uintptr_t end = position + header.p_memsz;
-    if (!module.contains(position) || !module.contains(end - 1)) continue;
-    while (position + sizeof(ElfW(Nhdr)) <= end) {
-      const auto* note = reinterpret_cast<const ElfW(Nhdr)*>(position);
-      const uintptr_t contents = aligned(position + sizeof *note + note->n_namesz);
-      position = aligned(contents + note->n_descsz);
-      if (position <= end && note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 &&
-          std::memcmp(note + 1, "GNU", 4) == 0) {
-        return {reinterpret_cast<const char*>(contents), note->n_descsz};
-      }
-    }
-  }
-  return {};
-}
-
 /// The loader's name for a module is empty for the executable, and relative if it was opened that way.
 std::string_view path_of(const link_map& map, std::span<char> scratch) {
   const std::string_view name = map.l_name;
-  if (name.empty()) {
-    const ssize_t length = readlink("/proc/self/exe", scratch.data(), scratch.size());
-    return {scratch.data(), static_cast<size_t>(std::max<ssize_t>(length, 0))};
-  }
+  if (name.empty()) return executable_path(scratch);
   if (name[0] == '/' || !std::strchr(map.l_name, '/')) return name;
-  const long length = syscall(SYS_getcwd, scratch.data(), scratch.size());
+  const long length = wire::system_call(SYS_getcwd, scratch.data(), scratch.size());
   if (length <= 0 || length + name.size() > scratch.size()) return name;
   scratch[length - 1] = '/';
   std::memcpy(scratch.data() + length, name.data(), name.size());
@@ -84,8 +65,8 @@ void report_module(const unwind::Module& module, std::span<char> scratch) {
   const uint32_t image_number = image.number.load(std::memory_order_relaxed);
   KnownModule* entry = entry_for(module);
   if (entry && entry->reported_to.load(std::memory_order_acquire) == image_number) return;
-  send(wire::ModuleLoaded{module.begin, module.end, module.map->l_addr, module.begin == next().probe.begin,
-                          path_of(*module.map, scratch), build_id_of(module)});
+  send(wire::ModuleLoaded{module.begin, module.end, module.bias, module.begin == next().probe.begin,
+                          path_of(*module.map, scratch), module.build_id()});
   if (entry) entry->reported_to.store(image_number, std::memory_order_release);
   notice_module(*module.map);
 }
@@ -108,7 +89,25 @@ void RecentModules::report(std::span<const unwind::Frame> frames, std::span<char
   }
 }
 
+std::string_view executable_path(std::span<char> scratch) {
+  const long length =
+      wire::system_call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", scratch.data(), scratch.size());
+  return {scratch.data(), static_cast<size_t>(std::max(length, 0L))};
+}
+
+bool executable_has_own_malloc() {
+  static constinit int known = -1;
+  if (known < 0) known = SymbolTable(unwind::module_of(*unwind::first_module())).address_of("malloc") != 0;
+  return known;
+}
+
+void update_module_list() {
+  // With a malloc of its own, the program may free a link_map unseen.
+  if (!executable_has_own_malloc()) unwind::list_modules(watch_module);
+}
+
 void on_module_freed(const void* block) {
+  unwind::unlist_module(block);
   for (KnownModule& entry : window_of(block)) {
     if (entry.map.load() != block) continue;
     send(wire::ModuleUnloaded{entry.begin});

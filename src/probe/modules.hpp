@@ -6,6 +6,7 @@
 
 #include <array>
 #include <span>
+#include <string_view>
 
 #include "unwind/walker.hpp"
 
@@ -26,6 +27,14 @@ class RecentModules {
   size_t oldest_;
   std::array<Extent, 6> extents_;
 };
+
+std::string_view executable_path(std::span<char> scratch);
+
+/// No preloaded library can come before that.
+bool executable_has_own_malloc();
+
+/// Call when modules have been loaded, where taking the loader's lock is safe. See unwind/module_list.hpp.
+void update_module_list();
 
 /// `block` was watched as a link_map, and is being freed.
 void on_module_freed(const void* block);

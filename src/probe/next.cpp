@@ -1,14 +1,18 @@
+// The first hook to be called gets here, and the program may then hold any lock of libc's or the loader's:
+// the first allocation of curl comes from newlocale. So the look-ups read the symbol tables themselves. dlsym
+// would allocate, take the loader's lock and disturb dlerror, which takes the locale's; and before glibc 2.36
+// it gives the oldest version of a function.
 #include "probe/next.hpp"
 
 #include <dlfcn.h>
-#include <gnu/libc-version.h>
 
+#include <algorithm>
 #include <array>
-#include <cerrno>
 
-#include "probe/emit.hpp"
+#include "probe/heap/entry_points.hpp"
 #include "probe/heap/new_hooks.hpp"
 #include "probe/symbol_table.hpp"
+#include "unwind/module_list.hpp"
 
 namespace memtally::probe {
 
@@ -16,51 +20,87 @@ constinit NextFunctions resolved_next{};
 
 namespace {
 
-unwind::Module module_of(auto* function) {
-  return unwind::find_module(reinterpret_cast<uintptr_t>(function)).value_or(unwind::Module{});
+/// The first module that comes after the probe and passes the test. The list has only the modules that the
+/// program started with, in the order in which they are searched, since loading another would have allocated.
+unwind::Module first_after_probe(auto test) {
+  for (const link_map* map = resolved_next.probe.map; map && (map = map->l_next);) {
+    if (const unwind::Module module = unwind::module_of(*map); test(module)) return module;
+  }
+  return {};
 }
 
-/// A module that is opened with RTLD_DEEPBIND, and a dlsym on libc's handle, look in libc before they look
-/// here. If libc is next in line anyway, make its own table name our hooks.
-void claim_from_libc(std::span<const char* const> names) {
-  const NextFunctions& next = resolved_next;
-  const SymbolTable ours(next.probe);
+void look_up(NextFunctions& next) {
+  // The program has been linked against libc, so it asks for the versions that libc gives to these names.
   const SymbolTable libc(next.libc);
-  for (const char* name : names) {
-    if (!next.libc.contains(reinterpret_cast<uintptr_t>(dlsym(RTLD_NEXT, name)))) return;
-  }
-  const SymbolTable::Editor editor(libc);
-  for (const char* name : names) editor.redirect(name, ours.address_of(name));
+#define MEMTALLY_LOOK_UP(name) Lookup{#name, libc.version_of(#name), reinterpret_cast<void**>(&next.name)},
+#define MEMTALLY_LOOK_UP_OLDEST(name) \
+  Lookup{#name, kOldestVersion, reinterpret_cast<void**>(&next.oldest_##name)},
+  const std::array lookups{MEMTALLY_FUNCTIONS(MEMTALLY_LOOK_UP)
+                               MEMTALLY_CHANGED_FUNCTIONS(MEMTALLY_LOOK_UP_OLDEST)};
+#undef MEMTALLY_LOOK_UP
+#undef MEMTALLY_LOOK_UP_OLDEST
+  find_next(lookups);
+  if (!next.mmap64) next.mmap64 = next.mmap;  // musl has only the one.
+}
+
+/// A module that is opened with RTLD_DEEPBIND, and a dlsym on a library's handle, look in that library before
+/// they look here. Where it is next in line anyway, this makes its own table name our hooks.
+void redirect_to_hooks(const unwind::Module& library) {
+  struct Hooked {
+    const char* name;
+    uintptr_t next;
+  };
+#define MEMTALLY_HOOKED(name) Hooked{#name, reinterpret_cast<uintptr_t>(resolved_next.name)},
+  const std::array heap{MEMTALLY_HEAP_FUNCTIONS(MEMTALLY_HOOKED)};
+  const std::array maps{MEMTALLY_MAP_FUNCTIONS(MEMTALLY_HOOKED)};
+#undef MEMTALLY_HOOKED
+  const SymbolTable ours(resolved_next.probe);
+  const SymbolTable theirs(library);
+  const SymbolTable::Editor editor(theirs);
+  const auto redirect = [&](const Hooked& function) {
+    if (library.contains(function.next)) editor.redirect(function.name, ours.address_of(function.name));
+  };
+  if (library.contains(heap.front().next)) std::ranges::for_each(heap, redirect);
+  std::ranges::for_each(maps, redirect);
 }
 
 }  // namespace
 
-void resolve_next() {
-  // This is the process's first allocation, so it has no other thread yet. Before glibc 2.34, dlsym itself
-  // calls calloc, and copes with a refusal.
-  NextFunctions& next = resolved_next;
-  const int saved_errno = errno;
-  const OwnWork own_work;
-  next.calloc = [](size_t, size_t) noexcept -> void* { return nullptr; };
-  next.is_resolved.store(true, std::memory_order_release);
-  next.probe = module_of(&resolve_next);
-  next.libc = module_of(&gnu_get_libc_version);
-
-#define MEMTALLY_RESOLVE(name) next.name = reinterpret_cast<decltype(next.name)>(dlsym(RTLD_NEXT, #name));
-  MEMTALLY_HEAP_FUNCTIONS(MEMTALLY_RESOLVE)
-  MEMTALLY_MAP_FUNCTIONS(MEMTALLY_RESOLVE)
-  MEMTALLY_OTHER_FUNCTIONS(MEMTALLY_RESOLVE)
-#undef MEMTALLY_RESOLVE
-  if (const unwind::Module allocator = module_of(next.malloc); allocator.begin != next.libc.begin) {
-    next.allocator = allocator;
+void find_next(std::span<const Lookup> lookups) {
+  if (!resolved_next.is_glibc()) {
+    for (const Lookup& lookup : lookups) *lookup.result = dlsym(RTLD_NEXT, lookup.name);
+    dlerror();
+    return;
   }
+  first_after_probe([&](const unwind::Module& module) {
+    const SymbolTable table(module);
+    bool is_done = true;
+    for (const auto [name, version, result] : lookups) {
+      if (!*result) *result = reinterpret_cast<void*>(table.address_of(name, version));
+      is_done = is_done && *result;
+    }
+    return is_done;
+  });
+}
 
-  resolve_operators();
-#define MEMTALLY_NAME(name) #name,
-  claim_from_libc(std::array{MEMTALLY_HEAP_FUNCTIONS(MEMTALLY_NAME)});
-  claim_from_libc(std::array{MEMTALLY_MAP_FUNCTIONS(MEMTALLY_NAME)});
-#undef MEMTALLY_NAME
-  errno = saved_errno;
+void resolve_next() {
+  // The process has no other thread yet, since pthread_create is a hook too.
+  NextFunctions& next = resolved_next;
+  next.probe = unwind::own_module();
+  next.libc = first_after_probe(
+      [](const auto& module) { return SymbolTable(module).address_of("gnu_get_libc_version"); });
+  look_up(next);
+  const unwind::Module allocator = first_after_probe(
+      [&](const auto& module) { return module.contains(reinterpret_cast<uintptr_t>(next.malloc)); });
+  if (allocator.map != next.libc.map) next.allocator = allocator;
+  find_operators();
+  next.is_resolved.store(true, std::memory_order_release);
+
+  withdraw_unmatched_operators();
+  if (!next.is_glibc()) return;
+  const bool is_known_allocator = hook_entry_points();
+  redirect_to_hooks(next.libc);
+  if (is_known_allocator) redirect_to_hooks(next.allocator);
 }
 
 }  // namespace memtally::probe

@@ -1,13 +1,22 @@
 #include "probe/pictures.hpp"
 
 #include "probe/emit.hpp"
+#include "probe/side_stack.hpp"
 #include "wire/process_events.hpp"
 
 namespace memtally::probe {
 
-void wait_for_picture(bool is_last_chance) {
+namespace {
+
+[[gnu::noinline]] void ask_and_wait(bool is_last_chance) {
   send(wire::AboutToShrink{is_last_chance});
   if (is_recording() && !connection.ring.flush()) stop_recording();
+}
+
+}  // namespace
+
+void wait_for_picture(bool is_last_chance) {
+  with_stack_room([=] { ask_and_wait(is_last_chance); });
 }
 
 }  // namespace memtally::probe

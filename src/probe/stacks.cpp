@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "probe/emit.hpp"
+#include "probe/side_stack.hpp"
 #include "wire/process_events.hpp"
 
 namespace memtally::probe {
@@ -61,8 +62,8 @@ ScriptChange update_script_frames(ThreadState& thread, ScriptSummary summary) {
   return {kept, added};
 }
 
-void describe_stack(ThreadState& thread, wire::StackHash hash, ScriptSummary summary, bool backs_device) {
-  const int saved_errno = errno;
+[[gnu::noinline]] void describe_stack(ThreadState& thread, wire::StackHash hash, ScriptSummary summary,
+                                      bool backs_device) {
   const std::span<const unwind::Frame> frames = thread.walker.frames();
   const std::span<const unwind::Frame> added = frames.subspan(thread.described_depth);
   thread.modules.report(added, thread.scratch);
@@ -88,13 +89,11 @@ void describe_stack(ThreadState& thread, wire::StackHash hash, ScriptSummary sum
     stop_recording();
   thread.described_depth = frames.size();
   described_entry(hash).store(hash, std::memory_order_release);
-  errno = saved_errno;
 }
 
-}  // namespace
-
-wire::StackHash walk_stack(ThreadState& thread, const unwind::Registers& innermost, ScriptSummary script,
-                           bool backs_device) {
+[[gnu::always_inline]] inline wire::StackHash walk_and_describe(ThreadState& thread,
+                                                                const unwind::Registers& innermost,
+                                                                ScriptSummary script, bool backs_device) {
   thread.walker.walk(innermost);
   thread.described_depth = std::min(thread.described_depth, thread.walker.reused());
   const wire::StackHash hash = thread.walker.hash() + script.hash + backs_device;
@@ -104,6 +103,24 @@ wire::StackHash walk_stack(ThreadState& thread, const unwind::Registers& innermo
     describe_stack(thread, hash, script, backs_device);
   }
   return hash;
+}
+
+}  // namespace
+
+wire::StackHash walk_stack(ThreadState& thread, const unwind::Registers& innermost, ScriptSummary script,
+                           bool backs_device) {
+  wire::StackHash hash = wire::kNoStack;
+  with_stack_room([&] { hash = walk_and_describe(thread, innermost, script, backs_device); });
+  return hash;
+}
+
+bool recover_abandoned_walk(ThreadState& thread) {
+  bool is_abandoned = false;
+  // From another stack, such as a fiber that a handler has switched to, there is no telling.
+  with_stack_room(
+      [&] { is_abandoned = !local.stack.is_on_side_stack && unwind::has_left_call(thread.walking_sp); });
+  if (is_abandoned) thread.forget_stack();
+  return is_abandoned;
 }
 
 }  // namespace memtally::probe

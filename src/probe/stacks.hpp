@@ -16,13 +16,17 @@ inline std::atomic<uint64_t>& described_entry(uint64_t hash) {
 wire::StackHash walk_stack(ThreadState& thread, const unwind::Registers& innermost, ScriptSummary script,
                            bool backs_device);
 
+/// For a thread that seems to be in capture_stack already. True if it is not: a signal handler has left that
+/// call by siglongjmp.
+bool recover_abandoned_walk(ThreadState& thread);
+
 /// kNoStack in a signal handler that has interrupted this very function.
 [[gnu::always_inline]] inline wire::StackHash capture_stack(ThreadState& thread,
                                                             const unwind::Registers& innermost,
                                                             bool backs_device) {
-  if (thread.is_walking) [[unlikely]]
+  if (thread.walking_sp != 0 && !recover_abandoned_walk(thread)) [[unlikely]]
     return wire::kNoStack;
-  thread.is_walking = true;
+  thread.walking_sp = innermost.sp;
   std::atomic_signal_fence(std::memory_order_seq_cst);
 
   const ScriptSummary script = has_script_frames ? summarise_script_frames() : ScriptSummary{};
@@ -32,7 +36,7 @@ wire::StackHash walk_stack(ThreadState& thread, const unwind::Registers& innermo
     hash = walk_stack(thread, innermost, script, backs_device);
 
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  thread.is_walking = false;
+  thread.walking_sp = 0;
   return hash;
 }
 

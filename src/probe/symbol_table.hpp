@@ -4,19 +4,28 @@
 #include <link.h>
 
 #include <span>
+#include <string_view>
 
 #include "unwind/module.hpp"
 
 namespace memtally::probe {
 
-std::span<const ElfW(Phdr)> program_headers(const unwind::Module& module);
+/// The value of an entry of the module's dynamic section, or 0.
+uintptr_t dynamic_value(const unwind::Module& module, ElfW(Sxword) tag);
+/// The same for an entry that is an address in the module.
+uintptr_t dynamic_address(const unwind::Module& module, ElfW(Sxword) tag);
 
 class SymbolTable {
  public:
   explicit SymbolTable(const unwind::Module& module);
 
-  /// Where the module defines `name`, or 0.
-  uintptr_t address_of(const char* name) const;
+  /// Where the module defines `name`, or 0. With a `version`, such as "GLIBC_2.3", it is the definition that
+  /// a reference to that version binds to. Without, it is the default one.
+  uintptr_t address_of(const char* name, const char* version = nullptr) const;
+  /// The version of the default definition, or null.
+  const char* version_of(const char* name) const;
+  /// The code of a function whose name begins like this. It is slow.
+  std::span<const char> function_starting_with(std::string_view prefix) const;
 
   /// Keeps the table writable. Its changes steer later look-ups, and leave existing bindings alone. If the
   /// system forbids it, they do nothing.
@@ -27,7 +36,9 @@ class SymbolTable {
     Editor(const Editor&) = delete;
     Editor& operator=(const Editor&) = delete;
 
-    void redirect(const char* name, uintptr_t address) const { set_value(name, address - table_.bias_); }
+    void redirect(const char* name, uintptr_t address) const {
+      set_value(name, address - table_.module_.bias);
+    }
     /// The loader passes over a symbol whose value is 0.
     void withdraw(const char* name) const { set_value(name, 0); }
 
@@ -42,13 +53,16 @@ class SymbolTable {
   };
 
  private:
-  ElfW(Sym) * find(const char* name) const;
+  ElfW(Sym) * find(const char* name, const char* version) const;
+  const char* version_at(size_t index) const;
+  bool matches(size_t index, const char* name, const char* version) const;
 
   unwind::Module module_;
-  uintptr_t bias_ = 0;
-  ElfW(Sym) * symbols_ = nullptr;
-  const char* names_ = nullptr;
-  const uint32_t* gnu_hash_ = nullptr;
+  ElfW(Sym) * symbols_;
+  const char* names_;
+  const uint32_t* gnu_hash_;
+  const uint32_t* sysv_hash_;
+  const ElfW(Half) * version_indices_;
 };
 
 }  // namespace memtally::probe

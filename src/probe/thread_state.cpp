@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "probe/emit.hpp"
+#include "probe/side_stack.hpp"
 #include "wire/process_events.hpp"
 
 namespace memtally::probe {
@@ -22,7 +23,7 @@ constinit std::atomic<uint32_t> search_cursor;
 bool is_abandoned(uint64_t owner, uint32_t image_number) {
   if (owner >> 32 != image_number) return true;
   const auto tid = static_cast<pid_t>(owner);
-  return tid != 0 && syscall(SYS_tgkill, connection.pid, tid, 0) != 0 && errno == ESRCH;
+  return tid != 0 && wire::system_call(SYS_tgkill, connection.pid, tid, 0) == -ESRCH;
 }
 
 ThreadState* take_abandoned_state(uint64_t new_owner) {
@@ -33,9 +34,7 @@ ThreadState* take_abandoned_state(uint64_t new_owner) {
     if (!state) continue;
     uint64_t owner = state->owner.load();
     if (is_abandoned(owner, new_owner >> 32) && state->owner.compare_exchange_strong(owner, new_owner)) {
-      // Its last thread may have been cut off in the middle of a walk, by a fork.
-      state->walker.forget();
-      state->shortcuts.forget();
+      state->forget_stack();
       return state;
     }
   }
@@ -55,33 +54,32 @@ ThreadState* make_state(uint64_t owner) {
   return state;
 }
 
-}  // namespace
-
-ThreadState* attach_thread() {
-  if (!ensure_connected()) return nullptr;
-  const int saved_errno = errno;
+[[gnu::noinline]] void attach_to_state() {
   const uint32_t image_number = image.number.load();
+  if (image_number == 0 || is_attached()) return;
   // A vfork child runs on its parent's thread-local data, but its id dies first. Id 0 is never taken for
   // dead.
-  const auto tid = static_cast<pid_t>(getpid() == connection.pid ? syscall(SYS_gettid) : 0);
+  const auto tid = static_cast<pid_t>(own_pid() == connection.pid ? wire::system_call(SYS_gettid) : 0);
   const uint64_t owner = uint64_t{image_number} << 32 | static_cast<uint32_t>(tid);
   ThreadState* state = take_abandoned_state(owner);
   if (!state) state = make_state(owner);
-  errno = saved_errno;
-  if (!state) {
-    stop_recording();
-    return nullptr;
-  }
+  if (!state) return stop_recording();
 
-  state->is_walking = false;
-  state->described_depth = 0;
   local.state = state;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
   local.image_number = image_number;
   send(wire::ThreadStarted{tid});
   send(wire::Mapped{reinterpret_cast<uintptr_t>(state), sizeof *state, wire::MappingKind::profiler});
   // glibc keeps a thread's descriptor at the top of its stack, except for the first thread's.
   if (tid != connection.pid && tid != 0) send(wire::ThreadStack{pthread_self()});
-  return state;
+}
+
+}  // namespace
+
+ThreadState* attach_thread() {
+  if (!ensure_connected()) return nullptr;
+  with_stack_room([] { attach_to_state(); });
+  return is_attached() ? local.state : nullptr;
 }
 
 }  // namespace memtally::probe

@@ -19,7 +19,9 @@ namespace memtally::probe {
 struct ThreadState {
   std::atomic<uint64_t> owner;  ///< The image's number and the thread's id.
   wire::ThreadIndex index;
-  bool is_walking;  ///< A signal handler must leave everything below alone.
+  /// Where the hook that is using everything below was called, or 0. A signal handler must leave it all
+  /// alone.
+  uintptr_t walking_sp;
   /// How many outer frames the walker shares with the last stack that was described.
   size_t described_depth;
   RecentModules modules;
@@ -32,8 +34,25 @@ struct ThreadState {
   std::array<uint64_t, kMaxScriptFrames> described_script_marks;
   std::array<uint16_t, kMaxScriptFrames> described_script_outside;
   std::array<char, wire::kMaxTextBytes> scratch;
+
+  /// Forgets the last stack, which a hook that never finished may have left half updated.
+  void forget_stack() {
+    walker.forget();
+    shortcuts.forget();
+    walking_sp = described_depth = described_script_depth = 0;
+    described_script = {};
+  }
 };
 static_assert(sizeof(ThreadState) <= 64 << 10);
+
+/// What is known of the thread's own stack: see side_stack.hpp.
+struct OwnStack {
+  /// With its stack pointer in this range, the thread has room for any of the probe's work.
+  uintptr_t roomy_from = 0;
+  size_t roomy_bytes = 0;
+  uintptr_t cramped_until = 0;  ///< Up to here, it is on another stack or near the end of its own.
+  bool is_on_side_stack = false;
+};
 
 struct Local {
   /// A block of fewer bytes is not recorded, and only counts this down. Always 0 in exact recording.
@@ -44,12 +63,12 @@ struct Local {
 
   uint32_t image_number = UINT32_MAX;  ///< `state` is good while this is the image's.
   ThreadState* state = nullptr;
+  OwnStack stack;
 
   // How far releases are ahead of allocations: see pictures.hpp.
   size_t net_released_bytes = 0;
   uint32_t net_releases = 0;
 
-  bool is_connecting = false;
   bool is_own_work = false;
   size_t backing_bytes = SIZE_MAX;  ///< Allocations of at least this size back a device buffer.
 

@@ -2,17 +2,13 @@
 
 #include <array>
 
-#include "unwind/dwarf_reader.hpp"
-
 namespace memtally::unwind {
 namespace {
 
 using ColumnKind = Column::Kind;
 
 DwarfReader read_at(const Module& module, uintptr_t address) {
-  DwarfReader reader(address, module.end);
-  if (address < module.begin) reader.fail();
-  return reader;
+  return {address, address + module.readable_bytes(address)};
 }
 
 /// A CIE or an FDE, without its length.
@@ -28,19 +24,22 @@ std::optional<uintptr_t> search_table(const Module& module, uintptr_t address) {
     int32_t start;
     int32_t fde;
   };
-  const uintptr_t base = module.eh_frame_hdr;
+  const uintptr_t base = module.eh_frame_hdr();
   DwarfReader header = read_at(module, base);
   const auto [version, frame_encoding, count_encoding, table_encoding] =
       header.fixed<std::array<uint8_t, 4>>();
   if (version != 1 || table_encoding != kHeaderRelativeInt32) return {};
   header.number(frame_encoding);
   const auto count = static_cast<uint32_t>(header.number(count_encoding));
+  const DwarfReader table = header.take(count * sizeof(TableEntry));
   if (header.failed()) return {};
 
   std::optional<uintptr_t> found;
   for (size_t low = 0, high = count; low < high;) {
     const size_t middle = (low + high) / 2;
-    const auto entry = read_at(module, header.position() + middle * sizeof(TableEntry)).fixed<TableEntry>();
+    DwarfReader rest = table;
+    rest.take(middle * sizeof(TableEntry));
+    const auto entry = rest.fixed<TableEntry>();
     if (base + entry.start <= address) {
       found = base + entry.fde;
       low = middle + 1;
@@ -82,10 +81,12 @@ Cie read_cie(DwarfReader reader) {
       case 'P': data.number(data.fixed<uint8_t>()); break;
       case 'L': data.fixed<uint8_t>(); break;
       case 'S': cie.is_signal_frame = true; break;
+      case 'B':         // AArch64: return addresses are signed with the second key.
+      case 'G': break;  // AArch64: the frame uses memory tags.
       default: reader.fail();
     }
   }
-  if (data.failed()) reader.fail();
+  if (data.failed() || cie.return_register >= kRegisterCount) reader.fail();
   cie.instructions = reader;
   return cie;
 }
@@ -93,11 +94,13 @@ Cie read_cie(DwarfReader reader) {
 /// Runs call frame instructions (DWARF 5, section 6.4.2) until they pass the target address.
 class RowMachine {
  public:
-  RowMachine(const Cie& cie, unsigned frame_pointer_register, uintptr_t start, uintptr_t target)
-      : cie_(cie), frame_pointer_register_(frame_pointer_register), location_(start), target_(target) {}
+  /// Expressions are found by their distance from `base`.
+  RowMachine(const Cie& cie, uintptr_t base, uintptr_t start, uintptr_t target)
+      : cie_(cie), base_(base), location_(start), target_(target) {}
 
   std::optional<Row> run(DwarfReader fde_instructions) {
     row_.is_signal_frame = cie_.is_signal_frame;
+    row_.return_register = static_cast<uint8_t>(cie_.return_register);
     if (!execute_all(cie_.instructions)) return {};
     initial_ = row_;
     if (!execute_all(fde_instructions)) return {};
@@ -120,61 +123,60 @@ class RowMachine {
       default: break;
     }
     switch (opcode) {
-      case 0x00: return;                                                       // nop
-      case 0x01: location_ = code.pointer(cie_.pointer_encoding); return;      // set_loc
-      case 0x02: return advance(code.fixed<uint8_t>());                        // advance_loc1
-      case 0x03: return advance(code.fixed<uint16_t>());                       // advance_loc2
-      case 0x04: return advance(code.fixed<uint32_t>());                       // advance_loc4
-      case 0x0a: return remember(code);                                        // remember_state
-      case 0x0b: return recall(code);                                          // restore_state
-      case 0x0e: return define_cfa(row_.cfa.reg, code.uleb());                 // def_cfa_offset
-      case 0x0f: row_.cfa = expression(code.take(code.uleb()), true); return;  // def_cfa_expression
-      case 0x13: return define_cfa(row_.cfa.reg, factored(code.sleb()));       // def_cfa_offset_sf
-      case 0x2e: code.uleb(); return;                                          // GNU_args_size
+      case 0x00: return;                                                   // nop
+      case 0x01: location_ = code.pointer(cie_.pointer_encoding); return;  // set_loc
+      case 0x02: return advance(code.fixed<uint8_t>());                    // advance_loc1
+      case 0x03: return advance(code.fixed<uint16_t>());                   // advance_loc2
+      case 0x04: return advance(code.fixed<uint32_t>());                   // advance_loc4
+      case 0x0a: return remember(code);                                    // remember_state
+      case 0x0b: return recall(code);                                      // restore_state
+      case 0x0e: return define_cfa(row_.cfa.reg, code.uleb());             // def_cfa_offset
+      case 0x0f: row_.cfa = expression(code, false); return;               // def_cfa_expression
+      case 0x13: return define_cfa(row_.cfa.reg, factored(code.sleb()));   // def_cfa_offset_sf
+      case 0x2d: return;                                                   // AARCH64_negate_ra_state
+      case 0x2e: code.uleb(); return;                                      // GNU_args_size
       default: return execute_on_register(opcode, code.uleb(), code);
     }
   }
 
   void execute_on_register(uint8_t opcode, uint64_t reg, DwarfReader& code) {
     switch (opcode) {
-      case 0x05: return save(reg, code.uleb());                                 // offset_extended
-      case 0x06: return restore(reg);                                           // restore_extended
-      case 0x07: return set(reg, {ColumnKind::undefined});                      // undefined
-      case 0x08: return set(reg, {ColumnKind::unchanged});                      // same_value
-      case 0x0c: return define_cfa(reg, code.uleb());                           // def_cfa
-      case 0x0d: return define_cfa(reg, row_.cfa.offset);                       // def_cfa_register
-      case 0x10: return set(reg, expression(code.take(code.uleb()), false));    // expression
-      case 0x11: return save(reg, code.sleb());                                 // offset_extended_sf
-      case 0x12: return define_cfa(reg, factored(code.sleb()));                 // def_cfa_sf
-      case 0x09:                                                                // register
-      case 0x14:                                                                // val_offset
-      case 0x15: code.uleb(); return set(reg, {ColumnKind::other});             // val_offset_sf
-      case 0x16: code.take(code.uleb()); return set(reg, {ColumnKind::other});  // val_expression
+      case 0x05: return save(reg, code.uleb());                                       // offset_extended
+      case 0x06: return restore(reg);                                                 // restore_extended
+      case 0x07: return set(reg, {ColumnKind::undefined});                            // undefined
+      case 0x08: return set(reg, {ColumnKind::unchanged});                            // same_value
+      case 0x0c: return define_cfa(reg, code.uleb());                                 // def_cfa
+      case 0x0d: return define_cfa(reg, row_.cfa.offset);                             // def_cfa_register
+      case 0x10: return set(reg, expression(code, true));                             // expression
+      case 0x11: return save(reg, code.sleb());                                       // offset_extended_sf
+      case 0x12: return define_cfa(reg, factored(code.sleb()));                       // def_cfa_sf
+      case 0x09: return set(reg, column(ColumnKind::register_plus, code.uleb(), 0));  // register
+      case 0x14: return set(reg, column(ColumnKind::cfa_plus, 0, factored(code.uleb())));  // val_offset
+      case 0x15: return set(reg, column(ColumnKind::cfa_plus, 0, factored(code.sleb())));  // val_offset_sf
+      case 0x16: return set(reg, expression(code, false));                                 // val_expression
       default: code.fail();
     }
   }
 
-  /// The one expression that compilers emit, in functions that realign their stack: a register plus a
-  /// constant. A register's expression gives the address of its value; the CFA's must load it itself.
-  static Column expression(DwarfReader code, bool loads) {
+  /// Takes an expression from `instructions`. If `gives_address`, the value lies at its result. The usual
+  /// one, from functions that realign their stack, loads from a register plus a constant, and is recognised
+  /// here.
+  Column expression(DwarfReader& instructions, bool gives_address) const {
     constexpr uint8_t kFirstBaseRegister = 0x70;
     constexpr uint8_t kDereference = 0x06;
+    const uintptr_t start = instructions.position();
+    DwarfReader code = instructions.take(instructions.uleb());
     const auto reg = static_cast<uint8_t>(code.fixed<uint8_t>() - kFirstBaseRegister);
     const int64_t offset = code.sleb();
-    if (loads && code.fixed<uint8_t>() != kDereference) code.fail();
-    if (reg >= 32 || code.failed() || !code.at_end()) return {ColumnKind::other};
-    return column(ColumnKind::at_register_plus, reg, offset);
+    if (!gives_address && code.fixed<uint8_t>() != kDereference) code.fail();
+    if (reg < 32 && !code.failed() && code.at_end()) return column(ColumnKind::at_register_plus, reg, offset);
+    return column(gives_address ? ColumnKind::at_expression : ColumnKind::expression, 0, start - base_);
   }
 
   static Column column(ColumnKind kind, uint64_t reg, uint64_t offset) {
     const Column narrow{kind, static_cast<uint8_t>(reg), static_cast<int32_t>(offset)};
     const bool fits = narrow.reg == reg && narrow.offset == static_cast<int64_t>(offset);
     return fits ? narrow : Column{ColumnKind::other};
-  }
-
-  Column* column_of(Row& row, uint64_t reg) const {
-    if (reg == frame_pointer_register_) return &row.frame_pointer;
-    return reg == cie_.return_register ? &row.return_address : nullptr;
   }
 
   uint64_t factored(uint64_t offset) const { return offset * static_cast<uint64_t>(cie_.data_factor); }
@@ -185,10 +187,10 @@ class RowMachine {
   void save(uint64_t reg, uint64_t offset) { set(reg, column(ColumnKind::at_cfa_plus, 0, factored(offset))); }
 
   void set(uint64_t reg, Column value) {
-    if (Column* kept = column_of(row_, reg)) *kept = value;
+    if (reg < kRegisterCount) row_.registers[reg] = value;
   }
   void restore(uint64_t reg) {
-    if (const Column* first = column_of(initial_, reg)) set(reg, *first);
+    if (reg < kRegisterCount) set(reg, initial_.registers[reg]);
   }
   void remember(DwarfReader& code) {
     if (remembered_count_ == remembered_.size()) return code.fail();
@@ -200,7 +202,7 @@ class RowMachine {
   }
 
   const Cie& cie_;
-  unsigned frame_pointer_register_;
+  uintptr_t base_;
   uintptr_t location_;
   uintptr_t target_;
   Row row_;
@@ -211,7 +213,7 @@ class RowMachine {
 
 }  // namespace
 
-std::optional<Row> find_row(const Module& module, uintptr_t address, unsigned frame_pointer_register) {
+std::optional<Row> find_row(const Module& module, uintptr_t address) {
   const std::optional<uintptr_t> fde_address = search_table(module, address);
   if (!fde_address) return {};
   DwarfReader fde = entry_at(module, *fde_address);
@@ -220,7 +222,12 @@ std::optional<Row> find_row(const Module& module, uintptr_t address, unsigned fr
   const uintptr_t start = fde.pointer(cie.pointer_encoding);
   if (address - start >= fde.number(cie.pointer_encoding)) return {};
   if (cie.has_augmentation_data) fde.take(fde.uleb());
-  return RowMachine(cie, frame_pointer_register, start, address).run(fde);
+  return RowMachine(cie, module.eh_frame_hdr(), start, address).run(fde);
+}
+
+DwarfReader expression_of(const Module& module, Column column) {
+  DwarfReader reader = read_at(module, module.eh_frame_hdr() + column.offset);
+  return reader.take(reader.uleb());
 }
 
 }  // namespace memtally::unwind

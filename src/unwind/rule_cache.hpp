@@ -7,27 +7,14 @@
 #include <bit>
 #include <cstdint>
 
-namespace memtally::unwind {
+#include "unwind/processor.hpp"
 
-struct Rule {
-  enum Kind : uint32_t {
-    unknown,
-    from_sp,    ///< CFA = sp + cfa_words
-    from_fp,    ///< CFA = fp + cfa_words
-    realigned,  ///< CFA = *(fp - cfa_words), and the caller's fp is *fp
-    signal,     ///< sp points at a ucontext_t
-    outermost,
-    general,  ///< Anything else: only the general unwinder can step over it.
-  };
-  uint32_t kind : 4;
-  /// How far below the CFA the caller's fp was saved; 0 if it is still in its register.
-  uint32_t fp_words : 8;
-  uint32_t cfa_words : 20;
-};
+namespace memtally::unwind {
 
 class RuleCache {
  public:
   Rule find(uintptr_t ip) const {
+    ip = key_of(ip);
     const Set& set = sets_[set_of(ip)];
     uint64_t entry = set[0].load(std::memory_order_relaxed);
     if (entry >> 32 != tag_of(ip)) [[unlikely]] {
@@ -38,6 +25,7 @@ class RuleCache {
   }
 
   void insert(uintptr_t ip, Rule rule) {
+    ip = key_of(ip);
     if (tag_of(ip) >> 32) return;
     Set& set = sets_[set_of(ip)];
     set[1].store(set[0].load(std::memory_order_relaxed), std::memory_order_relaxed);
@@ -54,11 +42,19 @@ class RuleCache {
   }
 
  private:
-  // 15 bits of set and 32 of tag identify any 47-bit address. Calls are seldom less than 8 bytes apart, so
-  // the lowest bits go into the tag, and a function's rules lie close together.
+  // 15 bits of set and 32 of tag identify any 47-bit key. Calls are seldom less than 8 bytes apart, so the
+  // lowest bits go into the tag, and a function's rules lie close together.
   static constexpr unsigned kSetBits = 15;
   static constexpr unsigned kLowBits = 3;
   using Set = std::array<std::atomic<uint64_t>, 2>;
+  static uintptr_t key_of(uintptr_t ip) {
+#ifdef __aarch64__
+    // Addresses have 48 bits there, but instructions are aligned. One that is not gets no entry.
+    return std::rotr(ip, 2);
+#else
+    return ip;
+#endif
+  }
   static size_t set_of(uintptr_t ip) {
     return (ip >> kLowBits ^ ip >> (kSetBits + kLowBits)) % (1U << kSetBits);
   }

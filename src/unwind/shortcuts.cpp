@@ -7,6 +7,8 @@
 
 #include <algorithm>
 
+#include "unwind/readable.hpp"
+
 namespace memtally::unwind {
 
 constinit std::array<std::array<Shortcuts::Known, 2>, 2048> Shortcuts::known_{};
@@ -63,10 +65,10 @@ const Shortcuts::Shape* Shortcuts::keep_shape(const Walker& walker) {
     const uintptr_t caller_sp = frames[i - 1].sp;
     const uintptr_t saved_fp = caller_sp - links[i].saved_fp_words * sizeof caller_sp;
     if (saved_fp < innermost.sp || (caller_sp - innermost.sp) % sizeof caller_sp != 0) return nullptr;
-    add(caller_sp - sizeof caller_sp);
+    add(caller_sp - links[i].return_words * sizeof caller_sp);
     if (saved_fp != caller_sp) add(saved_fp);
   }
-  while (count % kSlotsPerRound != 0) add(frames[0].sp - sizeof(uintptr_t));
+  while (count % kSlotsPerRound != 0) add(frames[0].sp - links[1].return_words * sizeof(uintptr_t));
 
   auto& set = sets_[set_of(innermost)];
   if (const auto* same = std::ranges::find(set, seed, &Shape::seed); same != set.end()) return same;

@@ -12,6 +12,7 @@
 #include <span>
 
 #include "unwind/hashes.hpp"
+#include "unwind/processor.hpp"
 
 namespace memtally::unwind {
 
@@ -22,11 +23,23 @@ struct Registers {
   uintptr_t fp;
 };
 
+/// The state of the nearby frame, at or outside `from`, that `return_address` returns to; else `from`.
+Registers skip_to(const Registers& from, uintptr_t return_address);
+
 /// The state of the caller of the function into which this is inlined. It may be walked until that returns.
 [[gnu::always_inline]] inline Registers caller() {
   const auto* frame = static_cast<const uintptr_t*>(__builtin_frame_address(0));
-  return {reinterpret_cast<uintptr_t>(__builtin_return_address(0)), reinterpret_cast<uintptr_t>(frame + 2),
-          *frame};
+  const auto ip = plain_address(reinterpret_cast<uintptr_t>(__builtin_return_address(0)));
+#if defined(__aarch64__) && defined(__clang__)
+  // The frame record can lie anywhere in the frame, and Clang does not say where the frame ends.
+  Registers own{.fp = reinterpret_cast<uintptr_t>(frame)};
+  asm volatile("mov %0, sp; adr %1, ." : "=r"(own.sp), "=r"(own.ip) : "r"(frame));
+  return skip_to(own, ip);
+#elif defined(__aarch64__)
+  return {ip, reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()), *frame};
+#else
+  return {ip, reinterpret_cast<uintptr_t>(frame + 2), *frame};
+#endif
 }
 
 struct Frame : Registers {
@@ -35,9 +48,15 @@ struct Frame : Registers {
 
 /// What must still hold, besides its return address, for a frame's caller to be the same as last time.
 struct Link {
-  uint8_t saved_fp_words;  ///< If not 0, the caller's fp matters and lies this far below the caller's sp.
-  bool needs_fp : 1;       ///< `fp` decides where this frame or an outer one ends.
-  bool is_irregular : 1;   ///< Comparing slots does not do: step over it again.
+  /// If not 0, the caller's fp matters and lies this far below the caller's sp.
+  Rule::Distance saved_fp_words;
+  bool needs_fp : 1;      ///< `fp` decides where this frame or an outer one ends.
+  bool is_irregular : 1;  ///< Comparing slots does not do: step over it again.
+#ifdef __aarch64__
+  Rule::Distance return_words;  ///< How far below the caller's sp the return address lies.
+#else
+  static constexpr Rule::Distance return_words = 1;
+#endif
 };
 
 /// Zeroed memory is a valid Walker. It is 34 KiB, of which a shallow stack touches two pages.
@@ -48,7 +67,7 @@ class Walker {
 
   void walk(const Registers& innermost);
 
-  /// The same by libgcc's unwinder, with nothing cached.
+  /// The same for frames of any shape, with nothing cached.
   void walk_generally(const Registers& innermost);
 
   /// Drops the last stack, for a walker that passes to another thread.
@@ -81,8 +100,9 @@ class Walker {
   std::array<Frame, kMaxFrames> frames_;
 };
 
-/// The state of the nearby frame, at or outside `from`, that `return_address` returns to; else `from`.
-Registers skip_to(const Registers& from, uintptr_t return_address);
+/// Whether the calling thread has surely left a call that was made with this stack pointer: its frames reach
+/// that far without passing through a signal handler. It is as slow as a general walk.
+bool has_left_call(uintptr_t caller_sp);
 
 extern constinit std::atomic<uint32_t> module_generation [[gnu::visibility("hidden")]];
 
@@ -90,21 +110,5 @@ extern constinit std::atomic<uint32_t> module_generation [[gnu::visibility("hidd
 void forget_modules();
 /// How often that has been called.
 inline uint32_t current_generation() { return module_generation.load(std::memory_order_acquire); }
-
-/// Asks the kernel about each page from `begin` up to `end`.
-bool is_readable(uintptr_t begin, uintptr_t end);
-
-/// A word of the stack. The slots of other functions' frames are out of bounds to a sanitizer, which does not
-/// see into assembly.
-[[gnu::always_inline]] inline uintptr_t load_word(uintptr_t address, size_t index = 0) {
-  const uintptr_t& word = reinterpret_cast<const uintptr_t*>(address)[index];
-#ifdef __x86_64__
-  uintptr_t value = 0;
-  asm volatile("movq %1, %0" : "=r"(value) : "m"(word));
-  return value;
-#else
-  return word;
-#endif
-}
 
 }  // namespace memtally::unwind

@@ -2,32 +2,25 @@
 #pragma once
 
 #include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <atomic>
-#include <cerrno>
 #include <climits>
 #include <cstdint>
 #include <ctime>
 
+#include "wire/system_call.hpp"
+
 namespace memtally::wire {
 
-/// Sleeps while `word` is `expected`. True if the whole time passed.
-inline bool futex_wait(std::atomic<uint32_t>& word, uint32_t expected, uint64_t timeout_ns) {
+/// Sleeps while `word` is `expected`. A signal or a wake-up ends that early, so ask a clock how long it took.
+inline void futex_wait(std::atomic<uint32_t>& word, uint32_t expected, uint64_t timeout_ns) {
   const timespec timeout{static_cast<time_t>(timeout_ns / 1'000'000'000),
                          static_cast<long>(timeout_ns % 1'000'000'000)};
-  const int saved_errno = errno;
-  const bool failed = syscall(SYS_futex, &word, FUTEX_WAIT, expected, &timeout) != 0;
-  const bool timed_out = failed && errno != EAGAIN && errno != EINTR;
-  errno = saved_errno;
-  return timed_out;
+  system_call(SYS_futex, &word, FUTEX_WAIT, expected, &timeout);
 }
 
 inline void futex_wake_all(std::atomic<uint32_t>& word) {
-  const int saved_errno = errno;
-  syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX);
-  errno = saved_errno;
+  system_call(SYS_futex, &word, FUTEX_WAKE, INT_MAX);
 }
 
 }  // namespace memtally::wire

@@ -7,9 +7,11 @@
 
 #include <array>
 #include <atomic>
+#include <cerrno>
 #include <cstdint>
 
 #include "wire/futex.hpp"
+#include "wire/wait_clock.hpp"
 
 namespace memtally::wire {
 
@@ -23,11 +25,15 @@ constexpr uint64_t kJobMagic = 0x6d656d74616c0001;
 struct JobPage {
   uint64_t magic;
   uint64_t sample_bytes;  ///< 0 for exact recording.
+  /// As `seccomp_level` gives it for memtally itself. A process with more has been put in a sandbox since.
+  uint64_t seccomp_level;
 
   /// Robust, and held by the collector for as long as it records: the kernel marks it when the collector
   /// dies.
   pthread_mutex_t collector_alive;
   std::atomic<uint64_t> heartbeat;
+  /// One for the whole job, so that a collector that has stopped holds it up once, not once for each process.
+  WaitClock without_heartbeat;
   std::atomic<uint32_t> collector_sleeps;
   std::atomic<uint32_t> program_processor;  ///< Where the last thread to call for the collector ran.
 
@@ -38,6 +44,13 @@ struct JobPage {
   /// Processes that could not hand in a ring, and the pids of the latest.
   std::atomic<uint32_t> unconnected;
   std::array<std::atomic<int32_t>, 256> unconnected_pids;
+
+  /// Only reads the mutex: taking it, even for a moment, could be interrupted.
+  bool is_collector_gone() const {
+    const auto word =
+        static_cast<uint32_t>(__atomic_load_n(&collector_alive.__data.__lock, __ATOMIC_RELAXED));
+    return (word & FUTEX_TID_MASK) == 0;
+  }
 
   /// For the program's threads.
   void call_collector() {

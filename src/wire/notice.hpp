@@ -13,4 +13,11 @@ struct Notice {
   void fields(auto& visit) { visit(text, lost_events); }
 };
 
+/// Some of the process's allocations go unseen, so its heap figures may be too low.
+struct HeapGap {
+  static constexpr Kind kKind = kind_in(Family::process, 20);
+  std::string_view reason;  ///< A clause, such as "it loaded a library with dlmopen".
+  void fields(auto& visit) { visit(reason); }
+};
+
 }  // namespace memtally::wire

@@ -1,8 +1,16 @@
 // The ring in which one process image's threads leave records for the collector.
 //
 // Writers claim consecutive positions from `head`, and that order is the order of events. A slot is filled
-// once its header bears its position, so nothing is ever cleared, and a slot that its writer never filled
-// hides nothing.
+// once its header bears its position, so nothing is ever cleared.
+//
+// A writer can be interrupted between claiming a slot and filling it, for long (a garbage collector parks its
+// thread) or for good (a signal handler calls _exit or siglongjmp). Its hook has not returned, so no later
+// record can depend on it. The reader therefore goes on without it, and holds the slot for that writer:
+//
+//     lap 1:  [read] [read] [    ] [read] [read]    The reader passes position 2, and holds its slot.
+//     lap 2:  [read] [read] [held] [read] [read]    Whoever claims position 7 leaves it, and claims again.
+//     lap 3:  [read] [read] [late] [read] [read]    The writer came back. Its record is read, the slot
+//     released.
 #pragma once
 
 #include <array>
@@ -20,6 +28,7 @@ enum class SlotKind : uint8_t {
   resize_failed,
   message,  ///< kind and length, stack, first word.
   more,     ///< The next three words of a message.
+  padding,  ///< Nothing: the slot was claimed, and is not needed after all.
 };
 
 /// A small number that stands for a thread. It is handed on once its thread has ended.
@@ -52,13 +61,36 @@ constexpr uint64_t slot_header(uint64_t position, SlotKind kind, ThreadIndex thr
 /// The first slot holds one word of a message.
 constexpr size_t slots_for_message(size_t words) { return 1 + (words + Slot::kWords - 2) / Slot::kWords; }
 
+/// Positions whose slots have room and are not held, in one word: the low half of the first, and their
+/// number.
+struct FreeRange {
+  static constexpr uint64_t pack(uint64_t first, uint64_t count) {
+    return count << 32 | static_cast<uint32_t>(first);
+  }
+  static constexpr bool holds(uint64_t packed, uint64_t position, size_t slots) {
+    return uint64_t{static_cast<uint32_t>(position - packed)} + slots <= packed >> 32;
+  }
+};
+
+/// Slots that are held for the writers who claimed them at these positions. Only 48 bits of those are kept.
+struct HeldRange {
+  static constexpr size_t kMaxSlots = 0xffff;
+  uint64_t first;
+  uint64_t count;
+
+  static constexpr HeldRange unpack(uint64_t packed) { return {packed >> 16, packed & kMaxSlots}; }
+  constexpr uint64_t packed() const { return first << 16 | count; }
+  constexpr bool holds(uint64_t position) const { return (position - first) << 16 >> 16 < count; }
+};
+constexpr size_t kMaxHeldRanges = 384;
+
 /// Each group has a cache line of its own, as the two sides write to different ones.
 struct alignas(4096) RingHeader {
   std::atomic<uint64_t> head;  ///< The next position to claim.
 
-  /// Claims up to here have room, and need not wake the collector. Writers set it, and any value that one of
-  /// them ever worked out stays true.
-  alignas(128) std::atomic<uint64_t> free_until;
+  /// A FreeRange, in which claims need not wake the collector. Writers set it, and any value that one of them
+  /// ever worked out stays true.
+  alignas(128) std::atomic<uint64_t> free;
   /// The bits of a described place that the probe uses besides those of the first places. Seldom changed.
   std::atomic<uint32_t> more_place_bits;
 
@@ -70,9 +102,12 @@ struct alignas(4096) RingHeader {
   std::atomic<uint32_t> is_closed;
 
   alignas(128) std::atomic<uint32_t> writers_wait;
-  /// Set to the stamp of `tail` by a writer that has waited too long for the record there to be filled.
-  std::atomic<uint32_t> skip_request;
+
+  /// Each is a HeldRange or 0. Only so many at the front are in use.
+  alignas(128) std::atomic<uint32_t> held_entries;
+  std::array<std::atomic<uint64_t>, kMaxHeldRanges> held;
 };
+static_assert(sizeof(RingHeader) == 4096);
 
 /// 4 MiB. A ring is smaller only where a resource limit demands it.
 constexpr size_t kMostSlots = 1 << 17;

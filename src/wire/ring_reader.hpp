@@ -5,8 +5,10 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "wire/futex.hpp"
+#include "wire/held_slots.hpp"
 #include "wire/message.hpp"
 #include "wire/ring.hpp"
 
@@ -30,7 +32,7 @@ struct Message {
 /// A Visitor has on_record(const Record&) and on_message(const Message&), and tells its thread_count().
 class RingReader {
  public:
-  RingReader(RingHeader* header, size_t slots) : header_(header), capacity_(slots) {}
+  RingReader(RingHeader* header, size_t slots) : header_(header), capacity_(slots), held_(*header, slots) {}
 
   RingHeader& header() const { return *header_; }
   uint64_t lost_records() const { return lost_records_; }
@@ -38,12 +40,14 @@ class RingReader {
 
   /// Reads about a quarter of the ring at most. True if there may be more.
   template <class Visitor>
-  bool drain(Visitor& visitor) {
+  bool drain(Visitor& visitor, uint64_t now_ns) {
+    const uint64_t head = checked_head();
     if (is_closed_) return false;
     const uint64_t limit = tail_ + capacity_ / 4;
+    read_held(visitor);
     do {
-      read_until(limit, visitor);
-    } while (tail_ < limit && skip_stoppage());
+      read_until(std::min({limit, head, next_held()}), visitor);
+    } while (tail_ < std::min(limit, head) && pass_stoppage(head, now_ns));
     release_writers();
     return tail_ >= limit;
   }
@@ -52,8 +56,9 @@ class RingReader {
   void release_writers() {
     header_->tail.store(tail_);
     // No writer would put that right, as none would ever stop to look.
-    if (header_->free_until.load() > tail_ + capacity_) header_->free_until.store(0);
-    if (header_->writers_wait.load() && header_->writers_wait.exchange(0))
+    if (is_beyond_room(header_->free.load())) header_->free.store(0);
+    const bool has_moved = std::exchange(released_tail_, tail_) != tail_;
+    if (has_moved && header_->writers_wait.load() && header_->writers_wait.exchange(0))
       futex_wake_all(header_->writers_wait);
   }
 
@@ -61,18 +66,26 @@ class RingReader {
   /// filling it, also one that was announcing itself. That is no loss: the call never returned.
   template <class Visitor>
   void drain_remains(Visitor& visitor) {
+    const uint64_t end = std::min(tail_ + capacity_, checked_head());
     if (is_closed_) return;
-    const uint64_t limit = tail_ + capacity_;
+    read_held(visitor);
     uint64_t gaps = 0;
     uint64_t unfilled = 0;
-    for (;; ++gaps) {
-      read_until(limit, visitor);
-      const uint64_t head = header_->head.load();
-      if (!is_plausible(head)) return close_damaged();
-      const uint64_t end = std::min(limit, head);
+    for (const HeldSlots::Range& range : held_.ranges()) {
+      gaps += range.unread > 0;
+      unfilled += range.unread;
+    }
+    for (;;) {
+      read_until(std::min(end, next_held()), visitor);
       if (tail_ >= end) break;
-      const Gap gap = skip_gap(end);
+      if (tail_ >= next_held()) {
+        pass_held(*held_.nearest());
+        continue;
+      }
+      const Gap gap = measure_gap(std::min(end, next_held()));
       (gap.is_damaged ? lost_records_ : unfilled) += gap.slots;
+      tail_ += gap.slots;
+      ++gaps;
     }
     if (gaps > visitor.thread_count() + 1) lost_records_ += unfilled;
   }
@@ -86,13 +99,25 @@ class RingReader {
   }
 
  private:
+  /// A writer that is running fills its slot well within this time.
+  static constexpr uint64_t kHoldAfterNs = 2'000'000;
+  /// If too many slots are held, those that have been unfilled for this long are given up as lost.
+  static constexpr uint64_t kGiveUpAfterNs = 2'000'000'000;
+
   struct Gap {
     uint64_t slots = 0;
     bool is_damaged = false;
   };
 
-  const Slot& at(uint64_t position) const { return slots_of(header_)[position & (capacity_ - 1)]; }
+  Slot& at(uint64_t position) const { return slots_of(header_)[position & (capacity_ - 1)]; }
   static SlotKind kind_of(uint64_t header) { return static_cast<SlotKind>(header); }
+  static ThreadIndex thread_of(uint64_t header) {
+    return static_cast<ThreadIndex>((header >> 8) % kMaxThreads);
+  }
+  static bool is_record(SlotKind kind) { return kind >= SlotKind::allocate && kind < SlotKind::message; }
+  static bool begins_record(uint64_t position, uint64_t header) {
+    return header >> 32 == stamp_of(position) && kind_of(header) != SlotKind::more;
+  }
   static uint64_t word(const Slot& slot, size_t index) {
     return slot.words[index].load(std::memory_order_relaxed);
   }
@@ -108,22 +133,44 @@ class RingReader {
       __builtin_prefetch(&slots[(tail + 32) & mask]);
       const uint64_t header = slot.header.load(std::memory_order_acquire);
       if (header >> 32 != stamp_of(tail)) break;
-      const auto thread = static_cast<ThreadIndex>((header >> 8) % kMaxThreads);
       const SlotKind kind = kind_of(header);
-      if (kind >= SlotKind::allocate && kind < SlotKind::message) [[likely]] {
-        visitor.on_record({kind, thread, word(slot, 0), word(slot, 1), word(slot, 2)});
+      if (is_record(kind)) [[likely]] {
+        visitor.on_record({kind, thread_of(header), word(slot, 0), word(slot, 1), word(slot, 2)});
         ++tail;
       } else {
-        tail += read_message(tail, kind, thread, visitor);
+        tail += read_message(tail, kind, thread_of(header), visitor);
       }
     }
     tail_ = tail;
+  }
+
+  /// Reads the held slots that have been filled by now. A record that depends on one of them was claimed
+  /// later still, so this must come between loading `head` and reading up to it.
+  template <class Visitor>
+  [[gnu::noinline]] void read_held(Visitor& visitor) {
+    for (HeldSlots::Range& range : held_.ranges()) {
+      for (size_t i = 0; i < range.size() && range.unread > 0; ++i) {
+        const uint64_t position = range.first + i;
+        const Slot& slot = at(position);
+        const uint64_t header = slot.header.load(std::memory_order_acquire);
+        if (range.is_read[i] || !begins_record(position, header)) continue;
+        const SlotKind kind = kind_of(header);
+        if (is_record(kind))
+          visitor.on_record({kind, thread_of(header), word(slot, 0), word(slot, 1), word(slot, 2)});
+        const size_t slots = is_record(kind) ? 1 : read_message(position, kind, thread_of(header), visitor);
+        for (size_t each = i; each < std::min(i + slots, range.size()); ++each) {
+          range.unread -= !range.is_read[each];
+          range.is_read[each] = true;
+        }
+      }
+    }
   }
 
   /// Returns the number of slots that it took.
   template <class Visitor>
   [[gnu::noinline]] size_t read_message(uint64_t position, SlotKind kind, ThreadIndex thread,
                                         Visitor& visitor) {
+    if (kind == SlotKind::padding) return 1;
     const uint64_t first = word(at(position), 0);
     const size_t count = first >> 16;
     bool is_whole = kind == SlotKind::message && count <= kMaxMessageWords;
@@ -138,14 +185,30 @@ class RingReader {
     std::array<uint64_t, kMaxMessageWords> words;
     for (size_t i = 0; i < count; ++i)
       words[i] = word(at(position + (i + 2) / Slot::kWords), (i + 2) % Slot::kWords);
-    tail_ = position + slots_for_message(count);
+    tail_ = std::max(tail_, position + slots_for_message(count));
     visitor.on_message({static_cast<Kind>(first), thread, word(at(position), 1), {words.data(), count}});
     return slots_for_message(count);
   }
 
-  /// Claims run ahead of the ring only by what the waiting threads have taken.
-  bool is_plausible(uint64_t head) const {
-    return head - tail_ <= capacity_ + kMaxThreads * slots_for_message(kMaxMessageWords);
+  /// Closes the ring if `head` makes no sense: claims run ahead of it only by what waiting threads have
+  /// taken.
+  uint64_t checked_head() {
+    const uint64_t head = header_->head.load();
+    if (!is_closed_ && head - tail_ > capacity_ + kMaxThreads * slots_for_message(kMaxMessageWords)) {
+      ++lost_records_;
+      close();
+    }
+    return head;
+  }
+
+  bool is_beyond_room(uint64_t free) const {
+    const uint64_t count = free >> 32;
+    return count > capacity_ || static_cast<int32_t>(free + count - tail_ - capacity_) > 0;
+  }
+
+  uint64_t next_held() {
+    const HeldSlots::Range* range = held_.nearest();
+    return range ? range->next : UINT64_MAX;
   }
 
   /// Whether a slot holds something other than its record or what the last lap left.
@@ -154,41 +217,72 @@ class RingReader {
     return !is_stale && header >> 32 != stamp_of(position);
   }
 
-  /// Passes over the slots at the tail if waiting for them is in vain. True if it did.
-  bool skip_stoppage() {
-    const uint64_t head = header_->head.load();
-    if (!is_plausible(head)) close_damaged();
-    if (is_closed_ || head == tail_) return false;
-    const uint64_t end = std::min(head, tail_ + capacity_);
-    // The other slots that are claimed by now have had as long to be filled, so one wait covers them all.
-    if (header_->skip_request.load() == stamp_of(tail_)) overdue_before_ = end;
-    if (tail_ >= overdue_before_ && !is_overwritten(tail_, at(tail_).header.load())) return false;
-    const uint64_t skipped = skip_gap(end).slots;
-    lost_records_ += skipped;
-    return skipped > 0;
+  /// The slots at the tail are held or unfilled. True if it has moved past them.
+  bool pass_stoppage(uint64_t head, uint64_t now_ns) {
+    if (HeldSlots::Range* range = held_.nearest(); range && tail_ >= range->next) {
+      // Writers must find all of a range held, or all of it released.
+      if (head < range->next + range->size()) return false;
+      const bool is_given_up = held_.is_crowded() && now_ns - range->since_ns >= kGiveUpAfterNs;
+      range->unread == 0 || is_given_up ? release_held(*range) : pass_held(*range);
+      return true;
+    }
+
+    // All slots that are claimed by now will have had as long to be filled, so one wait covers them all.
+    if (tail_ >= waited_until_) {
+      waited_until_ = head;
+      waited_since_ns_ = now_ns;
+    }
+    const uint64_t waited_ns = now_ns - waited_since_ns_;
+    const Gap gap = measure_gap(std::min({head, next_held(), tail_ + capacity_}));
+    if (gap.slots == 0) return true;
+    const bool is_damaged = is_overwritten(tail_, at(tail_).header.load());
+    if (!is_damaged && waited_ns < kHoldAfterNs) return false;
+    if (!gap.is_damaged && held_.hold(tail_, gap.slots, now_ns)) {
+      tail_ += gap.slots;
+      return true;
+    }
+    if (!gap.is_damaged && waited_ns < kGiveUpAfterNs) return false;
+    lost_records_ += gap.slots;
+    pad_until(tail_ + gap.slots);
+    return true;
   }
 
-  /// Moves on to the next slot that begins a record, or to `end`.
-  Gap skip_gap(uint64_t end) {
+  void pass_held(HeldSlots::Range& range) {
+    tail_ = std::max(tail_, range.next + range.size());
+    range.next += capacity_;
+  }
+
+  /// The order of these steps is what RingWriter::is_mine relies on.
+  void release_held(const HeldSlots::Range& range) {
+    header_->tail.store(tail_);
+    pad_until(range.next + range.size());
+    lost_records_ += range.unread;
+    held_.release(range);
+  }
+
+  void pad_until(uint64_t end) {
+    for (; tail_ < end; ++tail_) at(tail_).header.store(slot_header(tail_, SlotKind::padding, {}));
+  }
+
+  /// From the tail to the next slot that begins a record, or to `end`.
+  Gap measure_gap(uint64_t end) const {
     Gap gap;
-    for (; tail_ < end; ++tail_, ++gap.slots) {
-      const uint64_t header = at(tail_).header.load(std::memory_order_relaxed);
-      const bool is_filled = header >> 32 == stamp_of(tail_);
-      if (is_filled && kind_of(header) != SlotKind::more) break;
-      gap.is_damaged |= is_overwritten(tail_, header);
+    for (uint64_t position = tail_; position < end; ++position, ++gap.slots) {
+      const uint64_t header = at(position).header.load(std::memory_order_relaxed);
+      if (begins_record(position, header)) break;
+      gap.is_damaged |= is_overwritten(position, header);
     }
     return gap;
   }
 
-  void close_damaged() {
-    ++lost_records_;
-    close();
-  }
-
   RingHeader* header_;
   size_t capacity_;
+  HeldSlots held_;
   uint64_t tail_ = 0;
-  uint64_t overdue_before_ = 0;
+  uint64_t released_tail_ = 0;
+  /// The reader has waited for the slots before this position since that time.
+  uint64_t waited_until_ = 0;
+  uint64_t waited_since_ns_ = 0;
   uint64_t lost_records_ = 0;
   bool is_closed_ = false;
 };

@@ -1,59 +1,68 @@
 // The program's end of the ring, for any number of threads and signal handlers.
 //
-// A full ring makes the writer wait. It gives up, and every call then returns false, only if the collector
-// has gone or stopped. Nothing here allocates, takes a lock or changes errno.
+// A full ring makes the writer wait. It gives up, and the call returns false, only if the collector has gone
+// or stopped. Nothing here allocates, takes a lock or changes errno, and any of it may be interrupted for
+// good.
 #pragma once
 
-#if __has_include(<sys/single_threaded.h>) && defined(__x86_64__)
-#include <sys/single_threaded.h>
-#endif
+#include <optional>
+#include <span>
 
 #include "wire/job.hpp"
 #include "wire/message.hpp"
 #include "wire/ring.hpp"
+
+// glibc 2.32 and later have this.
+extern "C" [[gnu::weak, gnu::visibility("default")]] char __libc_single_threaded;
 
 namespace memtally::wire {
 
 class RingWriter {
  public:
   constexpr RingWriter() = default;
-  RingWriter(RingHeader* header, size_t slots, JobPage* job) : header_(header), capacity_(slots), job_(job) {}
+  RingWriter(RingHeader* header, size_t slots, JobPage* job)
+      : header_(header),
+        capacity_(slots),
+        is_single_threaded_(&__libc_single_threaded ? &__libc_single_threaded : &kNo),
+        job_(job) {}
 
   RingHeader& header() const { return *header_; }
+  /// Of the whole mapping; both are 0 if there is none.
+  uintptr_t address() const { return reinterpret_cast<uintptr_t>(header_); }
+  size_t bytes() const { return header_ ? ring_bytes(capacity_) : 0; }
+  bool may_have_other_writers() const { return !*is_single_threaded_; }
 
-  [[gnu::always_inline]] bool write(SlotKind kind, ThreadIndex thread, uint64_t a, uint64_t b = 0,
-                                    uint64_t c = 0) const {
-    const uint64_t position = claim(1);
-    if (!has_room(position + 1) && !wait_for_room(position + 1)) return false;
-    fill(position, kind, thread, a, b, c);
-    return true;
+  bool write(SlotKind kind, ThreadIndex thread, uint64_t a, uint64_t b = 0, uint64_t c = 0) const {
+    const std::optional<uint64_t> position = make_room(claim(1), 1);
+    if (position) fill(*position, kind, thread, a, b, c);
+    return position.has_value();
   }
 
   // The steps of `write`, for a caller that keeps the wait off its fast path.
 
   /// Returns the first position. The slots must be filled, but not before there is room.
   [[gnu::always_inline]] uint64_t claim(uint64_t slots) const {
-#if __has_include(<sys/single_threaded.h>) && defined(__x86_64__)
+#ifdef __x86_64__
     // One instruction is proof against signal handlers. A lock would also wait for the earlier slots' stores.
-    if (__libc_single_threaded) {
+    if (*is_single_threaded_) {
       asm volatile("xaddq %0, %1" : "+r"(slots), "+m"(header_->head) : : "cc", "memory");
       return slots;
     }
 #endif
-    return header_->head.fetch_add(slots, std::memory_order_relaxed);
+    // A reader that sees this claim also sees any held slot that was filled before it.
+    return header_->head.fetch_add(slots, std::memory_order_release);
   }
 
-  /// For the slots before `end`. If false, ask wait_for_room.
-  [[gnu::always_inline]] bool has_room(uint64_t end) const {
-    return __builtin_expect(end <= header_->free_until.load(std::memory_order_acquire), true);
+  /// If false, ask make_room.
+  [[gnu::always_inline]] bool has_room(uint64_t position, size_t slots) const {
+    return __builtin_expect(FreeRange::holds(header_->free.load(std::memory_order_acquire), position, slots),
+                            true);
   }
 
-  /// Wakes the collector once for each quarter of the ring.
-  [[gnu::noinline]] bool wait_for_room(uint64_t end) const {
-    if (!wait_for_tail(end > capacity_ ? end - capacity_ : 0)) return false;
-    const uint64_t next_quarter = (end | (capacity_ / 4 - 1)) + 1;
-    header_->free_until.store(std::min(next_quarter, header_->tail.load() + capacity_));
-    return true;
+  /// Waits until the claimed slots may be filled, and returns their position. That is a later one if some of
+  /// them are held for another writer.
+  [[gnu::always_inline]] std::optional<uint64_t> make_room(uint64_t position, size_t slots) const {
+    return has_room(position, slots) ? position : make_room_slowly(position, slots);
   }
 
   [[gnu::always_inline]] void fill(uint64_t position, SlotKind kind, ThreadIndex thread, uint64_t a,
@@ -72,8 +81,9 @@ class RingWriter {
   template <class Produce>
   bool write_message(Kind kind, ThreadIndex thread, StackHash stack, size_t count, Produce produce) const {
     const size_t slots = slots_for_message(count);
-    const uint64_t position = claim(slots);
-    if (!has_room(position + slots) && !wait_for_room(position + slots)) return false;
+    const std::optional<uint64_t> room = make_room(claim(slots), slots);
+    if (!room) return false;
+    const uint64_t position = *room;
     size_t index = 0;
     const auto put = [&](uint64_t word) {
       at(position + index / Slot::kWords).words[index % Slot::kWords].store(word, std::memory_order_relaxed);
@@ -94,47 +104,80 @@ class RingWriter {
   bool flush() const { return wait_for_tail(header_->head.load(std::memory_order_relaxed)); }
 
  private:
-  // Patience is counted in naps, not read from a clock, so that stopping the whole job uses none of it.
-  static constexpr uint64_t kNapNs = 50'000'000;
-  static constexpr int kNapsBeforeSkip = 40;
-  static constexpr int kNapsWithoutHeartbeat = 200;
-  static constexpr int kNapsWithoutProgress = 600;
+  static constexpr char kNo = 0;
+  static constexpr uint64_t kFirstNapNs = 1'000'000;
+  static constexpr uint64_t kMaxWithoutHeartbeatNs = 10'000'000'000;
+  static constexpr uint64_t kMaxWithoutProgressNs = 30'000'000'000;
 
   Slot& at(uint64_t position) const { return slots_of(header_)[position & (capacity_ - 1)]; }
 
-  [[gnu::noinline]] bool wait_for_tail(uint64_t target) const {
-    uint64_t last_tail = 0;
-    uint64_t last_heartbeat = 0;
-    int naps_at_tail = 0;
-    int naps_at_heartbeat = 0;
-    for (;;) {
-      job_->call_collector();
-      if (header_->tail.load() >= target) return true;
-      if (header_->is_closed.load() || is_collector_gone()) return false;
-
-      header_->writers_wait.store(1);
-      const uint64_t tail = header_->tail.load();
-      if (tail >= target || !futex_wait(header_->writers_wait, 1, kNapNs)) continue;
-
-      const uint64_t heartbeat = job_->heartbeat.load();
-      naps_at_tail = tail == last_tail ? naps_at_tail + 1 : 0;
-      naps_at_heartbeat = heartbeat == last_heartbeat ? naps_at_heartbeat + 1 : 0;
-      last_tail = tail;
-      last_heartbeat = heartbeat;
-      if (naps_at_heartbeat >= kNapsWithoutHeartbeat || naps_at_tail >= kNapsWithoutProgress) return false;
-      // A thread can be suspended, or leave through a signal handler, between claiming a slot and filling it.
-      if (naps_at_tail >= kNapsBeforeSkip) header_->skip_request.store(stamp_of(tail));
-    }
+  std::span<const std::atomic<uint64_t>> held() const {
+    return std::span(header_->held).first(std::min<size_t>(header_->held_entries.load(), kMaxHeldRanges));
   }
 
-  bool is_collector_gone() const {
-    const int result = pthread_mutex_trylock(&job_->collector_alive);
-    if (result == 0 || result == EOWNERDEAD) pthread_mutex_unlock(&job_->collector_alive);
-    return result != EBUSY;
+  /// How many slots from this position on are held for nobody.
+  uint64_t unheld_slots(uint64_t position) const {
+    uint64_t count = capacity_;
+    for (const auto& entry : held()) {
+      const HeldRange range = HeldRange::unpack(entry.load());
+      const uint64_t inside = (position - range.first) & (capacity_ - 1);
+      if (range.count != 0) count = std::min(count, inside < range.count ? 0 : capacity_ - inside);
+    }
+    return count;
+  }
+
+  /// Whether the writer who claimed this position, for which there is room, may fill it. The order of the
+  /// tests matters: the reader pads a held slot before it releases it, and holds one before it moves `tail`
+  /// past it.
+  bool is_mine(uint64_t position) const {
+    if (unheld_slots(position) > 0 && at(position).header.load() >> 32 != stamp_of(position) &&
+        header_->tail.load() <= position) {
+      return true;
+    }
+    return std::ranges::any_of(
+        held(), [&](const auto& entry) { return HeldRange::unpack(entry.load()).holds(position); });
+  }
+
+  /// Wakes the collector once for each quarter of the ring.
+  [[gnu::noinline]] std::optional<uint64_t> make_room_slowly(uint64_t position, size_t slots) const {
+    for (size_t passed_over = 0; passed_over < 2 * capacity_; passed_over += slots, position = claim(slots)) {
+      const uint64_t end = position + slots;
+      if (!wait_for_tail(end > capacity_ ? end - capacity_ : 0)) return {};
+      const uint64_t next_quarter = (end | (capacity_ / 4 - 1)) + 1;
+      const uint64_t room_end = std::min(next_quarter, header_->tail.load() + capacity_);
+      const uint64_t free_slots = std::min(room_end - position, unheld_slots(position));
+
+      size_t mine = 0;
+      while (mine < slots && is_mine(position + mine)) ++mine;
+      if (mine == slots) {
+        if (header_->tail.load() <= position) header_->free.store(FreeRange::pack(position, free_slots));
+        return position;
+      }
+      for (uint64_t each = position; each < end; ++each) {
+        if (is_mine(each)) fill(each, SlotKind::padding, {}, 0);
+      }
+    }
+    return {};
+  }
+
+  [[gnu::noinline]] bool wait_for_tail(uint64_t target) const {
+    WaitClock without_progress;
+    for (uint64_t nap_ns = kFirstNapNs;; nap_ns = std::min(2 * nap_ns, WaitClock::kMaxNapNs)) {
+      job_->call_collector();
+      if (header_->tail.load() >= target) return true;
+      if (header_->is_closed.load() || job_->is_collector_gone()) return false;
+      if (job_->without_heartbeat.tick(job_->heartbeat.load()) >= kMaxWithoutHeartbeatNs ||
+          without_progress.tick(header_->tail.load()) >= kMaxWithoutProgressNs) {
+        return false;
+      }
+      header_->writers_wait.store(1);
+      if (header_->tail.load() < target) futex_wait(header_->writers_wait, 1, nap_ns);
+    }
   }
 
   RingHeader* header_ = nullptr;
   size_t capacity_ = 0;
+  const char* is_single_threaded_ = nullptr;
   JobPage* job_ = nullptr;
 };
 

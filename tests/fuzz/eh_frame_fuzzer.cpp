@@ -1,4 +1,5 @@
 // Decodes unwind tables that hold anything. The module is a heap block, so ASan sees any read outside it.
+#include <array>
 #include <vector>
 
 #include "unwind/eh_frame.hpp"
@@ -20,8 +21,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   for (size_t i = 0; i < std::min(size, bytes.size()); ++i)
     bytes[(instructions + i) % bytes.size()] ^= data[i];
 
-  const memtally::unwind::Module module{begin, begin + bytes.size(), begin};
-  const auto row = memtally::unwind::find_row(module, begin + 100, 6);
+  const std::array segments{ElfW(Phdr){.p_type = PT_LOAD, .p_flags = PF_R, .p_memsz = bytes.size()},
+                            ElfW(Phdr){.p_type = PT_GNU_EH_FRAME}};
+  const memtally::unwind::Module module{begin, begin + bytes.size(), begin, segments};
+  const auto row = memtally::unwind::find_row(module, begin + 100);
   if (size == 0 && !row) __builtin_trap();
   return 0;
 }

@@ -1,5 +1,5 @@
-// Preloaded into a real program: at every malloc, walks the stack with the tuned unwinder and with libgcc's,
-// asks for a shortcut, and says at exit how many stacks it compared and how many differed.
+// Preloaded into a real program: at every malloc, walks the stack with the tuned unwinder, the general one
+// and libgcc's, asks for a shortcut, and says at exit how many stacks it compared and how many differed.
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdio>
 
+#include "libgcc_walk.hpp"
 #include "unwind/shortcuts.hpp"
 
 extern "C" void* __libc_malloc(size_t bytes);
@@ -46,7 +47,7 @@ extern "C" void* malloc(size_t bytes) noexcept {
     ++stacks;
     frames += static_cast<long>(general.frames().size());
     differences += !std::ranges::equal(tuned.frames(), general.frames(), {}, &Frame::ip, &Frame::ip) ||
-                   (known && known != general.hash());
+                   (known && known != general.hash()) || !libgcc_agrees(tuned);
     is_comparing = false;
   }
   return __libc_malloc(bytes);

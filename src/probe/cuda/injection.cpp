@@ -36,9 +36,9 @@ bool holds_records() { return holding == Holding::callbacks_and_records; }
 bool lock_flushes() {
   constexpr time_t kPatienceSeconds = 2;
   timespec deadline{};
-  clock_gettime(CLOCK_MONOTONIC, &deadline);
+  clock_gettime(CLOCK_REALTIME, &deadline);
   deadline.tv_sec += kPatienceSeconds;
-  return pthread_mutex_clocklock(&flush_mutex, CLOCK_MONOTONIC, &deadline) == 0;
+  return pthread_mutex_timedlock(&flush_mutex, &deadline) == 0;
 }
 
 /// It calls CUDA, which a callback may not.

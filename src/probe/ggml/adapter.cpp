@@ -149,6 +149,11 @@ void consider(const imports::LoadedModule& module) {
   } else if (role == Role::library && !api.find_in(module)) {
     backend_calls.give_up();
     send(wire::Notice{"This ggml is not one that memtally knows, so its tensors appear as plain bytes."});
+  } else if (role == Role::library && !module.imports("ggml_backend_tensor_alloc")) {
+    backend_calls.give_up();
+    send(
+        wire::Notice{"This ggml calls its own functions directly, as when it is linked with -Bsymbolic, so "
+                     "its tensors appear as plain bytes."});
   }
 }
 

@@ -5,12 +5,6 @@
 namespace memtally::probe {
 namespace {
 
-/// A product that overflows is a request that no allocator can meet.
-size_t array_bytes(size_t count, size_t size) {
-  size_t bytes = 0;
-  return __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes;
-}
-
 [[gnu::always_inline]] inline void* resize_block(void* block, size_t bytes) {
   return skip_release(block) && skip_block(bytes) ? resolved_next.realloc(block, bytes)
                                                   : resize_recorded(block, bytes);
@@ -22,6 +16,11 @@ template <class Copy>
   char* text = copy();
   if (text) record_allocation(text, std::strlen(text) + 1, unwind::caller());
   return text;
+}
+
+[[gnu::always_inline]] inline char* resolve_path(decltype(&realpath) real, const char* path, char* out) {
+  return !out && next().is_from_allocator(real) ? copy_recorded([=] { return real(path, nullptr); })
+                                                : real(path, out);
 }
 
 }  // namespace
@@ -78,10 +77,12 @@ MEMTALLY_HOOK char* strndup(const char* text, size_t most) noexcept {
   return next().is_from_allocator(real) ? copy_recorded([=] { return real(text, most); }) : real(text, most);
 }
 
-MEMTALLY_HOOK char* realpath(const char* path, char* out) noexcept {
-  const auto real = next().realpath;
-  return !out && next().is_from_allocator(real) ? copy_recorded([=] { return real(path, nullptr); })
-                                                : real(path, out);
+MEMTALLY_HOOK char* memtally_versioned_realpath(const char* path, char* out) {
+  return resolve_path(next().realpath, path, out);
 }
+MEMTALLY_HOOK char* memtally_versioned_oldest_realpath(const char* path, char* out) {
+  return resolve_path(next().oldest_realpath, path, out);
+}
+MEMTALLY_VERSIONS(realpath, "GLIBC_2.3");
 
 }  // namespace memtally::probe

@@ -1,8 +1,8 @@
 #include "probe/heap/new_hooks.hpp"
 
-#include <dlfcn.h>
-
+#include <algorithm>
 #include <new>
+#include <utility>
 
 #include "probe/heap/recording.hpp"
 #include "probe/symbol_table.hpp"
@@ -58,6 +58,8 @@ template <class... Rest>
   if (rounded != bytes) {
     local.rounded_bytes = rounded;
     local.requested_bytes = bytes;
+    // This sends malloc down its slow path, which samples by the size that the program asked for.
+    local.more_skip_bytes += std::exchange(local.skip_bytes, 0);
   }
   return real(bytes, rest...);
 }
@@ -72,15 +74,19 @@ template <class... Rest>
 
 }  // namespace
 
-void resolve_operators() {
+void find_operators() {
+  std::array<Lookup, kOperatorSymbols.size()> lookups{};
+  for (size_t i = 0; i < lookups.size(); ++i) lookups[i] = {kOperatorSymbols[i], nullptr, &next_operators[i]};
+  find_next(lookups);
+}
+
+void withdraw_unmatched_operators() {
+  if (std::ranges::count(next_operators, nullptr) == 0) return;
   const SymbolTable ours(resolved_next.probe);
   const SymbolTable::Editor editor(ours);
   for (size_t i = 0; i < kOperatorSymbols.size(); ++i) {
-    // A failed look-up is slow, and without the first there are none.
-    if (i == 0 || next_operators[0]) next_operators[i] = dlsym(RTLD_NEXT, kOperatorSymbols[i]);
     if (!next_operators[i]) editor.withdraw(kOperatorSymbols[i]);
   }
-  dlerror();
 }
 
 }  // namespace memtally::probe

@@ -7,8 +7,10 @@
 
 namespace memtally::probe {
 
-/// Finds the next operators. Where there is none, as in a C program, ours is withdrawn, so that a C++ library
-/// that is loaded later binds to the very operator that it would without the probe.
-void resolve_operators();
+void find_operators();
+
+/// Where there is no next operator, as in a C program, ours is withdrawn, so that a C++ library that is
+/// loaded later binds to the very operator that it would without the probe.
+void withdraw_unmatched_operators();
 
 }  // namespace memtally::probe

@@ -3,6 +3,7 @@
 #include "probe/emit.hpp"
 #include "probe/modules.hpp"
 #include "probe/pictures.hpp"
+#include "probe/side_stack.hpp"
 #include "probe/stacks.hpp"
 #include "wire/process_events.hpp"
 #include "wire/sampling.hpp"
@@ -16,12 +17,19 @@ namespace {
 
 using wire::SlotKind;
 
+[[gnu::noinline]] void write_when_room(uint64_t position, SlotKind kind, const void* block, size_t bytes,
+                                       wire::StackHash stack) {
+  std::optional<uint64_t> room;
+  with_stack_room([&] { room = connection.ring.make_room(position, 1); });
+  room ? connection.ring.fill(*room, kind, local.state->index, id_of(block), bytes, stack) : stop_recording();
+}
+
 [[gnu::always_inline]] inline void write(const ThreadState& thread, SlotKind kind, const void* block,
                                          size_t bytes = 0, wire::StackHash stack = wire::kNoStack) {
-  if (!connection.ring.write(kind, thread.index, reinterpret_cast<uintptr_t>(block), bytes, stack))
-      [[unlikely]] {
-    stop_recording();
-  }
+  const wire::RingWriter ring = connection.ring;
+  const uint64_t position = ring.claim(1);
+  if (!ring.has_room(position, 1)) return write_when_room(position, kind, block, bytes, stack);
+  ring.fill(position, kind, thread.index, id_of(block), bytes, stack);
 }
 
 /// The thread, if it is to record a block of this size for this caller.
@@ -75,6 +83,11 @@ bool has_skipped() { return local.bytes_to_sample() != local.bytes_to_sample_at_
   return true;
 }
 
+[[gnu::noinline]] void report_failed_request(size_t bytes, const unwind::Registers& caller) {
+  if (!local.is_own_work && !next().allocator.contains(caller.ip))
+    send_from(&caller, wire::RequestFailed{bytes});
+}
+
 [[gnu::noinline]] void free_slowly(void* block) {
   const auto free = next().free;
   record_release(block);
@@ -82,11 +95,7 @@ bool has_skipped() { return local.bytes_to_sample() != local.bytes_to_sample_at_
 }
 
 [[gnu::noinline]] void free_when_room(void* block, uint64_t position) {
-  if (connection.ring.wait_for_room(position + 1)) {
-    connection.ring.fill(position, SlotKind::release, local.state->index, reinterpret_cast<uintptr_t>(block));
-  } else {
-    stop_recording();
-  }
+  write_when_room(position, SlotKind::release, block, 0, wire::kNoStack);
   resolved_next.free(block);
 }
 
@@ -98,8 +107,7 @@ void record_allocation(void* block, size_t bytes, const unwind::Registers& calle
     local.rounded_bytes = 0;
   }
   if (!block) [[unlikely]] {
-    if (!local.is_own_work && !next().allocator.contains(caller.ip))
-      send_from(&caller, wire::RequestFailed{bytes});
+    report_failed_request(bytes, caller);
   } else if (ThreadState* thread = recorder_of(bytes, caller.ip)) {
     write_block(*thread, SlotKind::allocate, block, bytes, caller);
   }
@@ -109,6 +117,8 @@ void record_release(void* block) {
   if (!block) return;
   const ThreadState* thread = this_thread();
   if (thread && prepare_release(block, 0)) write(*thread, SlotKind::release, block, has_skipped());
+  // A child that is forked later may be recorded, and must not take an unloaded module for a loaded one.
+  if (!thread && watched_blocks.may_contain(block) && watched_blocks.remove(block)) on_module_freed(block);
 }
 
 // Every call here is a jump, so that it needs no frame.
@@ -118,24 +128,23 @@ void record_release(void* block) {
     return free_slowly(block);
   const wire::RingWriter ring = connection.ring;
   const uint64_t position = ring.claim(1);
-  if (!ring.has_room(position + 1)) return free_when_room(block, position);
+  if (!ring.has_room(position, 1)) return free_when_room(block, position);
   ring.fill(position, SlotKind::release, local.state->index, reinterpret_cast<uintptr_t>(block));
   resolved_next.free(block);
 }
 
-[[gnu::noinline]] void* resize_recorded(void* block, size_t bytes) {
-  const unwind::Registers caller = unwind::caller();
-  const auto realloc = next().realloc;
+const ThreadState* begin_resize(void* block, size_t bytes) {
   const ThreadState* thread = block ? this_thread() : nullptr;
-  if (!thread || !prepare_release(block, bytes)) {
-    void* moved = realloc(block, bytes);
-    if (moved || bytes != 0) record_allocation(moved, bytes, caller);
-    return moved;
-  }
-
+  if (!thread || !prepare_release(block, bytes)) return nullptr;
   write(*thread, SlotKind::resize_begin, block, has_skipped());
-  void* moved = realloc(block, bytes);
-  if (!moved && bytes != 0) {
+  return thread;
+}
+
+void end_resize(const ThreadState* thread, void* block, void* moved, size_t bytes,
+                const unwind::Registers& caller) {
+  if (!thread) {
+    if (moved || bytes != 0) record_allocation(moved, bytes, caller);
+  } else if (!moved && bytes != 0) {
     if (connection.sample_bytes != 0) watched_blocks.add(block, {});
     write(*thread, SlotKind::resize_failed, nullptr);
     record_allocation(nullptr, bytes, caller);
@@ -144,7 +153,11 @@ void record_release(void* block) {
   } else {
     write(*thread, SlotKind::resize_end, nullptr);
   }
-  return moved;
+}
+
+[[gnu::noinline]] void* resize_recorded(void* block, size_t bytes) {
+  const auto realloc = next().realloc;
+  return record_resize(block, bytes, unwind::caller(), [=] { return realloc(block, bytes); });
 }
 
 }  // namespace memtally::probe

@@ -34,7 +34,7 @@ bool sample_block(size_t bytes) {
   if (wire::is_always_recorded(bytes, interval)) return true;
   size_t distance = local.bytes_to_sample();
   if (local.random == 0) {
-    local.random = unwind::extend_hash(monotonic_ns(), reinterpret_cast<uintptr_t>(&local));
+    local.random = unwind::extend_hash(wire::kernel_monotonic_ns(), reinterpret_cast<uintptr_t>(&local));
     distance = draw_distance();
   }
   const bool is_sampled = bytes >= distance;

@@ -31,19 +31,13 @@ void Interception::apply(const LoadedModule& module) const {
       void* original = originals_[index];
       if (original && (is_unbound || *import.slot == original) &&
           std::strcmp(import.symbol, hooks_[index].symbol) == 0)
-        LoadedModule::rebind(import.slot, hooks_[index].link(original));
+        module.rebind(import.slot, hooks_[index].link(original));
     }
   });
 }
 
 bool Interception::is_imported_by(const LoadedModule& module) const {
-  return std::all_of(hooks_.begin(), hooks_.end(), [&](const Hook& hook) {
-    bool is_imported = false;
-    module.for_each_import([&](const LoadedModule::Import& import) {
-      is_imported = is_imported || std::strcmp(import.symbol, hook.symbol) == 0;
-    });
-    return is_imported;
-  });
+  return std::ranges::all_of(hooks_, [&](const Hook& hook) { return module.imports(hook.symbol); });
 }
 
 }  // namespace memtally::probe::imports

@@ -1,5 +1,5 @@
 // What a loaded module exports and imports, read from its dynamic section without the loader's help.
-// Nothing here allocates or disturbs `dlerror`, and only `rebind` takes a lock.
+// Nothing here allocates or disturbs `dlerror`.
 #pragma once
 
 #include <link.h>
@@ -16,6 +16,7 @@ class LoadedModule {
  public:
   /// The module that contains the address. If none does, it exports and imports nothing.
   explicit LoadedModule(const void* address);
+  explicit LoadedModule(const unwind::Module& module);
 
   const unwind::Module& extent() const { return extent_; }
   LoadedModule executable() const;
@@ -28,6 +29,8 @@ class LoadedModule {
     address = reinterpret_cast<T*>(find(symbol));
     return address != nullptr;
   }
+
+  const SymbolTable& exports() const { return exports_; }
 
   bool contains(const void* address) const { return extent_.contains(reinterpret_cast<uintptr_t>(address)); }
 
@@ -44,12 +47,14 @@ class LoadedModule {
       for (const ElfW(Rela) & relocation : relocations)
         if (const auto type = ELF64_R_TYPE(relocation.r_info); type == kEagerSlot || type == kLazySlot)
           visit(Import{strings_ + symbols_[ELF64_R_SYM(relocation.r_info)].st_name,
-                       reinterpret_cast<void**>(extent_.map->l_addr + relocation.r_offset),
-                       type == kLazySlot});
+                       reinterpret_cast<void**>(extent_.bias + relocation.r_offset), type == kLazySlot});
   }
 
+  /// Whether its calls of that function go through a slot, and so can be rebound.
+  bool imports(const char* symbol) const;
+
   /// Points a slot at `target`, even if the loader has made its page read-only.
-  static void rebind(void** slot, void* target);
+  void rebind(void** slot, void* target) const;
 
  private:
 #if defined(__aarch64__)

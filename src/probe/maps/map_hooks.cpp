@@ -1,6 +1,5 @@
 // mmap, munmap, mremap and mprotect.
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include <cstdarg>
@@ -19,13 +18,10 @@ bool is_programs_own(const unwind::Registers& caller) {
   return !local.is_own_work && !next().allocator.contains(caller.ip);
 }
 
-/// Mapping /dev/zero is the older way to ask for anonymous memory. libc's fstat may be wrapped, as by
-/// fakeroot.
-bool is_zero_device(int descriptor) {
-  const int saved_errno = errno;
+/// Mapping /dev/zero is the older way to ask for anonymous memory.
+[[gnu::noinline]] bool is_zero_device(int descriptor) {
   struct stat about {};
-  syscall(SYS_fstat, descriptor, &about);
-  errno = saved_errno;
+  wire::system_call(SYS_fstat, descriptor, &about);
   return S_ISCHR(about.st_mode) && about.st_rdev == makedev(1, 5);
 }
 
@@ -48,13 +44,11 @@ void before_unmapping(size_t bytes, const unwind::Registers& caller) {
   if (is_programs_own(caller) && is_recording()) before_large_release(bytes);
 }
 
-}  // namespace
-
-MEMTALLY_HOOK void* mmap(void* address, size_t bytes, int protection, int flags, int descriptor,
-                         off_t offset) noexcept {
+[[gnu::always_inline]] inline void* map_recorded(decltype(&mmap) real, void* address, size_t bytes,
+                                                 int protection, int flags, int descriptor, off_t offset) {
   const unwind::Registers caller = unwind::caller();
   if (flags & MAP_FIXED) before_unmapping(bytes, caller);
-  void* mapped = next().mmap(address, bytes, protection, flags, descriptor, offset);
+  void* mapped = real(address, bytes, protection, flags, descriptor, offset);
   if (mapped == MAP_FAILED) {
     report_failure(bytes, caller);
   } else if (is_recording()) {
@@ -66,7 +60,17 @@ MEMTALLY_HOOK void* mmap(void* address, size_t bytes, int protection, int flags,
   return mapped;
 }
 
-MEMTALLY_HOOK void* mmap64(void*, size_t, int, int, int, off64_t) noexcept __attribute__((alias("mmap")));
+}  // namespace
+
+MEMTALLY_HOOK void* mmap(void* address, size_t bytes, int protection, int flags, int descriptor,
+                         off_t offset) noexcept {
+  return map_recorded(next().mmap, address, bytes, protection, flags, descriptor, offset);
+}
+
+MEMTALLY_HOOK void* mmap64(void* address, size_t bytes, int protection, int flags, int descriptor,
+                           off64_t offset) noexcept {
+  return map_recorded(next().mmap64, address, bytes, protection, flags, descriptor, offset);
+}
 
 MEMTALLY_HOOK int munmap(void* address, size_t bytes) noexcept {
   // The record comes first, so leave out what the kernel is sure to refuse.

@@ -1,6 +1,7 @@
 // exec, spawn and wait. A new program connects by itself; these let the collector notice one that does not,
 // and learn how a child ended.
 #include <cstdarg>
+#include <cstring>
 
 #include "probe/emit.hpp"
 #include "probe/next.hpp"
@@ -13,7 +14,7 @@ namespace {
 template <class Exec>
 int exec_recorded(const char* path, Exec exec) {
   if (!is_recording()) return exec();
-  const pid_t pid = getpid();
+  const pid_t pid = own_pid();
   if (pid == connection.pid) wait_for_picture(true);
   send(wire::ExecBegun{pid, path ? path : ""});
   const int result = exec();
@@ -45,12 +46,22 @@ int exec_list(decltype(exec_file) exec, const char* path, const char* first, va_
   return exec(path, arguments, environment);
 }
 
-template <class Spawn>
-int spawn_recorded(pid_t* pid, const char* path, Spawn spawn) {
+int spawn_recorded(decltype(&posix_spawn) spawn, pid_t* pid, const char* path,
+                   const posix_spawn_file_actions_t* actions, const posix_spawnattr_t* attributes,
+                   char* const* arguments, char* const* environment) {
   pid_t child = 0;
-  const int error = spawn(pid ? pid : &child);
+  const int error = spawn(pid ? pid : &child, path, actions, attributes, arguments, environment);
   if (error == 0) send(wire::ExecBegun{pid ? *pid : child, path});
   return error;
+}
+
+/// libc starts the shell by a way that no hook sees. If that shell will not announce itself either, it may
+/// come and go before the collector finds it.
+[[gnu::noinline]] void before_shell_command() {
+  if (!is_recording()) return;
+  const char* preload = find_variable("LD_PRELOAD");
+  if (!preload || !std::strstr(preload, next().probe.map->l_name) || !find_variable(wire::kJobVariable))
+    send(wire::HeapGap{"it ran a shell command after taking memtally out of its environment"});
 }
 
 pid_t wait_recorded(pid_t pid, int* status, int options, rusage* usage) {
@@ -91,20 +102,27 @@ MEMTALLY_EXEC_LIST_HOOK(execl, exec_file, false)
 MEMTALLY_EXEC_LIST_HOOK(execle, exec_file, true)
 MEMTALLY_EXEC_LIST_HOOK(execlp, exec_search, false)
 
-MEMTALLY_HOOK int posix_spawn(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,
-                              const posix_spawnattr_t* attributes, char* const* arguments,
-                              char* const* environment) {
-  return spawn_recorded(pid, path, [&](pid_t* child) {
-    return next().posix_spawn(child, path, actions, attributes, arguments, environment);
-  });
+#define MEMTALLY_SPAWN_HOOK(name)                                                               \
+  MEMTALLY_HOOK int memtally_versioned_##name(                                                  \
+      pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions,                  \
+      const posix_spawnattr_t* attributes, char* const* arguments, char* const* environment) {  \
+    return spawn_recorded(next().name, pid, path, actions, attributes, arguments, environment); \
+  }
+MEMTALLY_SPAWN_HOOK(posix_spawn)
+MEMTALLY_SPAWN_HOOK(oldest_posix_spawn)
+MEMTALLY_VERSIONS(posix_spawn, "GLIBC_2.15");
+MEMTALLY_SPAWN_HOOK(posix_spawnp)
+MEMTALLY_SPAWN_HOOK(oldest_posix_spawnp)
+MEMTALLY_VERSIONS(posix_spawnp, "GLIBC_2.15");
+
+MEMTALLY_HOOK int system(const char* command) {
+  before_shell_command();
+  return next().system(command);
 }
 
-MEMTALLY_HOOK int posix_spawnp(pid_t* pid, const char* name, const posix_spawn_file_actions_t* actions,
-                               const posix_spawnattr_t* attributes, char* const* arguments,
-                               char* const* environment) {
-  return spawn_recorded(pid, name, [&](pid_t* child) {
-    return next().posix_spawnp(child, name, actions, attributes, arguments, environment);
-  });
+MEMTALLY_HOOK FILE* popen(const char* command, const char* mode) {
+  before_shell_command();
+  return next().popen(command, mode);
 }
 
 MEMTALLY_HOOK pid_t wait(int* status) { return wait_recorded(-1, status, 0, nullptr); }

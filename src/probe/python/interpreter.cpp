@@ -7,6 +7,7 @@
 #include "probe/adapters.hpp"
 #include "probe/emit.hpp"
 #include "probe/imports/field.hpp"
+#include "unwind/code.hpp"
 #include "unwind/module.hpp"
 #include "wire/notice.hpp"
 
@@ -46,9 +47,17 @@ const Layout* layout_for(const char* version, const void* code_type) {
   return nullptr;
 }
 
+/// Greenlets take turns on their thread's stack, so what lies above a greenlet's first frame is another's.
+void consider_greenlet(const LoadedModule& module) {
+  if (!module.find("PyInit__greenlet")) return;
+  const auto first = module.exports().function_starting_with("_ZN8greenlet12UserGreenlet15inner_bootstrapE");
+  unwind::mark_stack_start(id_of(first.data()), first.size());
+}
+
 }  // namespace
 
 void consider(const LoadedModule& module, bool is_start_up) {
+  consider_greenlet(module);
   Interpreter found{};
   const char* (*version)() = nullptr;
   if (!module.find("PyGILState_GetThisThreadState", found.thread_state) ||
@@ -84,7 +93,7 @@ const Interpreter* look_for_interpreter() {
   const uint32_t generation = unwind::current_generation();
   if (library.map) {
     const auto now = unwind::find_module(library.begin);
-    if (!now || now->map != library.map || now->eh_frame_hdr != library.eh_frame_hdr) return nullptr;
+    if (!now || now->map != library.map || now->end != library.end) return nullptr;
   }
   // The loader unmaps a library a moment before the probe hears of it, so one from dlopen is always looked
   // for.

@@ -1,7 +1,7 @@
 #include "unwind/walker.hpp"
 
 #include <alloca.h>
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
@@ -12,6 +12,8 @@
 #include <thread>
 #include <vector>
 
+#include "../../unwinding/libgcc_walk.hpp"
+#include "unwind/code.hpp"
 #include "unwind/shortcuts.hpp"
 
 // The signals here are raised by the test itself, at points where allocating is safe.
@@ -45,6 +47,7 @@ struct Comparison {
     recognised += known != 0;
     general->walk_generally(start);
     differences += known && known != general->hash();
+    differences += !libgcc_agrees(*tuned);
     reused += tuned->reused();
     const auto ips = addresses(*tuned);
     differences += ips != addresses(*general) || tuned->hash() != general->hash() ||
@@ -114,7 +117,7 @@ TEST_F(WalkerTest, AgreesWithTheGeneralUnwinderOnRandomStacks) {
   for (int i = 0; i < 20000; ++i) descend(random() % (i % 2 ? 200 : 100000));
   EXPECT_EQ(differences, 0U);
   EXPECT_GT(by_hash.size(), 5000U);
-#ifdef __x86_64__
+#ifdef MEMTALLY_OWN_UNWINDER
   EXPECT_GT(reused, 20000U);
 #endif
 }
@@ -129,7 +132,7 @@ TEST_F(WalkerTest, NoShortcutSurvivesAnUnloadedModule) {
   EXPECT_EQ(differences, 0U);
 }
 
-#ifdef __x86_64__
+#ifdef MEMTALLY_OWN_UNWINDER
 TEST_F(WalkerTest, RecognisesStacksThatKeepComingOnAnyThread) {
   // Twins in any order share a shape. The others move the frame pointer, or are a few pages long.
   const auto repeat = [&] {
@@ -202,6 +205,43 @@ TEST_F(WalkerTest, NoHashSurvivesAnUnloadedModule) {
   EXPECT_EQ(differences, 0U);
 }
 
+[[maybe_unused, gnu::noinline]] void walk_both_ways() {
+  const Registers start = caller();
+  comparison->tuned->walk(start);
+  comparison->general->walk_generally(start);
+  escape(&start);
+}
+
+#ifdef MEMTALLY_OWN_UNWINDER
+[[gnu::noinline]] void start_of_a_stack() {
+  walk_both_ways();
+  escape(nullptr);
+}
+
+TEST_F(WalkerTest, EndsAtAFunctionThatIsKnownToStartAStack) {
+  start_of_a_stack();
+  const Frame first = tuned->frames().back();
+  EXPECT_GT(tuned->frames().size(), 1U);
+  mark_stack_start(first.ip - 1, 1);
+  forget_modules();
+  start_of_a_stack();
+  EXPECT_THAT(addresses(*tuned), testing::ElementsAre(first.ip));
+  EXPECT_THAT(addresses(*general), testing::ElementsAre(first.ip));
+}
+
+TEST_F(WalkerTest, TellsACallThatWasInterruptedFromOneThatWasLeft) {
+  static uintptr_t caller_sp = 0;
+  static bool has_left_in_handler = true;
+  walk_both_ways();
+  caller_sp = tuned->frames().back().sp;
+  const auto previous = std::signal(SIGUSR1, [](int) { has_left_in_handler = has_left_call(caller_sp); });
+  std::raise(SIGUSR1);
+  std::signal(SIGUSR1, previous);
+  EXPECT_FALSE(has_left_in_handler);
+  EXPECT_TRUE(has_left_call(caller_sp));
+}
+#endif
+
 #ifdef __x86_64__
 // Its table says that the frame is found through rbp, which holds rubbish.
 extern "C" void call_with_wrong_table(void (*)(), uintptr_t rubbish);
@@ -223,9 +263,68 @@ TEST_F(WalkerTest, StopsAtAWrongTableWithoutFaulting) {
   const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
   for (const uintptr_t rubbish :
        {uintptr_t{0}, uintptr_t{8}, here + (12 << 20), ~uintptr_t{0} - 16, ~uintptr_t{0} / 2}) {
-    call_with_wrong_table([] { comparison->tuned->walk(caller()); }, rubbish);
+    call_with_wrong_table(walk_both_ways, rubbish);
     EXPECT_EQ(tuned->frames().size(), 1U);
+    EXPECT_EQ(general->frames().size(), 1U);
   }
+}
+
+TEST_F(WalkerTest, InventsNoFrameFromWhatIsNoReturnAddress) {
+  static const int kData = 0;
+  const std::vector<char> block(64);
+  for (const void* rubbish : {static_cast<const void*>(&kData), static_cast<const void*>(&block[32]),
+                              reinterpret_cast<const void*>(0x1234)}) {
+    const std::array<const void*, 2> frame{nullptr, rubbish};
+    call_with_wrong_table(walk_both_ways, reinterpret_cast<uintptr_t>(frame.data()));
+    EXPECT_EQ(tuned->frames().size(), 1U);
+    EXPECT_EQ(general->frames().size(), 1U);
+  }
+}
+
+// As Intel's compiler and OpenSSL's assembly do, it finds its frame through rbx, and saves r12 by an
+// expression.
+extern "C" void call_through_rbx(void (*)());
+asm(R"(
+  .pushsection .text
+call_through_rbx:
+  .cfi_startproc
+  push %rbx
+  .cfi_def_cfa_offset 16
+  .cfi_offset %rbx, -16
+  mov %rsp, %rbx
+  .cfi_def_cfa_register %rbx
+  and $-64, %rsp
+  sub $64, %rsp
+  mov %r12, (%rsp)
+  # r12 is at ((CFA - 16) & -64) - 64.
+  .cfi_escape 0x10, 12, 8, 0x40, 0x1c, 0x09, 0xc0, 0x1a, 0x09, 0xc0, 0x22
+  xor %r12, %r12
+  call *%rdi
+  mov (%rsp), %r12
+  mov %rbx, %rsp
+  pop %rbx
+  ret
+  .cfi_endproc
+
+call_through_r12:
+  .cfi_startproc
+  push %r12
+  .cfi_def_cfa_offset 16
+  .cfi_offset %r12, -16
+  mov %rsp, %r12
+  .cfi_def_cfa_register %r12
+  call call_through_rbx
+  pop %r12
+  ret
+  .cfi_endproc
+  .popsection
+)");
+extern "C" void call_through_r12(void (*)());
+
+TEST_F(WalkerTest, StepsOverFramesThatAreFoundThroughOtherRegisters) {
+  call_through_r12([] { descend(kPath); });
+  EXPECT_GT(tuned->frames().size(), 8U);
+  EXPECT_EQ(differences, 0U);
 }
 #endif
 

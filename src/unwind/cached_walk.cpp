@@ -1,62 +1,71 @@
-// The tuned walk: all that is particular to one processor.
-#ifdef __x86_64__
-
-#include <sys/syscall.h>
+// The usual walk: by cached rules, and only as far as the stack differs from the last one.
 #include <ucontext.h>
 
 #include <algorithm>
-#include <cerrno>
 
-#include "unwind/eh_frame.hpp"
+#include "unwind/code.hpp"
+#include "unwind/readable.hpp"
 #include "unwind/rule_cache.hpp"
 #include "unwind/walker.hpp"
 
+#ifdef MEMTALLY_OWN_UNWINDER
+
 namespace memtally::unwind {
 namespace {
-
-constexpr uint8_t kRbp = 6;
-constexpr uint8_t kRsp = 7;
-constexpr int32_t kWord = 8;
-constexpr uintptr_t kPage = 4096;
 
 // Meeting a frame whose callers turn out to have changed costs two mispredicted branches, or about five
 // steps. While that is frequent, a walk takes its first steps without looking for the last stack.
 constexpr uint32_t kMostBlindSteps = 8;
 constexpr uint32_t kCalmWalksPerStep = 64;
 
+/// Nothing unless `bytes` is a positive number of words that fits in so many bits.
+std::optional<uint32_t> words_of(int64_t bytes, int bits) {
+  if (bytes <= 0 || bytes % kWord != 0 || bytes / kWord >> bits) return {};
+  return bytes / kWord;
+}
+
 Rule rule_of(const Row& row) {
   using Kind = Column::Kind;
-  const auto words = [](int64_t bytes, int bits) -> std::optional<uint32_t> {
-    if (bytes <= 0 || bytes % kWord != 0 || bytes / kWord >> bits) return {};
-    return bytes / kWord;
-  };
-  if (row.is_signal_frame) return {Rule::signal};
-  if (row.return_address.kind == Kind::undefined) return {Rule::outermost};
-  if (row.return_address != Column{Kind::at_cfa_plus, 0, -kWord}) return {Rule::general};
-
   const Column& cfa = row.cfa;
-  const Column& fp = row.frame_pointer;
-  if (cfa.kind == Kind::at_register_plus && cfa.reg == kRbp &&
-      fp == Column{Kind::at_register_plus, kRbp, 0}) {
-    const auto below = words(-int64_t{cfa.offset}, 20);
-    return below ? Rule{Rule::realigned, 0, *below} : Rule{Rule::general};
-  }
-  const auto cfa_words = words(cfa.offset, 20);
-  std::optional<uint32_t> fp_words;
-  if (fp.kind == Kind::unchanged || fp.kind == Kind::undefined) fp_words = 0;
-  if (fp.kind == Kind::at_cfa_plus) fp_words = words(-int64_t{fp.offset}, 8);
-  if (cfa.kind != Kind::register_plus || (cfa.reg != kRsp && cfa.reg != kRbp) || !cfa_words || !fp_words) {
+  const Column& fp = row.registers[kFramePointer];
+  const Column& ip = row.return_address();
+  const bool keeps_fp = fp.kind == Kind::unchanged || fp.kind == Kind::undefined;
+  const bool is_plain =
+      cfa.kind == Kind::register_plus && (cfa.reg == kStackPointer || cfa.reg == kFramePointer);
+  const Rule::Kind kind = cfa.reg == kStackPointer ? Rule::from_sp : Rule::from_fp;
+  if (ip.kind == Kind::undefined) return {Rule::outermost};
+
+#ifdef __aarch64__
+  const auto cfa_words = words_of(cfa.offset, 14);
+  const auto return_words = ip.kind == Kind::at_cfa_plus ? words_of(-int64_t{ip.offset}, 13) : std::nullopt;
+  if (row.is_signal_frame || !is_plain || !cfa_words || !return_words ||
+      !(keeps_fp || fp == Column{Kind::at_cfa_plus, 0, ip.offset - kWord})) {
     return {Rule::general};
   }
-  return {cfa.reg == kRsp ? Rule::from_sp : Rule::from_fp, *fp_words, *cfa_words};
+  return {kind, !keeps_fp, *return_words, *cfa_words};
+#else
+  if (row.is_signal_frame) return {Rule::signal};
+  if (ip != Column{Kind::at_cfa_plus, 0, -kWord}) return {Rule::general};
+  if (cfa.kind == Kind::at_register_plus && cfa.reg == kFramePointer &&
+      fp == Column{Kind::at_register_plus, kFramePointer, 0}) {
+    const auto below = words_of(-int64_t{cfa.offset}, 20);
+    return below ? Rule{Rule::realigned, 0, *below} : Rule{Rule::general};
+  }
+  const auto cfa_words = words_of(cfa.offset, 20);
+  std::optional<uint32_t> fp_words;
+  if (keeps_fp) fp_words = 0;
+  if (fp.kind == Kind::at_cfa_plus) fp_words = words_of(-int64_t{fp.offset}, 8);
+  return is_plain && cfa_words && fp_words ? Rule{kind, *fp_words, *cfa_words} : Rule{Rule::general};
+#endif
 }
 
 [[gnu::noinline]] Rule decode_rule(uintptr_t ip) {
-  const std::optional<Module> module = find_module(ip - 1);
-  // Generated code. It is not cached, since nothing would say when a module takes its place.
-  if (!module) return {Rule::outermost};
-  const std::optional<Row> row = find_row(*module, ip - 1, kRbp);
-  const Rule rule = row ? rule_of(*row) : Rule{Rule::outermost};
+  const Code code = find_code(ip);
+  // These are not cached, since nothing would say when a module takes their place.
+  if (code.kind == Code::Kind::none) return {Rule::not_code};
+  if (code.kind == Code::Kind::generated) return {Rule::outermost};
+  if (code.kind == Code::Kind::signal_return) return {Rule::general};
+  const Rule rule = code.kind == Code::Kind::described ? rule_of(code.row) : Rule{Rule::outermost};
   rule_cache.insert(ip, rule);
   return rule;
 }
@@ -64,22 +73,6 @@ Rule rule_of(const Row& row) {
 [[gnu::always_inline]] inline Rule rule_at(uintptr_t ip) {
   const Rule rule = rule_cache.find(ip);
   return rule.kind != Rule::unknown ? rule : decode_rule(ip);
-}
-
-/// Asks the kernel, which copies the signal set before it rejects the request as invalid.
-bool are_pages_readable(uintptr_t begin, uintptr_t end) {
-  constexpr uintptr_t kLargestFrame = 16 << 20;
-  if (end - begin > kLargestFrame) return false;
-  for (uintptr_t page = begin; page < end; page += kPage) {
-    long result = SYS_rt_sigprocmask;
-    register long set_size asm("r10") = kWord;
-    asm volatile("syscall"
-                 : "+a"(result)
-                 : "D"(-1), "S"(page + kWord), "d"(0L), "r"(set_size)
-                 : "rcx", "r11", "memory");
-    if (result == -EFAULT) return false;
-  }
-  return true;
 }
 
 /// Takes single steps. Hand-written assembly can have wrong unwind tables, so every address that they lead to
@@ -103,12 +96,13 @@ class Stepper {
       return stepped;
     }
     const uintptr_t cfa = (rule.kind == Rule::from_sp ? at.sp : at.fp) + uintptr_t{rule.cfa_words} * kWord;
-    const uintptr_t saved_fp = cfa - uintptr_t{rule.fp_words} * kWord;
-    if (cfa <= at.sp || !can_read(std::min(saved_fp, cfa - kWord), cfa)) [[unlikely]]
+    const uintptr_t saved_ip = cfa - uintptr_t{rule.return_words()} * kWord;
+    const uintptr_t lowest = std::min(cfa - uintptr_t{rule.fp_words()} * kWord, saved_ip);
+    if (cfa <= at.sp || !can_read(lowest, cfa)) [[unlikely]]
       return false;
     // Selecting between two loaded values avoids a branch that no predictor could learn.
-    const uintptr_t loaded_fp = load_word(std::min(saved_fp, cfa - kWord));
-    at = {load_word(cfa - kWord), cfa, rule.fp_words ? loaded_fp : at.fp};
+    const uintptr_t loaded_fp = load_word(lowest);
+    at = {plain_address(load_word(saved_ip)), cfa, rule.fp_words() ? loaded_fp : at.fp};
     return at.ip != 0;
   }
 
@@ -119,7 +113,7 @@ class Stepper {
       const Frame& outer = frames[i - 1];
       if (links[i].is_irregular) [[unlikely]] {
         if (!steps_to(frames[i], outer, links[i - 1])) return i;
-      } else if (load_word(outer.sp - kWord) != outer.ip ||
+      } else if (plain_address(load_word(outer.sp - uintptr_t{links[i].return_words} * kWord)) != outer.ip ||
                  (links[i].saved_fp_words &&
                   load_word(outer.sp - uintptr_t{links[i].saved_fp_words} * kWord) != outer.fp)) {
         return i;
@@ -134,21 +128,22 @@ class Stepper {
   }
 
   [[gnu::noinline]] bool extend_to(uintptr_t address) {
-    const uintptr_t end = (address + kPage - 1) & -kPage;
-    if (!are_pages_readable(end_, end)) return false;
+    const uintptr_t end = (address + kSmallestPage - 1) & -kSmallestPage;
+    if (!is_readable(end_, end)) return false;
     end_ = end;
     return true;
   }
 
   [[gnu::noinline]] void move_to(uintptr_t sp) {
-    constexpr uintptr_t kLargestGrowth = 16 * kPage;
-    const uintptr_t page = sp & -kPage;
-    const bool grew = begin_ - page <= kLargestGrowth && are_pages_readable(page, begin_);
+    constexpr uintptr_t kLargestGrowth = 16 * kSmallestPage;
+    const uintptr_t page = sp & -kSmallestPage;
+    const bool grew = begin_ - page <= kLargestGrowth && is_readable(page, begin_);
     if (!grew) end_ = page;
     begin_ = page;
   }
 
-  [[gnu::noinline]] bool step_irregularly(Registers& at, Rule rule) {
+  [[gnu::noinline]] bool step_irregularly([[maybe_unused]] Registers& at, [[maybe_unused]] Rule rule) {
+#ifdef __x86_64__
     if (rule.kind == Rule::realigned) {
       const uintptr_t slot = at.fp - uintptr_t{rule.cfa_words} * kWord;
       if (!can_read(slot, at.fp + kWord)) return false;
@@ -163,6 +158,9 @@ class Stepper {
           load_word(saved + REG_RBP * kWord)};
     enter(at.sp);
     return true;
+#else
+    return false;
+#endif
   }
 
   [[gnu::noinline]] bool steps_to(const Frame& frame, const Frame& outer, Link outer_link) {
@@ -177,8 +175,6 @@ class Stepper {
 };
 
 }  // namespace
-
-bool is_readable(uintptr_t begin, uintptr_t end) { return are_pages_readable(begin & -kPage, end); }
 
 Registers skip_to(const Registers& from, uintptr_t return_address) {
   constexpr int kMostSkipped = 16;
@@ -228,8 +224,10 @@ void Walker::walk(const Registers& innermost) {
       break;
     }
     const Rule rule = rule_at(at.ip);
-    if (rule.kind == Rule::general) [[unlikely]]
+    if (rule.kind >= Rule::general) [[unlikely]] {
+      if (rule.kind == Rule::not_code) break;
       return walk_generally(innermost);
+    }
     Frame& frame = frames_[--first_new];
     candidates = std::min(candidates, first_new);
     // `hash` holds the rule until the frame's place is known.
@@ -249,13 +247,17 @@ void Walker::walk(const Registers& innermost) {
     Frame& frame = frames_[kept];
     frame.ip = walked.ip, frame.sp = walked.sp, frame.fp = walked.fp;
     frame.hash = hash = extend_hash(hash, frame.ip);
-    const auto saved_fp_words = static_cast<uint8_t>(rule.fp_words * needs_fp);
+    const auto saved_fp_words = static_cast<Rule::Distance>(rule.fp_words() * needs_fp);
     const bool uses_fp = rule.kind == Rule::from_fp || rule.kind == Rule::realigned;
-    needs_fp = uses_fp | (needs_fp & (rule.fp_words == 0));
-    links_[kept++] = {saved_fp_words, needs_fp, rule.kind > Rule::from_fp};
+    needs_fp = uses_fp | (needs_fp & (rule.fp_words() == 0));
+    links_[kept] = {saved_fp_words, needs_fp, rule.kind > Rule::from_fp};
+#ifdef __aarch64__
+    links_[kept].return_words = rule.return_words();
+#endif
+    ++kept;
   }
   depth_ = kept;
-  is_reusable_ = !is_truncated_;
+  is_reusable_ = !is_truncated_ && kept > 0;
 }
 
 }  // namespace memtally::unwind
