@@ -8,6 +8,7 @@ import pytest
 from harness import ROOT, folded, folded_total, largest, output, report, run_recorded
 
 PROGRAMS = {source.stem: source for source in sorted((ROOT / "tests/programs").glob("[a-z]*.c*"))}
+INTERRUPTED = ["exit_in_handler", "parked_for_laps", "stop_the_world"]
 ALLOCATORS = {"jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc.so.4", "mimalloc": "libmimalloc.so.2"}
 
 
@@ -31,9 +32,19 @@ def check_program(name, **env):
     assert found == expected
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", [name for name in PROGRAMS if name not in INTERRUPTED])
 def test_exact_figures(name):
     check_program(name)
+
+
+@pytest.mark.parametrize("name", INTERRUPTED)
+def test_an_interrupted_hook_loses_nothing(name):
+    check_program(name)
+    assert report()["complete"], report()["warnings"]
+
+
+def test_a_plugin_that_goes_round_the_allocator_to_libc():
+    check_program("plugin_own_libc_calls", LD_PRELOAD=ALLOCATORS["jemalloc"])
 
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
