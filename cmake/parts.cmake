@@ -12,6 +12,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage> -Wno-restrict)
 endif()
 
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(sigabbrev_np string.h MEMTALLY_HAVE_GLIBC_2_32)
+if(NOT MEMTALLY_HAVE_GLIBC_2_32)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-include${CMAKE_CURRENT_LIST_DIR}/old_glibc.h>)
+endif()
+
 # memtally_part(NAME [DEPENDENCY...]): the static library memtally_NAME, made of the calling folder's sources.
 function(memtally_part name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
