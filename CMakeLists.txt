@@ -8,16 +8,26 @@ option(MEMTALLY_BUILD_TESTS "Build the tests" OFF)
 option(MEMTALLY_BUILD_BENCH "Build the benchmarks" OFF)
 option(MEMTALLY_WERROR "Treat compiler warnings as errors" OFF)
 
+# No source uses C++ modules, so CMake 3.28 and later need not look for them.
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
+# Where the probe lies under the prefix. A wheel cannot use lib/, because `pip install --target` drops that folder.
+if(SKBUILD)
+  set(memtally_probe_dir libexec/memtally)
+else()
+  set(memtally_probe_dir lib/memtally)
+endif()
+
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/optional.cmake)
 include(cmake/parts.cmake)
 
 find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
 find_package(absl REQUIRED)
 find_package(fmt REQUIRED)
 

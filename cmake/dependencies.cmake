@@ -1,5 +1,26 @@
 # Names every missing build dependency at once, with the command that installs them.
 
+# conda-forge's compilers bring a C library of their own, so the system's headers and libraries do not suit them.
+set(memtally_conda_compiler OFF)
+if(PROJECT_IS_TOP_LEVEL AND CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES MATCHES "-conda-linux-gnu/sysroot")
+  set(memtally_conda_compiler ON)
+  if(NOT CMAKE_FIND_ROOT_PATH)
+    list(APPEND CMAKE_IGNORE_PREFIX_PATH / /usr /usr/local)
+  endif()
+endif()
+
+option(MEMTALLY_DOWNLOAD_PROTOZERO "Download protozero's headers instead of looking for them" ${memtally_conda_compiler})
+if(MEMTALLY_BUILD_TOOL AND MEMTALLY_DOWNLOAD_PROTOZERO)
+  include(FetchContent)
+  # SOURCE_SUBDIR names a folder with no CMakeLists.txt, so that protozero's own build is not added to ours.
+  FetchContent_Declare(protozero
+    URL http://deb.debian.org/debian/pool/main/p/protozero/protozero_1.8.1.orig.tar.gz
+    URL_HASH SHA256=6c7a896f1dc08435e8cd4f3780ff688cd0bfce6890599b755f6f3cb36398dc25
+    SOURCE_SUBDIR include)
+  FetchContent_MakeAvailable(protozero)
+  set(PROTOZERO_INCLUDE_DIR ${protozero_SOURCE_DIR}/include)
+endif()
+
 set(memtally_missing_packages "")
 
 # memtally_expect(PACKAGE FILE [DIRECTORY...]): FILE is a header, or lies in one of the directories.
@@ -10,10 +31,6 @@ function(memtally_expect package file)
   endif()
 endfunction()
 
-find_package(PkgConfig QUIET)
-if(NOT PkgConfig_FOUND)
-  list(APPEND memtally_missing_packages pkg-config)
-endif()
 memtally_expect(libabsl-dev absl/container/flat_hash_map.h)
 memtally_expect(libfmt-dev fmt/core.h)
 memtally_expect(libdw-dev elfutils/libdw.h)
@@ -22,9 +39,13 @@ if(MEMTALLY_BUILD_TOOL)
   memtally_expect(libsqlite3-dev sqlite3.h)
   memtally_expect(libcli11-dev CLI/CLI.hpp)
   memtally_expect(nlohmann-json3-dev nlohmann/json.hpp)
-  memtally_expect(libprotozero-dev protozero/pbf_writer.hpp)
+  if(NOT PROTOZERO_INCLUDE_DIR)
+    memtally_expect(libprotozero-dev protozero/pbf_writer.hpp)
+  endif()
+  find_file(MEMTALLY_D3 NAMES share/nodejs/d3/dist/d3.min.js lib/node_modules/d3/package.json
+            DOC "d3, version 5: its d3.min.js, or the package.json of its npm package")
   if(NOT MEMTALLY_D3)
-    memtally_expect(node-d3 nodejs/d3/dist/d3.min.js /usr/share)
+    list(APPEND memtally_missing_packages node-d3)
   endif()
 endif()
 
@@ -32,5 +53,6 @@ if(memtally_missing_packages)
   list(JOIN memtally_missing_packages " " packages)
   message(FATAL_ERROR "memtally needs packages that are not installed. On Debian or Ubuntu, run:\n"
                       "  sudo apt-get install ${packages}\n"
-                      "If they are installed in an unusual place, add it to CMAKE_PREFIX_PATH.")
+                      "If they are installed in an unusual place, add it to CMAKE_PREFIX_PATH. "
+                      "Without root, use environment.yml (see docs/install.md).")
 endif()

@@ -54,7 +54,15 @@ function(memtally_install_library name file description part)
 
   configure_file(cmake/memtally.pc.in ${package_files}/${file}.pc @ONLY)
   install(FILES ${package_files}/${file}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT library)
-  install(TARGETS ${target} EXPORT memtally COMPONENT library)
+  if(SKBUILD)
+    # A wheel cannot hold symbolic links. So the file bears its soname, and a linker script leads -lFILE to it.
+    get_target_property(soversion ${target} SOVERSION)
+    set_target_properties(${target} PROPERTIES VERSION ${soversion})
+    file(GENERATE OUTPUT ${package_files}/lib${file}.so CONTENT "INPUT(lib${file}.so.${soversion})\n")
+    install(FILES ${package_files}/lib${file}.so TYPE LIB COMPONENT library)
+    set(namelink NAMELINK_SKIP)
+  endif()
+  install(TARGETS ${target} EXPORT memtally LIBRARY COMPONENT library ${namelink})
 endfunction()
 
 memtally_install_library(memtally memtally "Memory, operation and device accounting for runtimes"

@@ -1,6 +1,6 @@
 get_target_property(pool_definitions memtally::pool INTERFACE_COMPILE_DEFINITIONS)
 if(NOT MEMTALLY_HAS_OPENCL IN_LIST pool_definitions)
-  message(STATUS "memtally: no OpenCL, so memtally-example-runtime is left out")
+  message(STATUS "Leaving out memtally-example-runtime: it needs the pool's OpenClDevice")
   return()
 endif()
 

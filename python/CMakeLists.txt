@@ -17,5 +17,12 @@ endforeach()
 file(CONFIGURE OUTPUT ${package}/version.txt CONTENT "${PROJECT_VERSION}\n")
 
 if(SKBUILD)
-  add_subdirectory(wheel)
+  # What goes into a wheel besides the Python sources and the library, which lies inside the package.
+  #
+  # The command is installed as it is, into the environment's bin/. A Python launcher would pass its own signal
+  # settings and locale on to the profiled program.
+  install(TARGETS memtally_cli DESTINATION ${SKBUILD_DATA_DIR}/bin COMPONENT wheel)
+  install(TARGETS memtally_probe DESTINATION ${SKBUILD_DATA_DIR}/${memtally_probe_dir} COMPONENT wheel)
+  install(TARGETS memtally_python DESTINATION . COMPONENT wheel)
+  install(FILES ${package}/version.txt DESTINATION . COMPONENT wheel)
 endif()

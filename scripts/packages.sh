@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the scripts need from Debian 12 and PyPI, and how they get it. The others source this from the root.
+# What the scripts need from Debian 12 or 13 and PyPI, and how they get it. The others source this from the root.
 
 # shellcheck disable=SC2034
 {
@@ -7,13 +7,16 @@
     nlohmann-json3-dev libprotozero-dev zlib1g-dev node-d3 ocl-icd-opencl-dev prometheus-cpp-dev
     libcivetweb-dev libcurl4-openssl-dev)
   demo_packages=(python3-numpy)
-  test_packages=(python3-venv python3-numpy git sqlite3 valgrind clang libclang-rt-14-dev libgtest-dev libgmock-dev
+  test_packages=(python3-venv python3-numpy git sqlite3 valgrind clang libclang-rt-dev libgtest-dev libgmock-dev
     librapidcheck-dev libunwind-dev libjemalloc-dev libmimalloc-dev libgoogle-perftools-dev libarmnn-dev
-    libarmnn-cpuref-backend22 prometheus pocl-opencl-icd clpeak clblast-utils openmpi-bin chromium tmux dwz
+    'libarmnn-cpuref-backend*' prometheus pocl-opencl-icd clpeak clblast-utils openmpi-bin chromium tmux dwz
     golang-go zsh fish)
   lint_packages=(python3-venv clang clang-format clang-tidy clang-tools shellcheck eslint libbenchmark-dev)
+  wheel_test_packages=(python3-venv curl bzip2 g++ cmake ninja-build pkg-config bubblewrap musl-tools chromium)
+  system_packages=(debootstrap qemu-system-arm cpio)
 }
 
+# A name may be a pattern, for a package that has its version in its name.
 install_packages() {
   local package missing=() sudo=()
   if ! command -v dpkg-query >/dev/null; then
@@ -21,7 +24,7 @@ install_packages() {
     return
   fi
   for package; do
-    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+    [[ $(dpkg-query --show --showformat='<${db:Status-Status}>' "$package" 2>/dev/null) == *"<installed>"* ]] ||
       missing+=("$package")
   done
   ((${#missing[@]})) || return 0

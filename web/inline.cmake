@@ -1,10 +1,23 @@
 # Joins the page's markup, styles and scripts, and the system's d3, into one string literal:
 # page_template.inc in the calling folder's build directory.
 
-find_file(MEMTALLY_D3 nodejs/d3/dist/d3.min.js PATHS /usr/share REQUIRED
-          DOC "d3.min.js, version 5")
-find_file(MEMTALLY_D3_LICENCE doc/node-d3/copyright PATHS /usr/share REQUIRED
-          DOC "The licence of that d3, which every page carries")
+find_file(MEMTALLY_D3_LICENCE NAMES share/doc/node-d3/copyright lib/node_modules/d3/LICENSE REQUIRED
+          DOC "The licence of d3, which every page carries")
+
+# Appends to d3_files the scripts of the d3 modules that PACKAGE_JSON depends on, each after those that it needs.
+# That is all that d3.min.js holds, which conda-forge's package of d3 lacks.
+function(memtally_list_d3_modules package_json)
+  file(READ ${package_json} package)
+  string(JSON dependencies ERROR_VARIABLE none GET "${package}" dependencies)
+  string(REGEX MATCHALL "d3-[a-z-]+" modules "${dependencies}")
+  cmake_path(REPLACE_FILENAME MEMTALLY_D3 node_modules OUTPUT_VARIABLE folder)
+  foreach(module IN LISTS modules)
+    memtally_list_d3_modules(${folder}/${module}/package.json)
+    list(APPEND d3_files ${folder}/${module}/dist/${module}.min.js)
+  endforeach()
+  list(REMOVE_DUPLICATES d3_files)
+  return(PROPAGATE d3_files)
+endfunction()
 
 # Sets VARIABLE to the text of the files, and configures again when one changes.
 function(memtally_read_all variable)
@@ -22,7 +35,12 @@ block()
   file(GLOB script_files CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.js)
   memtally_read_all(styles ${style_files})
   memtally_read_all(scripts ${script_files})
-  memtally_read_all(d3 ${MEMTALLY_D3})
+  set(d3_files ${MEMTALLY_D3})
+  if(MEMTALLY_D3 MATCHES "package\\.json$")
+    set(d3_files "")
+    memtally_list_d3_modules(${MEMTALLY_D3})
+  endif()
+  memtally_read_all(d3 ${d3_files})
   memtally_read_all(d3_licence ${MEMTALLY_D3_LICENCE})
   memtally_read_all(markup ${CMAKE_CURRENT_LIST_DIR}/page.html)
 

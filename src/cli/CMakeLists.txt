@@ -8,7 +8,7 @@ target_link_libraries(memtally_cli PRIVATE memtally_report memtally_collect CLI1
 add_dependencies(memtally_cli memtally_probe)
 install(TARGETS memtally_cli RUNTIME DESTINATION bin COMPONENT tool)
 
-# A wheel brings the command's libraries. An RPATH, unlike a RUNPATH, also serves their own dependencies.
-# It is the same when installed. Else CMake would pad it with an empty entry, which means the current directory.
-set_target_properties(memtally_cli PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/memtally" BUILD_WITH_INSTALL_RPATH ON)
-target_link_options(memtally_cli PRIVATE LINKER:--disable-new-dtags,--as-needed)
+# Its search path is the same when installed. Else CMake would pad it with an empty entry, which means the current
+# directory.
+set_target_properties(memtally_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+target_link_options(memtally_cli PRIVATE LINKER:--as-needed)

@@ -15,7 +15,7 @@ namespace {
 std::string find_probe(const std::filesystem::path& job_directory) {
   namespace fs = std::filesystem;
   const fs::path probe =
-      fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/memtally" / kProbeFileName;
+      fs::read_symlink("/proc/self/exe").parent_path().parent_path() / MEMTALLY_PROBE_DIR / kProbeFileName;
   if (!fs::exists(probe))
     throw std::runtime_error(fmt::format("{} is missing; build or install memtally again", probe.string()));
   // LD_PRELOAD has no way to quote its separators.

@@ -1,4 +1,6 @@
+find_path(MEMTALLY_DW_INCLUDE_DIR elfutils/libdw.h REQUIRED)
 find_library(MEMTALLY_DW_LIBRARY dw REQUIRED)
 find_library(MEMTALLY_ELF_LIBRARY elf REQUIRED)
-find_library(MEMTALLY_Z_LIBRARY z REQUIRED)
-memtally_part(symbols ${MEMTALLY_DW_LIBRARY} ${MEMTALLY_ELF_LIBRARY} ${MEMTALLY_Z_LIBRARY})
+find_package(ZLIB REQUIRED)
+memtally_part(symbols ${MEMTALLY_DW_LIBRARY} ${MEMTALLY_ELF_LIBRARY} ZLIB::ZLIB)
+target_include_directories(memtally_symbols SYSTEM PUBLIC ${MEMTALLY_DW_INCLUDE_DIR})

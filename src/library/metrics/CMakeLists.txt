@@ -1,7 +1,11 @@
 # pkg-config, because Debian's CMake package also demands the push client's dependencies.
-pkg_check_modules(PROMETHEUS QUIET IMPORTED_TARGET GLOBAL prometheus-cpp-pull)
-if(NOT PROMETHEUS_FOUND)
-  message(STATUS "memtally: no prometheus-cpp (prometheus-cpp-dev), so memtally::metrics is left out")
+find_package(PkgConfig QUIET)
+if(PkgConfig_FOUND)
+  pkg_check_modules(PROMETHEUS QUIET IMPORTED_TARGET GLOBAL prometheus-cpp-pull)
+endif()
+memtally_optional_part(wanted MEMTALLY_WITH_PROMETHEUS PROMETHEUS_FOUND "memtally::metrics"
+                       "pkg-config and prometheus-cpp (prometheus-cpp-dev)")
+if(NOT wanted)
   return()
 endif()
 
