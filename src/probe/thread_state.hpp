@@ -43,7 +43,7 @@ struct ThreadState {
     described_script = {};
   }
 };
-static_assert(sizeof(ThreadState) <= 64 << 10);
+static_assert(sizeof(ThreadState) <= 72 << 10);
 
 /// What is known of the thread's own stack: see side_stack.hpp.
 struct OwnStack {

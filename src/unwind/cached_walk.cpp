@@ -36,13 +36,14 @@ Rule rule_of(const Row& row) {
   if (ip.kind == Kind::undefined) return {Rule::outermost};
 
 #ifdef __aarch64__
-  const auto cfa_words = words_of(cfa.offset, 14);
+  const auto cfa_words = words_of(cfa.offset, 13);
   const auto return_words = ip.kind == Kind::at_cfa_plus ? words_of(-int64_t{ip.offset}, 13) : std::nullopt;
-  if (row.is_signal_frame || !is_plain || !cfa_words || !return_words ||
-      !(keeps_fp || fp == Column{Kind::at_cfa_plus, 0, ip.offset - kWord})) {
+  std::optional<uint32_t> fp_below_return;
+  if (keeps_fp) fp_below_return = 0;
+  if (fp.kind == Kind::at_cfa_plus) fp_below_return = words_of(int64_t{ip.offset} - fp.offset, 2);
+  if (row.is_signal_frame || !is_plain || !cfa_words || !return_words || !fp_below_return)
     return {Rule::general};
-  }
-  return {kind, !keeps_fp, *return_words, *cfa_words};
+  return {kind, *fp_below_return, *return_words, *cfa_words};
 #else
   if (row.is_signal_frame) return {Rule::signal};
   if (ip != Column{Kind::at_cfa_plus, 0, -kWord}) return {Rule::general};

@@ -39,13 +39,13 @@ struct Rule {
   uint32_t kind : 4;
 
 #ifdef __aarch64__
-  /// The return address may lie anywhere in the frame. If fp is saved, it lies just below that.
-  uint32_t saves_fp : 1;
+  /// The return address may lie anywhere in the frame. If fp is saved, it lies a few words below that.
+  uint32_t fp_below_return : 2;
   uint32_t return_slot : 13;
-  uint32_t cfa_words : 14;
+  uint32_t cfa_words : 13;
   using Distance = uint16_t;
   Distance return_words() const { return return_slot; }
-  Distance fp_words() const { return saves_fp ? return_slot + 1 : 0; }
+  Distance fp_words() const { return fp_below_return ? return_slot + fp_below_return : 0; }
 #else
   uint32_t fp_slot : 8;
   uint32_t cfa_words : 20;

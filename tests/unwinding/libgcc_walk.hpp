@@ -22,8 +22,9 @@ namespace memtally::unwind {
     int is_interrupted = 0;
     const uintptr_t ip = plain_address(_Unwind_GetIPInfo(context, &is_interrupted));
     if (ip == 0) return _URC_END_OF_STACK;
-    const bool is_next =
-        !rest.empty() && rest.back().ip == ip + is_interrupted && rest.back().sp == _Unwind_GetCFA(context);
+    // On AArch64, libgcc gives an interrupted frame the address of the saved registers as its CFA.
+    const bool is_next = !rest.empty() && rest.back().ip == ip + is_interrupted &&
+                         (is_interrupted || rest.back().sp == _Unwind_GetCFA(context));
     if (is_next) rest = rest.first(rest.size() - 1);
     differs = has_begun && !is_next;
     has_begun = has_begun || is_next;
