@@ -14,9 +14,9 @@ void JobPeak::raise_to(uint64_t bytes, uint64_t now_ns) {
 /// Whether a measurement could raise the peak, or lower its bound, by enough: 2% while the budget is whole,
 /// 8% when it is spent, and four times as much again for each time that it is overdrawn.
 bool JobPeak::is_in_doubt() const {
-  constexpr double kMinDoubtBytes = 1 << 20;
-  const double share = 0.02 * std::pow(4, std::max(0.0, 1 - budget_.level()));
-  const double enough = std::max(kMinDoubtBytes, share * static_cast<double>(bytes_));
+  constexpr double kMinDoubtBytes = 2 << 20;
+  const double enough = std::max(kMinDoubtBytes, 0.02 * static_cast<double>(bytes_)) *
+                        std::pow(4, std::max(0.0, 1 - budget_.level()));
   const auto exceeds = [&](uint64_t high, uint64_t low) {
     return static_cast<double>(high) > static_cast<double>(low) + enough;
   };

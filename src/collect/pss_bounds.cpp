@@ -42,6 +42,7 @@ void PssBounds::update(std::span<const Member> members) {
 
   // "High" figures hold at every moment since the last update, and the others hold now.
   uint64_t rss = 0, high_rss = 0, own = 0, high_own = 0, high_rise = 0;
+  uint64_t kept_common = 0;
   int64_t change = 0;
   absl::flat_hash_map<uint64_t, Tracked> earlier = std::exchange(tracked_, {});
   tracked_.reserve(members.size());
@@ -77,6 +78,7 @@ void PssBounds::update(std::span<const Member> members) {
     high_own += std::min(high, tracked.own_bytes + gained + spike);
     tracked.own_bytes = std::min(now.rss_bytes, tracked.own_bytes + gained);
     own += tracked.own_bytes;
+    kept_common = std::max(kept_common, now.rss_bytes - tracked.own_bytes);
     rss += now.rss_bytes;
     high_rss += high;
     high_rise += excess(high - before.rss_bytes, excess(mapped_bytes(now), mapped_bytes(before)));
@@ -87,7 +89,9 @@ void PssBounds::update(std::span<const Member> members) {
     has_lost_member_ = true;
     high_own += ended.own_bytes;
     high_rss += ended.status.rss_bytes;
-    change -= with_sign(ended.status.rss_bytes);
+    // Of the common pages, it cannot have freed those that another process is known to map still.
+    change -=
+        with_sign(std::min(ended.status.rss_bytes, ended.own_bytes + excess(common_bytes_, kept_common)));
   }
 
   max_counted_bytes_ = std::max(max_counted_bytes_, counted_bytes_ + with_sign(high_rise));
