@@ -117,12 +117,6 @@ bool Claim::on_network() const {
   return fstatfs(descriptor_, &about) == 0 && is_network(about);
 }
 
-FileId Claim::id() const {
-  struct stat about {};
-  fstat(descriptor_, &about);
-  return {about.st_dev, about.st_ino};
-}
-
 bool Claim::holds_capture(uint64_t min_bytes) const {
   constexpr off_t kApplicationIdOffset = 68;
   uint32_t id = 0;

@@ -38,7 +38,6 @@ class Claim {
   bool on_network() const;
 
   bool has_locks() const { return has_locks_; }
-  FileId id() const;
 
   /// False once something else has been written over the capture, or it is shorter than `min_bytes`.
   bool holds_capture(uint64_t min_bytes) const;

@@ -54,6 +54,7 @@ void OpenCapture::start_journal() {
   database_.execute(uses_log_ ? "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 1; "
                                 "PRAGMA journal_size_limit = 4194304; PRAGMA user_version"
                               : "PRAGMA journal_mode = DELETE");
+  file_ = file_id(path_);
   log_ = file_id(path_ + "-wal");
   log_index_ = file_id(path_ + "-shm");
   int chunk = kPageBytes;
@@ -108,13 +109,13 @@ void OpenCapture::refuse_if_overwritten() {
 }
 
 bool OpenCapture::is_in_place() const {
-  return file_id(path_) == claim_->id() &&
+  return file_id(path_) == file_ &&
          (!uses_log_ || (file_id(path_ + "-wal") == log_ && file_id(path_ + "-shm") == log_index_));
 }
 
 bool OpenCapture::is_ours_or_absent(const std::string& name) const {
   const std::optional<FileId> id = file_id(name);
-  return !id || id == claim_->id() || id == log_ || id == log_index_;
+  return !id || id == file_ || id == log_ || id == log_index_;
 }
 
 void OpenCapture::remove_own_journal() {

@@ -50,8 +50,8 @@ class OpenCapture {
   std::unique_ptr<Claim> claim_;
   Database database_;
   bool uses_log_ = false;
-  std::optional<FileId> log_, log_index_;
-  uint64_t min_bytes_ = 0;  ///< Only an overwrite makes the file shorter than this.
+  std::optional<FileId> file_, log_, log_index_;  ///< What had each name when the journal was started.
+  uint64_t min_bytes_ = 0;                        ///< Only an overwrite makes the file shorter than this.
   std::optional<std::chrono::steady_clock::time_point> missing_since_;
 };
 

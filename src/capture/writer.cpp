@@ -129,6 +129,7 @@ Writer::Writer(const std::filesystem::path& path, bool force) {
   } catch (const SqlError& error) {
     std::error_code ignored;
     remove(path, ignored);
+    for (const char* suffix : kJournalSuffixes) std::filesystem::remove(path.string() + suffix, ignored);
     throw Error(describe_write_failure(path, error));
   }
 }
