@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.16)
+project(program C)
+add_executable(program main.c list.c)
+enable_testing()
+add_test(NAME runs COMMAND program)

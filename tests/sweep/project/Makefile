@@ -1,0 +1,2 @@
+program: main.o list.o
+	$(CC) -o $@ $^
