@@ -50,6 +50,13 @@ bool is_in_sandbox(const char* page_path) {
   return level > words.back();
 }
 
+/// Valgrind takes the program's malloc over, and would report the probe's checks of memory as the program's
+/// errors.
+bool is_under_valgrind() {
+  const char* preload = find_variable("LD_PRELOAD");
+  return preload && std::strstr(preload, "/vgpreload_core-");
+}
+
 /// Only the calls that the loader has made too may come before the test for a sandbox.
 [[gnu::noinline]] void join_job() {
   const char* directory = find_variable(wire::kJobVariable);
@@ -175,7 +182,7 @@ bool ensure_connected() {
     // A sanitizer's runtime can allocate before libc has set up the environment.
     if (!environ) return false;
     // There is no other thread yet, since pthread_create comes this way too.
-    if (next().is_glibc()) join_job();
+    if (next().is_glibc() && !is_under_valgrind()) join_job();
     connection.is_disconnected_for_good.store(!connection.job);
     if (!connection.job) return false;
   }

@@ -1,7 +1,9 @@
 #include "probe/modules.hpp"
 
 #include <fcntl.h>
+#include <sys/auxv.h>
 
+#include <cerrno>
 #include <cstring>
 #include <utility>
 
@@ -51,9 +53,11 @@ KnownModule* entry_for(const unwind::Module& module) {
 
 /// The loader's name for a module is empty for the executable, and relative if it was opened that way.
 std::string_view path_of(const link_map& map, std::span<char> scratch) {
-  const std::string_view name = map.l_name;
-  if (name.empty()) return executable_path(scratch);
-  if (name[0] == '/' || !std::strchr(map.l_name, '/')) return name;
+  // Where the loader was itself run as the program, it has no base address, and is what /proc/self/exe names.
+  const bool is_executable = *map.l_name == '\0';
+  if (is_executable && getauxval(AT_BASE) != 0) return executable_path(scratch);
+  const std::string_view name = is_executable ? program_invocation_name : map.l_name;
+  if (name.starts_with('/') || name.find('/') == std::string_view::npos) return name;
   const long length = wire::system_call(SYS_getcwd, scratch.data(), scratch.size());
   if (length <= 0 || length + name.size() > scratch.size()) return name;
   scratch[length - 1] = '/';

@@ -6,13 +6,15 @@
 #include "probe/emit.hpp"
 #include "probe/next.hpp"
 #include "probe/pictures.hpp"
+#include "probe/process/child_environment.hpp"
 #include "wire/process_events.hpp"
 
 namespace memtally::probe {
 namespace {
 
 template <class Exec>
-int exec_recorded(const char* path, Exec exec) {
+int exec_recorded(const char* path, char* const* environment, Exec exec_with) {
+  const auto exec = [&] { return with_child_environment(environment, exec_with); };
   if (!is_recording()) return exec();
   const pid_t pid = own_pid();
   if (pid == connection.pid) wait_for_picture(true);
@@ -23,11 +25,13 @@ int exec_recorded(const char* path, Exec exec) {
 }
 
 int exec_file(const char* path, char* const* arguments, char* const* environment) {
-  return exec_recorded(path, [&] { return next().execve(path, arguments, environment); });
+  return exec_recorded(path, environment,
+                       [&](auto* entries) { return next().execve(path, arguments, entries); });
 }
 
 int exec_search(const char* name, char* const* arguments, char* const* environment) {
-  return exec_recorded(name, [&] { return next().execvpe(name, arguments, environment); });
+  return exec_recorded(name, environment,
+                       [&](auto* entries) { return next().execvpe(name, arguments, entries); });
 }
 
 /// Gathers the arguments of the execl family. execle's environment follows their closing null.
@@ -50,7 +54,9 @@ int spawn_recorded(decltype(&posix_spawn) spawn, pid_t* pid, const char* path,
                    const posix_spawn_file_actions_t* actions, const posix_spawnattr_t* attributes,
                    char* const* arguments, char* const* environment) {
   pid_t child = 0;
-  const int error = spawn(pid ? pid : &child, path, actions, attributes, arguments, environment);
+  const int error = with_child_environment(environment, [&](auto* entries) {
+    return spawn(pid ? pid : &child, path, actions, attributes, arguments, entries);
+  });
   if (error == 0) send(wire::ExecBegun{pid ? *pid : child, path});
   return error;
 }
@@ -87,7 +93,8 @@ MEMTALLY_HOOK int execvp(const char* name, char* const* arguments) noexcept {
   return exec_search(name, arguments, environ);
 }
 MEMTALLY_HOOK int fexecve(int descriptor, char* const* arguments, char* const* environment) noexcept {
-  return exec_recorded("", [&] { return next().fexecve(descriptor, arguments, environment); });
+  return exec_recorded("", environment,
+                       [&](auto* entries) { return next().fexecve(descriptor, arguments, entries); });
 }
 
 #define MEMTALLY_EXEC_LIST_HOOK(name, exec, has_environment)                  \

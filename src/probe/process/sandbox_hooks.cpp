@@ -38,6 +38,20 @@ void before_prctl(long option, long mode, long filter) {
   }
 }
 
+/// A library's IFUNC resolver may ask the kernel about the processor before the loader has relocated the
+/// probe.
+bool is_relocated() {
+  static const volatile void* const volatile self = &self;
+  return self == &self;
+}
+
+/// Until then not even errno can be reached.
+long call_kernel(long number, long a, long b, long c, long d, long e, long f) {
+  constexpr long kMaxError = 4095;
+  const long result = wire::system_call(number, a, b, c, d, e, f);
+  return result < 0 && result >= -kMaxError ? -1 : result;
+}
+
 }  // namespace
 
 // libc declares these two with an ellipsis. Taking every register that it could stand for lets them end in a
@@ -45,6 +59,7 @@ void before_prctl(long option, long mode, long filter) {
 
 MEMTALLY_HOOK int memtally_prctl(int option, long a, long b, long c, long d) asm("prctl");
 int memtally_prctl(int option, long a, long b, long c, long d) {
+  if (!is_relocated()) return static_cast<int>(call_kernel(SYS_prctl, option, a, b, c, d, 0));
   before_prctl(option, a, b);
   return next().prctl(option, a, b, c, d);
 }
@@ -52,6 +67,7 @@ int memtally_prctl(int option, long a, long b, long c, long d) {
 MEMTALLY_HOOK long memtally_syscall(long number, long a, long b, long c, long d, long e,
                                     long f) asm("syscall");
 long memtally_syscall(long number, long a, long b, long c, long d, long e, long f) {
+  if (!is_relocated()) return call_kernel(number, a, b, c, d, e, f);
   if (number == SYS_prctl) before_prctl(a, b, c);
   const auto operation = static_cast<int>(a);
   if (number == SYS_seccomp && would_confine(operation == SECCOMP_SET_MODE_STRICT,
