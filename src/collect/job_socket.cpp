@@ -10,6 +10,8 @@
 #include <cstring>
 #include <system_error>
 
+#include "wire/seccomp.hpp"
+
 namespace memtally::collect {
 namespace {
 
@@ -99,6 +101,7 @@ JobSocket::JobSocket(uint64_t sample_bytes) {
 
   page_->magic = wire::kJobMagic;
   page_->sample_bytes = sample_bytes;
+  page_->seccomp_level = wire::seccomp_level();
 }
 
 void JobSocket::open() {

@@ -8,6 +8,7 @@
 #include "collect/address_owners.hpp"
 #include "collect/executable.hpp"
 #include "wire/job.hpp"
+#include "wire/seccomp.hpp"
 
 namespace memtally::collect {
 namespace {
@@ -26,6 +27,14 @@ std::string why_environment_lacks_probe(const ProcFiles& files, const std::strin
   if (!job) return "it was started with an environment that lacks memtally's LD_PRELOAD or MEMTALLY_JOB";
   if (!has_probe) return "memtally's probe was taken out of its LD_PRELOAD";
   return job == job_directory ? "" : "another memtally run, inside this one, records it";
+}
+
+/// The probe makes the same test.
+bool is_in_new_sandbox(const ProcFiles& files) {
+  static const uint64_t own_level = wire::seccomp_level();
+  const std::string status = read_file(files.path("status")).value_or("");
+  return number_after(status, "Seccomp:").value_or(0) + number_after(status, "Seccomp_filters:").value_or(0) >
+         own_level;
 }
 
 }  // namespace
@@ -51,6 +60,9 @@ std::optional<Sighting> sight_image(const ProcFiles& files, const std::string& j
     sighting.not_recorded = why_not_recordable(files.path("exe"));
     if (sighting.not_recorded.empty())
       sighting.not_recorded = why_environment_lacks_probe(files, job_directory);
+    if (sighting.not_recorded.empty() && is_in_new_sandbox(files))
+      sighting.not_recorded =
+          "it runs under a seccomp filter, which might kill it for the probe's system calls";
   }
   std::error_code error;
   sighting.executable = std::filesystem::read_symlink(files.path("exe"), error);

@@ -58,11 +58,17 @@ def python(code):
         (["env", "-i", "sh", "-c", f"(setsid {HOLD} &)"], "environment"),
         ([FAMILY, "raw_exec"], "environment"),
         ([MEMTALLY, "run", "-o", "inner.db", "--", *HOLD.split()], "another memtally run"),
+        ([FAMILY, "filtered", *HOLD.split()], "seccomp"),
     ],
-    ids=["replaced-environment", "unset-preload", "daemon", "raw-exec", "inner-run"],
+    ids=["replaced-environment", "unset-preload", "daemon", "raw-exec", "inner-run", "seccomp"],
 )
 def test_a_process_without_the_probe_has_its_rss_and_a_reason(command, reason):
     assert reason in holder_of_64_mib(*command)["not_recorded"]
+
+
+def test_a_seccomp_filter_round_the_whole_job_is_no_reason():
+    assert run(FAMILY, "filtered", *RECORD, "ls").status == 0
+    assert report()["processes"][0]["allocations"] > 0
 
 
 def test_the_children_of_a_static_program_are_found():

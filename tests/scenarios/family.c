@@ -2,8 +2,11 @@
 #include "scenario.h"
 
 #include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 enum { kWorkers = 4, kHoldMicroseconds = 100000 };
@@ -109,7 +112,17 @@ static void raw_exec(long unused) {
   syscall(SYS_execve, "/bin/sh", words, NULL);
 }
 
+/// Runs a command under a seccomp filter that allows everything.
+static int filtered(char** command) {
+  struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+  const struct sock_fprog filter = {1, &allow};
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0)
+    execv(command[0], command);
+  return 2;
+}
+
 int main(int argc, char** argv) {
+  if (strcmp(argv[1], "filtered") == 0) return filtered(argv + 2);
   SCENARIO(spikes);
   SCENARIO(copies);
   SCENARIO(shares);
