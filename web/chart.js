@@ -16,6 +16,13 @@ function pointsIn({ times, values }, [from, to]) {
   return d3.range(Math.max(d3.bisectLeft(times, from) - 1, 0), end).map((i) => [times[i], values[i], i]);
 }
 
+// The index of the time that is nearest to `time`.
+function nearest(times, time) {
+  return d3.scan(times, (a, b) => Math.abs(a - time) - Math.abs(b - time));
+}
+
+// A chart may have a total, which is measured throughout, and stacked parts, which are measured only at a few
+// snapshots. The legend gives the parts as one snapshot had them, with its time: it never works out a figure.
 export class Chart {
   // The main chart has the axis of time and the numbers of the steps.
   constructor(data, clock, isMain) {
@@ -23,13 +30,14 @@ export class Chart {
     this.series = data.series.map((series, index) =>
       ({ ...series, shown: true, colour: series.key ? `var(--${series.key})` : d3.schemeTableau10[index] }));
     const stacked = this.series.filter((series) => series.stacked);
-    this.total = stacked.length > 0 && {
+    this.total = this.series.find((series) => series.isTotal);
+    this.snapshots = stacked.length > 0 && {
       times: stacked[0].times,
       values: stacked[0].times.map((_, i) => d3.sum(stacked, (series) => series.values[i])),
     };
     // Address space that is asked for and never touched would flatten the rest.
     for (const series of this.total ? this.series : []) {
-      series.shown = d3.max(series.values) <= 2 * d3.max(this.total.values);
+      series.shown = series.stacked || d3.max(series.values) <= 2 * d3.max(this.total.values);
     }
 
     this.height = isMain ? 236 : 64;
@@ -47,6 +55,8 @@ export class Chart {
   legend() {
     this.moment = h("span");
     this.sum = h("b");
+    this.snapshotMoment = h("span");
+    this.snapshotSum = h("b");
     const entry = (series) => {
       series.readout = h("b");
       const button = h("button", { "aria-pressed": series.shown, title: series.label, onclick: () => {
@@ -57,7 +67,8 @@ export class Chart {
     };
     const stacked = this.series.filter((series) => series.stacked).reverse();
     return h("div", { class: "legend" }, h("p", { "aria-live": "polite" }, this.moment, this.sum),
-      stacked.map(entry), this.series.filter((series) => !series.stacked).map(entry));
+      this.series.filter((series) => !series.stacked && !series.isTotal).map(entry),
+      this.snapshots && h("p", { class: "snapshot" }, this.snapshotMoment, this.snapshotSum), stacked.map(entry));
   }
 
   caption() {
@@ -79,6 +90,15 @@ export class Chart {
     const points = some
       .flatMap((series) => pointsIn(series, [from, to])).filter(([time]) => time >= from && time <= to);
     return points.length > 0 ? points[d3.scan(points, (a, b) => b[1] - a[1])][0] : from;
+  }
+
+  // The snapshot nearest the cursor, or else the highest in the range that is shown.
+  snapshotIndex() {
+    const { times } = this.snapshots;
+    const { cursor, range: [from, to] } = this.clock;
+    if (cursor !== null) return nearest(times, cursor);
+    const isAnyShown = times.some((time) => time >= from && time <= to);
+    return nearest(times, isAnyShown ? this.peakTime([this.snapshots]) : this.peak);
   }
 
   // Each shown series as [time, bottom, top].
@@ -121,8 +141,20 @@ export class Chart {
       area.curve(series.holds ? d3.curveStepAfter : d3.curveLinear);
       const add = (kind, path) =>
         inner.append("path").attr("class", kind).attr("d", path).style("--colour", series.colour);
-      if (series.stacked || !this.isMain) add(series.stacked ? "area" : "wash", area(points));
-      if (!series.stacked) add(this.total ? "line over" : "line", area.lineY1()(points));
+      if (series.isTotal) {
+        inner.append("pattern").attr("id", "hatching").attr("width", 5).attr("height", 5)
+          .attr("patternUnits", "userSpaceOnUse").attr("patternTransform", "rotate(45)")
+          .append("path").attr("class", "hatch").attr("d", "M2,0V5");
+        add("total", area(points)).attr("fill", "url(#hatching)");
+        inner.append("clipPath").attr("id", "under-total").append("path").attr("d", area(points));
+      } else if (series.stacked) {
+        // Snapshots are taken when memory changes, so the last one's colours go on to the end.
+        const [time, ...band] = points[points.length - 1];
+        add("area", area([...points, [Math.max(time, clock.range[1]), ...band]])).attr("clip-path", "url(#under-total)");
+      } else {
+        if (!this.isMain) add("wash", area(points));
+        add(this.total ? "line over" : "line", area.lineY1()(points));
+      }
     }
 
     let lastLabel = -Infinity;
@@ -138,7 +170,7 @@ export class Chart {
       label(`limit ${valueText("bytes", limit)}`, AXIS_WIDTH + 6, y(limit) + 14, "start");
     }
     if (this.isMain) {
-      rule("picture", data.pictures.filter(inRange).map((time) => `M${x(time)},${bottom}v4`).join(""));
+      rule("picture", (this.snapshots.times || []).filter(inRange).map((time) => `M${x(time)},${bottom}v4`).join(""));
       for (const [time, text] of timeTicks(clock.range, width / 110)) {
         if (x(time) < width - 3 * text.length) label(text, x(time), height - 4, "middle");
       }
@@ -167,7 +199,11 @@ export class Chart {
     };
     this.cursor.attr("transform", `translate(${this.x(time)})`).classed("resting", cursor === null)
       .attr("display", apart ? "none" : null);
-    for (const series of this.series) series.readout.textContent = text(series);
+    const snapshot = this.snapshots && this.snapshotIndex();
+    const measured = (series) => valueText(this.data.unit, series.values[snapshot], series.estimated);
+    for (const series of this.series.filter((each) => each.readout)) {
+      series.readout.textContent = series.stacked ? measured(series) : text(series);
+    }
     if (!this.isMain) {
       if (cursor === null) this.series[0].readout.prepend(h("small", {}, "highest "));
       return;
@@ -176,5 +212,8 @@ export class Chart {
     const when = valueText("nanoseconds", time) + (step && step !== steps[0] ? `, step ${step.number}` : "");
     this.moment.textContent = apart ? "Highest" : `${cursor === null ? "Highest, at" : "At"} ${when}`;
     this.sum.textContent = this.total ? text(this.total) : "";
+    if (!this.snapshots) return;
+    this.snapshotMoment.textContent = `Parts, measured at ${valueText("nanoseconds", this.snapshots.times[snapshot])}`;
+    this.snapshotSum.textContent = measured(this.snapshots);
   }
 }

@@ -11,12 +11,6 @@ namespace memtally::analysis {
 /// is as good as their wall clocks.
 uint64_t clock_offset_ns(const Job& job, const Process& process);
 
-/// One picture for each point of the timeline, or none if the process has no pictures.
-///
-/// Each totals the RSS that was measured at that point, but its split is interpolated between the real
-/// pictures on either side, which are too dear to take so often.
-std::vector<capture::Picture> rss_history(const Process& process);
-
 /// The live bytes of a grower's site, window by window: of steps where they were marked, else of time.
 std::vector<uint64_t> site_history(const Job& job, const Grower& grower);
 

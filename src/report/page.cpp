@@ -124,13 +124,16 @@ Json series_json(const Series& series) {
           {"estimated", series.estimated},
           {"times", series.times_ns},
           {"values", array_of(series.values, json::number)},
-          {"holds", series.holds}};
+          {"holds", series.holds},
+          {"isTotal", series.is_total}};
 }
 
 Json chart_json(const Chart& chart) {
-  return {{"title", printable(chart.title)},    {"note", printable(chart.note)},
-          {"unit", unit_name(chart.unit)},      {"series", array_of(chart.series, series_json)},
-          {"pictures", chart.picture_times_ns}, {"limit", json::or_null(chart.limit)}};
+  return {{"title", printable(chart.title)},
+          {"note", printable(chart.note)},
+          {"unit", unit_name(chart.unit)},
+          {"series", array_of(chart.series, series_json)},
+          {"limit", json::or_null(chart.limit)}};
 }
 
 Json tile_json(const Tile& tile) {

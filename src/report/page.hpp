@@ -50,13 +50,14 @@ struct Tile {
 
 struct Series {
   std::string label;
-  std::string key;  ///< Chooses its colour. Without one, its position does.
-  bool stacked = false;
+  std::string key;       ///< Chooses its colour. Without one, its position does.
+  bool stacked = false;  ///< It is a part of the total, and is known only at its own times.
   bool estimated = false;
   std::vector<uint64_t> times_ns;  ///< The same for all that are stacked.
   std::vector<double> values;
   /// A value holds until the next. Otherwise it is the highest of the interval that ends at its time.
   bool holds = false;
+  bool is_total = false;  ///< It is drawn as the area that the stacked series divide.
 };
 
 struct Chart {
@@ -64,7 +65,6 @@ struct Chart {
   std::string note;
   Unit unit = Unit::bytes;
   std::vector<Series> series;
-  std::vector<uint64_t> picture_times_ns;
   std::optional<uint64_t> limit;
 };
 

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 
 #include "analysis/overview.hpp"
 #include "analysis/rss.hpp"
@@ -35,23 +36,21 @@ void add_series(Chart& chart, Series series, const auto& points, auto value_of, 
 Chart rss_chart(const Subject& subject) {
   const Process& process = subject.process;
   Chart chart{.title = "Resident memory", .limit = subject.job.recording_of(process).run.memory_limit_bytes};
-  const auto history =
-      process.not_recorded.empty() ? analysis::rss_history(process) : std::vector<capture::Picture>();
-  if (history.empty()) {
-    add_series(chart, {"RSS", "untracked", true}, process.timeline, &TimelinePoint::rss_bytes);
-  } else {
+  add_series(chart, {.label = "RSS", .is_total = true}, process.timeline, &TimelinePoint::rss_bytes);
+  const std::span<const capture::Picture> snapshots = process.not_recorded.empty() && !chart.series.empty()
+                                                          ? std::span(process.pictures)
+                                                          : std::span<const capture::Picture>();
+  if (!snapshots.empty()) {
     chart.note =
-        "The total is measured throughout. Its split is measured at the ticks on the axis, and interpolated "
-        "between them.";
-    for (const capture::Picture& picture : process.pictures)
-      chart.picture_times_ns.push_back(picture.time_ns);
+        "RSS is measured throughout, and its parts at the ticks on the axis. Colours join those ticks, and "
+        "hatching is RSS that they do not explain.";
   }
   for (const RssPart part : kStackingOrder) {
     add_series(
         chart,
         {analysis::rss_label(part, process), std::string(capture::kRssPartNames[static_cast<size_t>(part)]),
          true, analysis::is_heap(part) && subject.is_sampled()},
-        history, [part](const capture::Picture& picture) { return picture[part]; });
+        snapshots, [part](const capture::Picture& picture) { return picture[part]; });
   }
   add_series(chart, {"requested", "requested", false, subject.is_sampled()}, process.timeline,
              &TimelinePoint::live_bytes);
