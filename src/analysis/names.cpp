@@ -117,4 +117,23 @@ std::string command_line(const std::vector<std::string>& command) {
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
+bool is_under(std::string_view path, std::string_view directory) {
+  return path.starts_with(directory) && path.substr(directory.size()).starts_with('/');
+}
+
+bool is_shared_library(std::string_view path) {
+  return path.ends_with(".so") || contains(base_name(path), ".so.");
+}
+
+bool is_library(std::string_view path, std::string_view name) {
+  const std::string_view file = base_name(path);
+  return file.starts_with(name) && file.find_first_of(".-", name.size()) == name.size();
+}
+
+bool is_python(std::string_view path) {
+  const std::string_view file = base_name(path);
+  return file == "python" || file == "python3" || is_library(file, "python3") ||
+         is_library(file, "libpython3");
+}
+
 }  // namespace memtally::analysis

@@ -23,8 +23,18 @@ bool contains_any(std::string_view text, Texts all) {
   return std::ranges::any_of(all, [&](std::string_view part) { return contains(text, part); });
 }
 
+bool is_any_library(std::string_view path, Texts all) {
+  return std::ranges::any_of(all, [&](std::string_view name) { return is_library(path, name); });
+}
+
 bool is_installed_for_python(std::string_view path) {
-  return contains_any(path, {"/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"});
+  return contains_any(
+      path, {"/site-packages/", "/dist-packages/", "/lib/python3.", "/lib/python3/", "/lib64/python3."});
+}
+
+bool is_in_system_directory(std::string_view path) {
+  if (is_under(path, "/usr")) path.remove_prefix(std::string_view("/usr").size());
+  return starts_with_any(path, {"/lib/", "/lib32/", "/lib64/", "/libx32/", "/libexec/", "/bin/", "/sbin/"});
 }
 
 Role python_role(const Symbol& symbol) {
@@ -42,14 +52,14 @@ Role python_role(const Symbol& symbol) {
 
 bool is_users_module(const Symbol& symbol, std::string_view directory) {
   const std::string_view module = symbol.module;
-  if (module.empty() || is_installed_for_python(module) ||
-      starts_with_any(module, {"/usr/lib", "/lib", "/usr/bin/", "/bin/", "/usr/sbin/", "/sbin/"}) ||
-      starts_with_any(base_name(module), {"libc.so", "libstdc++", "libgcc_s", "libgomp", "libomp"})) {
+  if (module.empty() || is_installed_for_python(module) || is_in_system_directory(module) ||
+      is_any_library(module, {"libc", "libstdc++", "libgcc_s", "libgomp", "libomp"})) {
     return false;
   }
   // A library is the user's if it was built with line numbers, or lies where they work.
-  return !contains(base_name(module), ".so") || !symbol.file.empty() ||
-         (directory.size() > 1 && module.starts_with(directory) && !contains(module, "/lib/"));
+  return !is_shared_library(module) || !symbol.file.empty() ||
+         (directory.size() > 1 && is_under(module, directory) &&
+          !contains(module.substr(directory.size()), "/lib/"));
 }
 
 /// CUDA's driver and CUPTI, and what nvcc links into the program itself. The runtime's own API stays visible.
@@ -68,9 +78,9 @@ std::optional<Role> cuda_role(const Symbol& symbol) {
 Role native_role(const Symbol& symbol, std::string_view directory) {
   const std::string_view module = base_name(symbol.module);
   const std::string_view name = symbol.function;
-  if (starts_with_any(module, {"python3", "libpython3"}) || module == "python") return Role::interpreter;
-  if (module.starts_with("ld-linux")) return Role::startup;
-  if (!symbol.is_named) return contains(module, ".so") ? Role::unnamed : Role::library;
+  if (is_python(module)) return Role::interpreter;
+  if (is_library(module, "ld-linux")) return Role::startup;
+  if (!symbol.is_named) return is_shared_library(module) ? Role::unnamed : Role::library;
   if (const auto role = cuda_role(symbol)) return *role;
   if (is_one_of(name, {"_start", "start_thread", "clone", "clone3", "__clone", "__clone3", "__GI___clone3",
                        "call_init", "execute_native_thread_routine"}) ||
