@@ -68,7 +68,8 @@ export class Chart {
     const stacked = this.series.filter((series) => series.stacked).reverse();
     return h("div", { class: "legend" }, h("p", { "aria-live": "polite" }, this.moment, this.sum),
       this.series.filter((series) => !series.stacked && !series.isTotal).map(entry),
-      this.snapshots && h("p", { class: "snapshot" }, this.snapshotMoment, this.snapshotSum), stacked.map(entry));
+      this.snapshots && h("p", { class: "snapshot" }, this.snapshotMoment, this.snapshotSum),
+      stacked.map(entry));
   }
 
   caption() {
@@ -150,7 +151,8 @@ export class Chart {
       } else if (series.stacked) {
         // Snapshots are taken when memory changes, so the last one's colours go on to the end.
         const [time, ...band] = points[points.length - 1];
-        add("area", area([...points, [Math.max(time, clock.range[1]), ...band]])).attr("clip-path", "url(#under-total)");
+        const end = [Math.max(time, clock.range[1]), ...band];
+        add("area", area([...points, end])).attr("clip-path", "url(#under-total)");
       } else {
         if (!this.isMain) add("wash", area(points));
         add(this.total ? "line over" : "line", area.lineY1()(points));
@@ -170,7 +172,8 @@ export class Chart {
       label(`limit ${valueText("bytes", limit)}`, AXIS_WIDTH + 6, y(limit) + 14, "start");
     }
     if (this.isMain) {
-      rule("picture", (this.snapshots.times || []).filter(inRange).map((time) => `M${x(time)},${bottom}v4`).join(""));
+      const ticks = this.snapshots ? this.snapshots.times.filter(inRange) : [];
+      rule("picture", ticks.map((time) => `M${x(time)},${bottom}v4`).join(""));
       for (const [time, text] of timeTicks(clock.range, width / 110)) {
         if (x(time) < width - 3 * text.length) label(text, x(time), height - 4, "middle");
       }
@@ -213,7 +216,8 @@ export class Chart {
     this.moment.textContent = apart ? "Highest" : `${cursor === null ? "Highest, at" : "At"} ${when}`;
     this.sum.textContent = this.total ? text(this.total) : "";
     if (!this.snapshots) return;
-    this.snapshotMoment.textContent = `Parts, measured at ${valueText("nanoseconds", this.snapshots.times[snapshot])}`;
+    const taken = valueText("nanoseconds", this.snapshots.times[snapshot]);
+    this.snapshotMoment.textContent = `Parts, measured at ${taken}`;
     this.snapshotSum.textContent = measured(this.snapshots);
   }
 }

@@ -7,6 +7,7 @@ const METRIC_OF_FINDING = {
   temporaries: "temporary",
   "mapped-files": "resident",
   "out-of-memory": "leaked",
+  "cut-off": "leaked",
   "transfers-dominate": "transferred",
   "tiny-copies": "transferred",
 };

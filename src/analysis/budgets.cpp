@@ -1,20 +1,17 @@
 #include "analysis/budgets.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <functional>
 #include <stdexcept>
 
 #include "analysis/coverage.hpp"
+#include "analysis/endings.hpp"
+#include "analysis/names.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/rss.hpp"
-#include "analysis/units.hpp"
 
 namespace memtally::analysis {
 namespace {
-
-/// RSS and growth vary by about this much between runs that do the same.
-constexpr uint64_t kMeasuringNoise = kMiB;
 
 uint64_t limit_from(uint64_t baseline, Figure figure, double tolerance) {
   const double allowed = std::min(static_cast<double>(baseline) * tolerance, 0x1p62);
@@ -22,22 +19,31 @@ uint64_t limit_from(uint64_t baseline, Figure figure, double tolerance) {
   return baseline + std::max(static_cast<uint64_t>(allowed), measured ? kMeasuringNoise : 0);
 }
 
-/// Why the job's `figure` may be too low. Empty if it can be trusted.
-std::string doubt_about(const Job& job, Figure figure) {
-  if (!is_complete(job)) return "it is incomplete";
-  if (job.processes.empty()) return "it has no process";
-  if (figure == Figure::rss) return "";
-  if (!is_recorded(job)) return program_name(*main_process(Selection(job).processes)) + " was not recorded";
-  for (const Process& process : job.processes) {
-    if (figure == Figure::device_peak && !process.device_gaps.empty()) {
-      return fmt::format("{} was not recorded", process.device_gaps[0].api);
-    }
+Selection without_ignored(const Job& job, const Budgets& budgets) {
+  Selection selection(job);
+  std::erase_if(selection.processes, [&](const Process* process) {
+    return std::ranges::any_of(budgets.ignored, [&](const auto& name) { return has_name(*process, name); });
+  });
+  if (selection.processes.empty() && !job.processes.empty()) {
+    throw std::runtime_error("--ignore-process leaves no process to check; name only the helpers");
   }
-  return "";
+  return selection;
+}
+
+/// The early ends, and the gaps in which the figure may have been above `limit_bytes`.
+std::vector<Gap> doubts_about(const Selection& selection, const Coverage& covered, Figure figure,
+                              uint64_t limit_bytes) {
+  std::vector<Gap> doubts = early_ends(selection);
+  for (const Gap& gap : covered.gaps) {
+    if (gap.process != nullptr && !counts_for(*gap.process, figure)) continue;
+    if (!gap.at_most_bytes || *gap.at_most_bytes > limit_bytes) doubts.push_back(gap);
+  }
+  return doubts;
 }
 
 /// Those that make a twentieth or more of the gain on `base`, which may be null.
 std::vector<Change> gaining_parts(const Job& job, const Process* base, const Process& process) {
+  if (base != nullptr && !base->peak_picture) return {};
   const capture::Picture before = base != nullptr ? rss_at_peak(*base) : capture::Picture();
   std::vector<Change> parts;
   double gain = 0;
@@ -51,61 +57,84 @@ std::vector<Change> gaining_parts(const Job& job, const Process* base, const Pro
   return parts;
 }
 
-void require_trust(const Job& job, Figure figure) {
-  const std::string doubt = doubt_about(job, figure);
-  if (doubt.empty()) return;
-  throw std::runtime_error(
-      fmt::format("cannot vouch for '{}' in {}: {}; memtally report says why", info(figure).label,
-                  job.recordings.size() > 1 ? "this job" : job.recordings[0].path, doubt));
+/// `base` is the baseline's process, if there is one.
+void name_responsible(Verdict& verdict, const Job& job, Figure figure, const Process* base,
+                      const Budgets& budgets, size_t depth) {
+  if (!verdict.broken() || verdict.found.process == nullptr) return;
+  const Suppressions& suppressions = budgets.suppressions;
+  if (figure == Figure::rss) verdict.parts = gaining_parts(job, base, *verdict.found.process);
+  const Job& old_job = base != nullptr ? *budgets.baseline : job;
+  verdict.responsible = changed_stacks(
+      old_job.stacks,
+      base != nullptr ? figure_stacks(old_job, *base, figure, suppressions) : std::vector<StackValue>(),
+      job.stacks, figure_stacks(job, *verdict.found.process, figure, suppressions), depth);
+  std::erase_if(verdict.responsible, [](const StackChange& change) { return change.delta() < 0; });
+  for (StackChange& change : verdict.responsible) change.estimated = is_estimate(job, info(figure).metric);
+}
+
+/// A verdict that has its figure and no limit yet.
+Verdict measure(const Selection& selection, const FigureInfo& figure, const Suppressions& suppressions) {
+  return {.label = figure.label,
+          .found = highest(selection, figure.figure, suppressions),
+          .estimated = is_estimate(selection.job, figure),
+          .coverage = coverage(selection, figure.evidence)};
+}
+
+Verdict against_limit(Verdict verdict, const Selection& selection, Figure figure, uint64_t limit_bytes) {
+  verdict.limit_bytes = limit_bytes;
+  if (!verdict.broken()) verdict.doubts = doubts_about(selection, verdict.coverage, figure, limit_bytes);
+  return verdict;
+}
+
+Verdict against_baseline(Verdict verdict, const Selection& selection, Figure figure, const Verdict& base,
+                         const Selection& baseline, double tolerance) {
+  verdict.limit_bytes = limit_from(base.found.bytes, figure, tolerance);
+  const bool has_base = base.coverage.accuracy != Accuracy::not_recorded;
+  if (has_base) verdict.baseline_bytes = base.found.bytes;
+  if (!has_base || verdict.broken()) {
+    // A baseline that missed something can pass a job, but cannot fail one. What has a bound was seen nearly
+    // whole, so it counts as it stands.
+    verdict.baseline_doubts = doubts_about(baseline, base.coverage, figure, has_base ? UINT64_MAX : 0);
+  } else {
+    // Like is compared with like: the most that the job can have had with the most that the baseline can.
+    const uint64_t most =
+        limit_from(base.coverage.at_most_bytes.value_or(base.found.bytes), figure, tolerance);
+    verdict.doubts = doubts_about(selection, verdict.coverage, figure, most);
+  }
+  return verdict;
 }
 
 }  // namespace
 
-std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_t depth) {
-  const Suppressions& suppressions = budgets.suppressions;
-  std::vector<Verdict> verdicts;
-  std::vector<Figure> checked;
-  // `base` is the baseline's process, if there is one.
-  const auto judge = [&](Verdict verdict, Figure figure, const Process* base) {
-    verdict.estimated = is_estimate(job, info(figure));
-    if (verdict.broken() && verdict.found.process != nullptr) {
-      if (figure == Figure::rss) verdict.parts = gaining_parts(job, base, *verdict.found.process);
-      const Job& old_job = base != nullptr ? *budgets.baseline : job;
-      verdict.responsible = changed_stacks(
-          old_job.stacks,
-          base != nullptr ? figure_stacks(old_job, *base, figure, suppressions) : std::vector<StackValue>(),
-          job.stacks, figure_stacks(job, *verdict.found.process, figure, suppressions), depth);
-      std::erase_if(verdict.responsible, [](const StackChange& change) { return change.delta() < 0; });
-      for (StackChange& change : verdict.responsible)
-        change.estimated = is_estimate(job, info(figure).metric);
-    }
-    verdicts.push_back(std::move(verdict));
-    checked.push_back(figure);
-  };
+bool has_name(const Process& process, std::string_view name) {
+  return program_name(process) == name || (!name.empty() && base_name(process.executable) == name);
+}
 
-  const Selection all(job);
+std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_t depth) {
+  const Selection checked = without_ignored(job, budgets);
+  std::vector<Verdict> verdicts;
+  const auto add = [&](Verdict verdict, Figure figure, const Process* base = nullptr) {
+    name_responsible(verdict, job, figure, base, budgets, depth);
+    verdicts.push_back(std::move(verdict));
+  };
   for (const auto& [figure, limit] : budgets.limits) {
-    judge({info(figure).label, highest(all, figure, suppressions), limit}, figure, nullptr);
+    add(against_limit(measure(checked, info(figure), budgets.suppressions), checked, figure, limit), figure);
   }
   if (budgets.pss_limit) {
-    judge({"peak PSS", {peak_pss_bytes(job), main_process(all.processes)}, *budgets.pss_limit}, Figure::rss,
-          nullptr);
+    const Verdict together{.label = "peak PSS",
+                           .found = {peak_pss_bytes(job), main_process(Selection(job).processes)},
+                           .coverage = coverage(checked, Evidence::pss)};
+    add(against_limit(together, checked, Figure::rss, *budgets.pss_limit), Figure::rss);
   }
-  if (budgets.baseline != nullptr) {
-    for (const FigureInfo& each : kFigures) {
-      const Highest base = highest(Selection(*budgets.baseline), each.figure, suppressions);
-      const Highest found = highest(all, each.figure, suppressions);
-      if (each.figure == Figure::device_peak && base.bytes == 0 && found.bytes == 0) continue;
-      require_trust(*budgets.baseline, each.figure);
-      judge({each.label, found, limit_from(base.bytes, each.figure, budgets.tolerance), base.bytes},
-            each.figure, base.process);
-    }
-  }
-  if (std::ranges::none_of(verdicts, &Verdict::broken)) {
-    for (const Figure figure : checked) require_trust(job, figure);
-  } else if (!is_recorded(job)) {
-    // A zero that was never measured is within no limit.
-    std::erase_if(verdicts, [](const Verdict& each) { return !each.broken() && each.found.bytes == 0; });
+  if (budgets.baseline == nullptr) return verdicts;
+
+  const Selection baseline = without_ignored(*budgets.baseline, budgets);
+  for (const FigureInfo& each : kFigures) {
+    const Verdict base = measure(baseline, each, budgets.suppressions);
+    const Verdict found = measure(checked, each, budgets.suppressions);
+    if (each.figure == Figure::device_peak && base.found.bytes == 0 && found.found.bytes == 0) continue;
+    add(against_baseline(found, checked, each.figure, base, baseline, budgets.tolerance), each.figure,
+        base.found.process);
   }
   return verdicts;
 }

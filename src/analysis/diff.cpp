@@ -48,7 +48,7 @@ std::vector<Change> changed_by_name(const Job& old_job, const Job& new_job,
 }
 
 void list_categories(const Process& process, const AddValue& add) {
-  if (is_fork_before_exec(process)) return;
+  if (is_fork_before_exec(process) || !process.peak_picture) return;
   const capture::Picture picture = rss_at_peak(process);
   for (size_t part = 0; part < picture.parts.size(); ++part) {
     add(std::string(capture::kRssPartNames[part]), Unit::bytes, picture.parts[part]);
@@ -85,16 +85,33 @@ void list_counters(const Process& process, const AddValue& add) {
   }
 }
 
+/// Whether the job's resident memory was broken down, at least for the process that matters most.
+bool has_rss_snapshot(const Job& job) {
+  const Process* main = main_process(Selection(job).processes);
+  return main != nullptr && main->peak_picture;
+}
+
+/// A figure that either side did not record is left out.
 std::vector<Change> changed_totals(const Job& old_job, const Job& new_job, bool recorded) {
   std::vector<Change> totals;
   const auto add = [&](std::string_view name, Unit unit, auto value_of) {
     totals.push_back({std::string(name), unit, static_cast<double>(value_of(old_job)),
                       static_cast<double>(value_of(new_job))});
   };
-  add("peak-rss", Unit::bytes, [](const Job& job) { return highest(Selection(job), Figure::rss, {}).bytes; });
-  add("peak-pss", Unit::bytes, peak_pss_bytes);
+  const auto both_have = [&](Evidence evidence) {
+    return coverage(Selection(old_job), evidence).accuracy != Accuracy::not_recorded &&
+           coverage(Selection(new_job), evidence).accuracy != Accuracy::not_recorded;
+  };
+  if (both_have(Evidence::rss)) {
+    add("peak-rss", Unit::bytes,
+        [](const Job& job) { return highest(Selection(job), Figure::rss, {}).bytes; });
+  }
+  if (both_have(Evidence::pss)) add("peak-pss", Unit::bytes, peak_pss_bytes);
   if (!recorded) return totals;
   for (const MetricInfo& metric : kMetrics) {
+    if (metric.metric == Metric::resident && !(has_rss_snapshot(old_job) && has_rss_snapshot(new_job)))
+      continue;
+    if (metric.metric >= Metric::device_peak && !both_have(Evidence::device)) continue;
     add(metric.name, metric.unit,
         [&](const Job& job) { return total_of(stack_values(Selection(job), metric.metric)); });
     totals.back().estimated = is_estimate(old_job, metric.metric) || is_estimate(new_job, metric.metric);
@@ -173,7 +190,8 @@ Diff diff(const Job& old_job, const Job& new_job, Metric metric, size_t depth) {
     change.unit = info(metric).unit;
     change.estimated = is_estimate(old_job, metric) || is_estimate(new_job, metric);
   }
-  result.categories = changed_by_name(old_job, new_job, list_categories);
+  if (has_rss_snapshot(old_job) && has_rss_snapshot(new_job))
+    result.categories = changed_by_name(old_job, new_job, list_categories);
   result.buffers = changed_by_name(old_job, new_job, list_buffers);
   result.operations = changed_by_name(old_job, new_job, list_operations);
   result.counters = changed_by_name(old_job, new_job, list_counters);

@@ -15,7 +15,7 @@ uint64_t figure_of(const Job& job, const Process& process, Figure figure, const 
     case Figure::growth:
       return total_growth(process).bytes;
     case Figure::leaked:
-      return find_leaks(job.stacks, process, suppressions).total_bytes;
+      return find_leaks(job, process, suppressions).total_bytes;
     case Figure::device_peak:
       break;
   }
@@ -27,9 +27,8 @@ uint64_t figure_of(const Job& job, const Process& process, Figure figure, const 
 Highest highest(const Selection& selection, Figure figure, const Suppressions& suppressions) {
   Highest found;
   for (const Process* process : selection.processes) {
-    // What an exec takes away was not the program's to free.
-    const bool excused = figure == Figure::leaked && process->ending == capture::Ending::replaced;
-    const uint64_t bytes = excused ? 0 : figure_of(selection.job, *process, figure, suppressions);
+    const uint64_t bytes =
+        counts_for(*process, figure) ? figure_of(selection.job, *process, figure, suppressions) : 0;
     if (found.process == nullptr || bytes > found.bytes) found = {bytes, process};
   }
   return found;
@@ -37,7 +36,7 @@ Highest highest(const Selection& selection, Figure figure, const Suppressions& s
 
 std::vector<StackValue> figure_stacks(const Job& job, const Process& process, Figure figure,
                                       const Suppressions& suppressions) {
-  if (figure == Figure::leaked) return find_leaks(job.stacks, process, suppressions).bytes;
+  if (figure == Figure::leaked) return find_leaks(job, process, suppressions).bytes;
   return stack_values(Selection(job, process), info(figure).metric);
 }
 

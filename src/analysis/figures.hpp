@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "analysis/coverage.hpp"
 #include "analysis/leaks.hpp"
 #include "analysis/metric.hpp"
 
@@ -15,21 +16,27 @@ struct FigureInfo {
   std::string_view label;  ///< For people.
   std::string_view key;    ///< For JSON.
   Metric metric;           ///< The one whose stacks explain it.
+  Evidence evidence;
 };
 
 /// Indexed by Figure.
 constexpr std::array<FigureInfo, 5> kFigures = {{
-    {Figure::rss, "peak RSS", "peak_rss_bytes", Metric::resident},
-    {Figure::peak, "peak requested", "peak_bytes", Metric::peak},
-    {Figure::growth, "growth", "growth_bytes", Metric::growth},
-    {Figure::leaked, "never freed", "unsuppressed_leaked_bytes", Metric::leaked},
-    {Figure::device_peak, "device peak", "device_peak_bytes", Metric::device_peak},
+    {Figure::rss, "peak RSS", "peak_rss_bytes", Metric::resident, Evidence::rss},
+    {Figure::peak, "peak requested", "peak_bytes", Metric::peak, Evidence::heap},
+    {Figure::growth, "growth", "growth_bytes", Metric::growth, Evidence::heap},
+    {Figure::leaked, "never freed", "unsuppressed_leaked_bytes", Metric::leaked, Evidence::heap},
+    {Figure::device_peak, "device peak", "device_peak_bytes", Metric::device_peak, Evidence::device},
 }};
 
 constexpr const FigureInfo& info(Figure figure) { return kFigures[static_cast<size_t>(figure)]; }
 
 inline bool is_estimate(const Job& job, const FigureInfo& figure) {
   return figure.figure != Figure::rss && is_estimate(job, figure.metric);
+}
+
+/// What an exec takes away was not the program's to free, so such a process has no leaks to count.
+inline bool counts_for(const Process& process, Figure figure) {
+  return figure != Figure::leaked || process.ending != capture::Ending::replaced;
 }
 
 struct Highest {

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "analysis/cgroup_parts.hpp"
 #include "analysis/devices.hpp"
 #include "analysis/diff.hpp"
+#include "analysis/endings.hpp"
 #include "analysis/growers.hpp"
 #include "analysis/names.hpp"
 #include "analysis/overview.hpp"
@@ -40,20 +42,67 @@ uint64_t notable_part(const Process& process, RssPart part, uint64_t parts) {
   return picture[part] >= std::max(kNotablePartBytes, picture.total() / parts) ? picture[part] : 0;
 }
 
+/// "after 2.00 s, with at least 1.00 GiB resident."
+std::string last_moment_text(const Process& process) {
+  return fmt::format("after {}{}.", duration_text(lifetime_ns(process)),
+                     process.peak_rss_bytes > 0
+                         ? fmt::format(", with at least {} resident", bytes_text(process.peak_rss_bytes))
+                         : "");
+}
+
+std::string live_text(const Job& job, const Process& process) {
+  const auto live = owners(Selection(job, process), Metric::leaked);
+  if (live.empty()) return "";
+  return fmt::format(" Of {}{} then live, {} was from {}.", about(job),
+                     bytes_text(process.totals.leaked_bytes), bytes_text(live[0].values[0]),
+                     live[0].site.text());
+}
+
+std::string shortage_remedy(const capture::Run& run) {
+  const auto parts = run.cgroup ? cgroup_parts(*run.cgroup) : std::nullopt;
+  if (parts && parts->shared > parts->anonymous) {
+    return "Files in tmpfs, such as /dev/shm, and shared memory hold more than the processes' own memory: "
+           "remove them sooner or keep them on a disk, or allow the job more memory.";
+  }
+  return "Make the largest owners hold less at once, or allow the job more memory.";
+}
+
 Found out_of_memory(const Job& job, const Process& process) {
   if (!process.oom_killed) return {};
-  std::string evidence = fmt::format("Killed for lack of memory after {}, with at least {} resident.{}",
-                                     duration_text(lifetime_ns(process)), bytes_text(process.peak_rss_bytes),
-                                     limit_text(job, process));
-  const auto live = owners(Selection(job, process), Metric::leaked);
-  if (!live.empty()) {
-    evidence += fmt::format(" Of {}{} then live, {} was from {}.", about(job),
-                            bytes_text(process.totals.leaked_bytes), bytes_text(live[0].values[0]),
-                            live[0].site.text());
+  const capture::Run& run = job.recording_of(process).run;
+  return Finding{
+      "out-of-memory",
+      "Killed for lack of memory " + last_moment_text(process) + cgroup_text(run) + live_text(job, process),
+      shortage_remedy(run), process.peak_rss_bytes, true};
+}
+
+std::string cause_of_cut(const capture::Run& run) {
+  const std::string sign = sign_of_shortage(run);
+  if (!sign.empty()) return fmt::format(" Lack of memory is the likely cause: {}.", sign);
+  if (!run.stop_reason.empty()) return fmt::format(" The reason: {}.", run.stop_reason);
+  return " The capture does not show why: memtally was killed, alone or with the job, or could no longer "
+         "write.";
+}
+
+/// A kill of the whole cgroup takes memtally too, and leaves only the last commit to go by.
+Found cut_off(const Job& job, const Process& process) {
+  if (!is_cut_off(job, process)) return {};
+  const Recording& recording = job.recording_of(process);
+  const capture::Run& run = recording.run;
+  // The finding about that kill says all of this.
+  if (std::ranges::any_of(job.processes_of(recording), &Process::oom_killed)) return {};
+  std::string remedy = "The figures are those of the last commit, and memory may have risen after it.";
+  if (!sign_of_shortage(run).empty()) {
+    remedy = shortage_remedy(run);
+  } else if (run.stop_reason.empty()) {
+    remedy +=
+        " Look for a kill in the kernel's log (dmesg), or in the status that the container or the scheduler "
+        "gives.";
   }
-  return Finding{"out-of-memory", evidence,
-                 "Make the largest owners hold less at once, or allow the job more memory.",
-                 process.peak_rss_bytes, true};
+  return Finding{"cut-off",
+                 "Its recording was cut off " + last_moment_text(process) + cause_of_cut(run) +
+                     cgroup_text(run) + live_text(job, process),
+                 remedy, process.peak_rss_bytes, true};
 }
 
 /// `where` is empty for the host.
@@ -206,6 +255,18 @@ Found temporaries(const Job& job, const Process& process) {
       "Allocate once outside the loop and reuse the block.", count};
 }
 
+Found buffer_misuse(const Job& /*job*/, const Process& process) {
+  const uint64_t count = process.buffers.anomalies;
+  if (count == 0) return {};
+  return Finding{
+      "buffer-misuse",
+      fmt::format(
+          "Buffers were misused {}: created twice, destroyed twice or while still referenced, or named by "
+          "an unknown id. The figures of tensors and pools may be off.",
+          count == 1 ? "once" : count_text(count, "time")),
+      "In the program, BufferLog::anomalies() lists each misuse with its stack.", count};
+}
+
 Found failed_device_request(const Job& job, const capture::Device& device) {
   return largest_failure("failed-device-request", job, device.failures, " on " + device.name);
 }
@@ -260,6 +321,7 @@ Found on_any_device(const Job& job, const Process& process) {
 }
 
 constexpr std::array kRules = {out_of_memory,
+                               cut_off,
                                failed_request,
                                on_any_device<failed_device_request>,
                                growth,
@@ -269,7 +331,8 @@ constexpr std::array kRules = {out_of_memory,
                                on_any_device<tiny_copies>,
                                untracked,
                                mapped_files,
-                               temporaries};
+                               temporaries,
+                               buffer_misuse};
 
 Finding rank_stands_out(const Job& job, const Ranks& ranks, const Standout& standout,
                         const Suppressions& suppressions) {

@@ -15,7 +15,7 @@ struct Finding {
   std::string evidence;
   std::string remedy;
   uint64_t weight = 0;  ///< Compares findings of one id.
-  bool urgent = false;  ///< The program ran out of memory: a report leads with it.
+  bool urgent = false;  ///< The program ran out of memory or was cut off: a report leads with it.
   const Process* process = nullptr;
 };
 

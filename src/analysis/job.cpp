@@ -7,6 +7,7 @@
 #include <future>
 #include <set>
 
+#include "analysis/endings.hpp"
 #include "analysis/imports.hpp"
 #include "analysis/names.hpp"
 #include "capture/claim.hpp"
@@ -32,6 +33,13 @@ void refuse_repeats(std::span<const std::string> paths) {
           fmt::format("{} is named twice, and would count twice; name each capture once", path));
     }
   }
+}
+
+/// Format 1 does not say when a peak of RSS was read, so those of the processes that ended are taken as
+/// final.
+void trust_format_1_rss(std::span<Process> processes) {
+  for (Process& process : processes)
+    process.peak_rss_is_final = process.peak_rss_bytes > 0 && has_ended(process);
 }
 
 void append(Loaded loaded, Job& job) {
@@ -82,6 +90,7 @@ Job load_job(std::span<const std::string> paths, const LoadOptions& options) {
     }
     auto [being_written, capture] = reading.front().get();
     reading.pop_front();
+    if (capture.format == 1) trust_format_1_rss(capture.processes);
     if (paths.size() == 1) {
       job.stacks.adopt(capture);
     } else {

@@ -22,7 +22,7 @@ struct Leaks {
   std::map<std::string, uint64_t> by_suppression;  ///< Bytes, for each pattern that was used.
 };
 
-Leaks find_leaks(const Stacks& stacks, const Process& process, const Suppressions& suppressions);
+Leaks find_leaks(const Job& job, const Process& process, const Suppressions& suppressions);
 
 /// False if it was killed, replaced or is still running: what it holds is then only "live at the end".
 inline bool had_time_to_free(const Process& process) {

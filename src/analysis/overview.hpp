@@ -3,22 +3,23 @@
 
 #include <algorithm>
 #include <span>
-#include <string>
-#include <string_view>
 
 #include "analysis/job.hpp"
 
 namespace memtally::analysis {
 
-/// All processes at once, shared pages counted once. Captures that overlap in time on one host are added,
-/// which takes their peaks to coincide; of several hosts, the largest.
+/// The highest sum of `bytes`, which has a figure for each capture, over captures that overlap in time on one
+/// host. That takes their peaks to coincide.
+uint64_t highest_together(const Job& job, std::span<const uint64_t> bytes);
+
+/// All processes at once, shared pages counted once. Zero means "not recorded".
 uint64_t peak_pss_bytes(const Job& job);
 
 /// The process that a report is about: one that ran out of memory, else the one with the highest RSS. Null if
 /// there is none.
 const Process* main_process(std::span<const Process* const> processes);
 
-/// The process's breakdown of RSS nearest its peak. Without a picture, all of the peak is untracked.
+/// The process's breakdown of RSS nearest its peak. It is empty if no snapshot was taken.
 capture::Picture rss_at_peak(const Process& process);
 
 /// How long the process had been running at that time of the run.
@@ -35,10 +36,5 @@ inline bool is_fork_before_exec(const Process& process) {
 
 /// The images before and after an exec are one process to a person.
 size_t pid_count(std::span<const Process> processes);
-
-/// The enumerator's name.
-std::string_view ending_name(capture::Ending ending);
-/// "exit 0", "killed by SIGSEGV", "still running".
-std::string ending_text(const Process& process);
 
 }  // namespace memtally::analysis

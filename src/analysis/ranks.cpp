@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analysis/coverage.hpp"
 #include "analysis/units.hpp"
 
 namespace memtally::analysis {
@@ -16,7 +17,11 @@ Ranks compare_ranks(const Job& job, const Suppressions& suppressions) {
       row.figures[figure] = highest(Selection(job, recording), kFigures[figure].figure, suppressions);
     }
     const Process* largest = row.figures[static_cast<size_t>(Figure::rss)].process;
-    row.recorded = largest != nullptr && largest->not_recorded.empty();
+    for (size_t figure = 0; figure < kFigures.size(); ++figure) {
+      row.recorded[figure] =
+          largest != nullptr &&
+          (accuracy(recording.run, *largest, kFigures[figure].evidence) != Accuracy::not_recorded);
+    }
   }
 
   uint64_t widest = 4 * kMiB - 1;
@@ -24,7 +29,7 @@ Ranks compare_ranks(const Job& job, const Suppressions& suppressions) {
     const auto bytes = [&](size_t row) { return ranks.rows[row].figures[figure].bytes; };
     std::vector<size_t> order;
     for (size_t row = 0; row < ranks.rows.size(); ++row) {
-      if (ranks.rows[row].recorded || kFigures[figure].figure == Figure::rss) order.push_back(row);
+      if (ranks.rows[row].recorded[figure]) order.push_back(row);
     }
     if (order.empty()) continue;
     std::ranges::stable_sort(order, {}, bytes);

@@ -10,7 +10,8 @@ namespace memtally::analysis {
 struct RankRow {
   const Recording* recording = nullptr;
   std::array<Highest, kFigures.size()> figures;  ///< Indexed by Figure.
-  bool recorded = true;  ///< Otherwise it has nothing but RSS, and is left out of the other spreads.
+  /// Whether its largest process has each figure. One that it lacks is left out of the spread.
+  std::array<bool, kFigures.size()> recorded{};
 };
 
 /// One figure across the ranks. Of an even number of values, the median is the lower middle one.

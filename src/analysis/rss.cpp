@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "analysis/metric.hpp"
-#include "analysis/overview.hpp"
 
 namespace memtally::analysis {
 
@@ -21,13 +20,13 @@ std::string rss_label(capture::RssPart part, const Process& process) {
 }
 
 std::vector<RssRow> rss_rows(const Process& process) {
-  const capture::Picture picture = rss_at_peak(process);
+  if (!process.peak_picture) return {};
+  const capture::Picture& picture = process.peak_picture->picture;
   std::vector<RssRow> rows;
   for (size_t index = 0; index < picture.parts.size(); ++index) {
     const auto part = static_cast<capture::RssPart>(index);
     if (picture[part] == 0) continue;
     RssRow& row = rows.emplace_back(RssRow{part, picture[part], rss_label(part, process)});
-    if (!process.peak_picture) continue;
     for (const capture::ResidentFile& file : process.peak_picture->files) {
       if (file.part == part && file.resident_bytes > 0) row.files.push_back(file);
     }

@@ -1,5 +1,8 @@
 // memtally check: budgets for CI.
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <stdexcept>
 
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
@@ -34,14 +37,28 @@ std::vector<Option> check_options() {
         .help = "Peak, RSS, leaks, growth and device peak may not exceed this capture's. Repeat it for ranks",
         .repeats = true},
        {"--tolerance", "PERCENT", "By how much they may exceed the baseline's, by default 5%"},
+       {.name = "--ignore-process",
+        .value = "NAME",
+        .help = "Leave out the processes of this program, such as a static helper. May be repeated",
+        .repeats = true},
        suppressions_option(),
        no_default_suppressions_option()});
   return with_text_options(std::move(options));
 }
 
+/// One line for standard error. The verdicts list every doubt.
+std::string first_doubt(const analysis::Verdict& verdict) {
+  const bool of_baseline = verdict.doubts.empty();
+  const analysis::Gap& gap = of_baseline ? verdict.baseline_doubts[0] : verdict.doubts[0];
+  return fmt::format("cannot vouch for '{}': {}{} {}", verdict.label, of_baseline ? "in the baseline, " : "",
+                     gap.process != nullptr ? analysis::program_name(*gap.process) : gap.recording->path,
+                     gap.reason);
+}
+
 int check_captures(const Arguments& arguments) {
   analysis::Budgets budgets{.pss_limit = arguments.size("--max-pss"),
-                            .suppressions = selected_suppressions(arguments)};
+                            .suppressions = selected_suppressions(arguments),
+                            .ignored = arguments.all("--ignore-process")};
   for (const Limit& limit : kLimits) {
     if (const auto bytes = arguments.size(limit.option)) budgets.limits[limit.figure] = *bytes;
   }
@@ -59,8 +76,11 @@ int check_captures(const Arguments& arguments) {
   const analysis::Job baseline = load_for_sites(baseline_path, arguments);
   if (!baseline_path.empty()) budgets.baseline = &baseline;
   const auto verdicts = check_budgets(job, budgets, options.depth);
-  write_output({}, [&](std::ostream& out) { report::write_verdicts(out, job, verdicts, options); });
-  return std::ranges::any_of(verdicts, &analysis::Verdict::broken) ? kBrokenBudget : 0;
+  write_output({}, [&](std::ostream& out) { report::write_verdicts(out, job, budgets, verdicts, options); });
+  if (std::ranges::any_of(verdicts, &analysis::Verdict::broken)) return kBrokenBudget;
+  const auto unknown = std::ranges::find_if(verdicts, &analysis::Verdict::unknown);
+  if (unknown != verdicts.end()) throw std::runtime_error(first_doubt(*unknown));
+  return 0;
 }
 
 const Registered kCheck({
@@ -71,6 +91,8 @@ const Registered kCheck({
     .options = check_options(),
     .examples = {{"Fixed budgets", "memtally check run.db --max-rss 2GiB --max-growth 0"},
                  {"No worse than the main branch", "memtally check run.db --baseline main.db --tolerance 5%"},
+                 {"Although a static helper cannot be recorded",
+                  "memtally check run.db --max-peak 1GiB --ignore-process ldconfig"},
                  {"No leaks but the known ones",
                   "memtally check run.db --max-leaked 0 --suppressions lsan.supp"}},
     .run = check_captures,

@@ -19,7 +19,7 @@ int diff_captures(const Arguments& arguments) {
   write_output(arguments.text("--html"), [&](std::ostream& out) {
     if (arguments.has("--html")) return report::write_diff_html(out, old_job, new_job, metric);
     const analysis::Diff changes = diff(old_job, new_job, metric, options.depth);
-    if (arguments.has("--json")) return report::write_diff_json(out, changes);
+    if (arguments.has("--json")) return report::write_diff_json(out, old_job, new_job, changes);
     report::write_diff_text(out, changes, options);
   });
   return 0;

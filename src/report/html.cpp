@@ -7,6 +7,7 @@
 
 #include "analysis/coverage.hpp"
 #include "analysis/devices.hpp"
+#include "analysis/endings.hpp"
 #include "analysis/growers.hpp"
 #include "analysis/leaks.hpp"
 #include "analysis/names.hpp"
@@ -35,23 +36,26 @@ Tile growth_tile(const Subject& subject) {
 
 std::vector<Tile> process_tiles(const Subject& subject) {
   const Process& process = subject.process;
-  const auto limit = subject.job.recording_of(process).run.memory_limit_bytes;
+  const capture::Run& run = subject.job.recording_of(process).run;
+  const auto limit = run.memory_limit_bytes;
   const auto size = [&](uint64_t bytes) { return marked(bytes_text(bytes), subject.is_sampled()); };
   const auto count = [&](uint64_t number) { return marked(count_text(number), subject.is_sampled()); };
-  std::vector<Tile> tiles{{"Peak RSS", bytes_text(process.peak_rss_bytes),
+  std::vector<Tile> tiles{{"Peak RSS", analysis::peak_rss_text(run, process, "≥ "),
                            limit ? "of a limit of " + bytes_text(*limit) : "as the kernel saw it",
                            process.oom_killed ? "bad" : ""}};
   if (process.not_recorded.empty()) {
-    const analysis::Leaks leaks = find_leaks(subject.job.stacks, process, subject.suppressions);
-    tiles.push_back(
-        {"Peak requested", size(process.totals.peak_bytes), "at " + duration_text(process.peak_time_ns)});
+    const analysis::Leaks leaks = find_leaks(subject.job, process, subject.suppressions);
+    const bool is_short =
+        analysis::accuracy(run, process, analysis::Evidence::heap) == analysis::Accuracy::lower_bound;
+    tiles.push_back({"Peak requested", (is_short ? "≥ " : "") + size(process.totals.peak_bytes),
+                     "at " + duration_text(process.peak_time_ns)});
     tiles.push_back(growth_tile(subject));
     const std::string note =
         leaks.suppressed_bytes > 0
             ? "and " + size(leaks.suppressed_bytes) + " suppressed"
             : "in " + marked(count_text(leaks.total_blocks, "block"), subject.is_sampled());
     tiles.push_back({analysis::had_time_to_free(process) ? "Never freed" : "Live at the end",
-                     size(leaks.total_bytes), note});
+                     (process.heap_gaps.empty() ? "" : "≥ ") + size(leaks.total_bytes), note});
     tiles.push_back(
         {"Allocations", count(process.totals.allocations), size(process.totals.allocated_bytes) + " in all"});
   }
@@ -63,7 +67,7 @@ std::vector<Tile> process_tiles(const Subject& subject) {
   }
   const std::string steps = process.step_count > 0 ? count_text(process.step_count, "step") + " · " : "";
   tiles.push_back(
-      {"Ran for", duration_text(analysis::lifetime_ns(process)), steps + analysis::ending_text(process)});
+      {"Ran for", duration_text(analysis::lifetime_ns(process)), steps + ending_text(subject.job, process)});
   return tiles;
 }
 
@@ -71,17 +75,18 @@ View process_view(const Subject& subject, analysis::FlameMaker& maker) {
   const Job& job = subject.job;
   const Process& process = subject.process;
   const analysis::Recording& recording = job.recording_of(process);
-  return {.label = process_label(job, process) + " · " + bytes_text(process.peak_rss_bytes),
-          .group = job.recordings.size() > 1 ? recording_label(recording) : "",
-          .command = analysis::command_line(process.command),
-          .summary = fmt::format("pid {} · {}", process.pid, start_text(recording.run)),
-          .not_recorded = process.not_recorded,
-          .tiles = process_tiles(subject),
-          .findings = findings(subject.selection(), {}, subject.suppressions),
-          .charts = process_charts(subject),
-          .steps = process.steps,
-          .graphs = graphs(maker, subject.selection(), nullptr, subject.room.nodes),
-          .tables = process_tables(subject)};
+  return {
+      .label = process_label(job, process) + " · " + analysis::peak_rss_text(recording.run, process, "≥ "),
+      .group = job.recordings.size() > 1 ? recording_label(recording) : "",
+      .command = analysis::command_line(process.command),
+      .summary = fmt::format("pid {} · {}", process.pid, start_text(recording.run)),
+      .not_recorded = process.not_recorded,
+      .tiles = process_tiles(subject),
+      .findings = findings(subject.selection(), {}, subject.suppressions),
+      .charts = process_charts(subject),
+      .steps = process.steps,
+      .graphs = graphs(maker, subject.selection(), nullptr, subject.room.nodes),
+      .tables = process_tables(subject)};
 }
 
 std::vector<Tile> job_tiles(const analysis::Selection& selection,
@@ -89,15 +94,17 @@ std::vector<Tile> job_tiles(const analysis::Selection& selection,
   const Job& job = selection.job;
   std::vector<Tile> tiles;
   if (selection.is_whole()) {
-    tiles.push_back({"Peak together", bytes_text(peak_pss_bytes(job)), "on one host, shared pages once"});
+    tiles.push_back(
+        {"Peak together", peak_pss_text(job).value_or("not recorded"), "on one host, shared pages once"});
   }
   for (const analysis::FigureInfo& figure : analysis::kFigures) {
     const analysis::Highest most = highest(selection, figure.figure, suppressions);
     if (most.bytes == 0) continue;
     const bool grows =
         figure.figure == analysis::Figure::growth && most.bytes >= analysis::kNotableGrowthBytes;
+    const bool is_short = coverage(selection, figure.evidence).accuracy == analysis::Accuracy::lower_bound;
     tiles.push_back({fmt::format("Highest {}", figure.label),
-                     marked(bytes_text(most.bytes), is_estimate(job, figure)),
+                     (is_short ? "≥ " : "") + marked(bytes_text(most.bytes), is_estimate(job, figure)),
                      process_label(job, *most.process), grows ? "bad" : ""});
   }
   return tiles;

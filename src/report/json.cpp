@@ -1,8 +1,10 @@
 #include "report/json.hpp"
 
 #include "analysis/buffers.hpp"
+#include "analysis/cgroup_parts.hpp"
 #include "analysis/coverage.hpp"
 #include "analysis/devices.hpp"
+#include "analysis/endings.hpp"
 #include "analysis/findings.hpp"
 #include "analysis/growth.hpp"
 #include "analysis/operations.hpp"
@@ -18,10 +20,16 @@ namespace {
 using analysis::Job;
 using analysis::Process;
 
-Json rss_json(const capture::Picture& picture) {
-  Json rss = {{"total", picture.total()}};
+/// For the sizes of which 0 means "not recorded".
+Json measured(uint64_t bytes) { return bytes > 0 ? Json(bytes) : Json(); }
+
+/// Without a snapshot, the total is the peak and the parts are not known.
+Json rss_json(const Process& process) {
+  const capture::Picture picture = analysis::rss_at_peak(process);
+  Json rss = {{"total", measured(process.peak_picture ? picture.total() : process.peak_rss_bytes)}};
   for (size_t part = 0; part < picture.parts.size(); ++part) {
-    rss[std::string(capture::kRssPartNames[part])] = picture.parts[part];
+    rss[std::string(capture::kRssPartNames[part])] =
+        process.peak_picture ? Json(picture.parts[part]) : Json();
   }
   return rss;
 }
@@ -131,17 +139,17 @@ Json counter_json(const capture::Counter& counter) {
 
 Json process_json(const Job& job, const Process& process, const analysis::Suppressions& suppressions,
                   size_t rows, size_t depth) {
-  const capture::Picture picture = analysis::rss_at_peak(process);
-  const analysis::Leaks leaks = find_leaks(job.stacks, process, suppressions);
+  const analysis::Leaks leaks = find_leaks(job, process, suppressions);
   Json entry;
   entry["pid"] = process.pid;
   entry["parent_pid"] = process.parent_pid;
   entry["capture"] = &job.recording_of(process) - job.recordings.data();
   entry["command"] = process.command;
   entry["exit_status"] = or_null(process.exit_status);
-  entry["ending"] = analysis::ending_name(process.ending);
+  entry["ending"] = ending_name(job, process);
   entry["oom_killed"] = process.oom_killed;
   entry["not_recorded"] = or_null(process.not_recorded);
+  entry["coverage"] = coverage_json(job, process);
   entry["allocator"] = or_null(process.allocator);
   entry["steps"] = process.step_count;
   const auto recorded = [&](uint64_t value) { return process.not_recorded.empty() ? Json(value) : Json(); };
@@ -151,16 +159,20 @@ Json process_json(const Job& job, const Process& process, const analysis::Suppre
   entry["peak_bytes"] = recorded(process.totals.peak_bytes);
   entry["leaked_bytes"] = recorded(process.totals.leaked_bytes);
   entry["suppressed_bytes"] = recorded(leaks.suppressed_bytes);
-  entry["peak_rss_bytes"] = process.peak_rss_bytes;
-  entry["rss"] = rss_json(picture);
-  entry["swap_bytes"] = picture.swap_bytes;
+  entry["peak_rss_bytes"] = measured(process.peak_rss_bytes);
+  entry["rss"] = rss_json(process);
+  entry["swap_bytes"] = process.peak_picture ? Json(process.peak_picture->picture.swap_bytes) : Json();
   entry["files"] = files_json(process);
   entry["owners"] = owners_json(peak_leaders(job, process, rows, depth).owners, rows,
                                 {"peak_bytes", "resident_bytes", "requested_bytes"});
+  if (!process.peak_picture) {
+    for (Json& owner : entry["owners"]) owner["resident_bytes"] = owner["requested_bytes"] = Json();
+  }
   entry["leaks"] = owners_json(leaders(job.stacks, {leaks.bytes, leaks.blocks}, rows, depth).owners, rows,
                                {"bytes", "blocks"});
   entry["failures"] = failures_json(job, process.failures);
   entry["buffers"] = buffers_json(job, process);
+  entry["buffer_anomalies"] = recorded(process.buffers.anomalies);
   entry["pools"] = array_of(process.buffers.pools, pool_json);
   entry["growth"] = growth_json(job, process);
   entry["operations"] = array_of(operation_rows(analysis::Selection(job, process)), operation_json);
@@ -168,6 +180,17 @@ Json process_json(const Job& job, const Process& process, const analysis::Suppre
   entry["devices_not_recorded"] = array_of(process.device_gaps, gap_json);
   entry["counters"] = array_of(process.counters, counter_json);
   return entry;
+}
+
+Json cgroup_json(const capture::CgroupMemory& cgroup) {
+  const auto parts = analysis::cgroup_parts(cgroup);
+  return {{"time_ns", cgroup.time_ns},
+          {"current_bytes", cgroup.current_bytes},
+          {"oom_kills", cgroup.oom_kills},
+          {"anonymous_bytes", parts ? Json(parts->anonymous) : Json()},
+          {"page_cache_bytes", parts ? Json(parts->page_cache) : Json()},
+          {"shared_bytes", parts ? Json(parts->shared) : Json()},
+          {"kernel_bytes", parts ? Json(parts->kernel) : Json()}};
 }
 
 Json captures_json(const Job& job, const analysis::Ranks& ranks) {
@@ -179,6 +202,8 @@ Json captures_json(const Job& job, const analysis::Ranks& ranks) {
                 {"duration_ns", run.duration_ns},
                 {"sample_bytes", run.sample_bytes},
                 {"memory_limit_bytes", or_null(run.memory_limit_bytes)},
+                {"cgroup", run.cgroup ? cgroup_json(*run.cgroup) : Json()},
+                {"stop_reason", or_null(run.stop_reason)},
                 {"stands_out", ranks.standout && ranks.rows[ranks.standout->row].recording == &recording}};
   });
 }
@@ -201,9 +226,10 @@ void write_json(std::ostream& out, const analysis::Selection& selection,
   report["format"] = json::kFormat;
   report["complete"] = is_complete(job);
   report["estimated"] = job.is_sampled();
+  report["coverage"] = json::coverage_json(job);
   report["warnings"] = warnings(job);
   report["findings"] = json::array_of(findings(selection, ranks, suppressions), json::finding_json);
-  report["peak_pss_bytes"] = peak_pss_bytes(job);
+  report["peak_pss_bytes"] = json::measured(peak_pss_bytes(job));
   report["captures"] = json::captures_json(job, ranks);
   report["processes"] = json::array_of(selection.processes, [&](const analysis::Process* process) {
     return json::process_json(job, *process, suppressions, rows, depth);

@@ -16,7 +16,8 @@ void write_json(std::ostream& out, const analysis::Selection& selection,
                 const analysis::Suppressions& suppressions, size_t rows,
                 size_t depth = analysis::kUsualDepth);
 
-void write_diff_json(std::ostream& out, const analysis::Diff& diff);
+void write_diff_json(std::ostream& out, const analysis::Job& old_job, const analysis::Job& new_job,
+                     const analysis::Diff& diff);
 
 /// One row of a query as an object, on one line.
 std::string row_json(std::span<const std::string> columns, std::span<const capture::SqlValue> values);

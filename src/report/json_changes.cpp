@@ -23,10 +23,12 @@ Json stack_change_json(const analysis::StackChange& change) {
 }  // namespace
 }  // namespace json
 
-void write_diff_json(std::ostream& out, const analysis::Diff& diff) {
+void write_diff_json(std::ostream& out, const analysis::Job& old_job, const analysis::Job& new_job,
+                     const analysis::Diff& diff) {
   json::Json report;
   report["format"] = json::kFormat;
   report["estimated"] = diff.estimated;
+  report["coverage"] = {{"old", json::coverage_json(old_job)}, {"new", json::coverage_json(new_job)}};
   report["warnings"] = diff.warnings;
   report["metric"] = info(diff.metric).name;
   report["totals"] = json::array_of(diff.totals, json::change_json);

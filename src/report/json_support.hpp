@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "analysis/job.hpp"
 #include "analysis/site.hpp"
 
 namespace memtally::report::json {
@@ -42,6 +43,10 @@ inline void add_site(Json& entry, const analysis::Site& site) {
   entry["frames"] = array_of(std::vector(site.frames.rbegin(), site.frames.rend()),
                              [](const analysis::Symbol* symbol) { return symbol->text(); });
 }
+
+/// What the evidence covers, of a whole job and of one process.
+Json coverage_json(const analysis::Job& job);
+Json coverage_json(const analysis::Job& job, const analysis::Process& process);
 
 /// ASCII, so that it is harmless on a terminal. Bytes that are not UTF-8 become U+FFFD.
 inline std::string dumped(const Json& value, int indent) {

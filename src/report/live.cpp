@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "analysis/coverage.hpp"
+#include "analysis/endings.hpp"
 #include "analysis/names.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/owners.hpp"
@@ -24,11 +25,12 @@ using analysis::Process;
 
 std::string figures_line(const Job& job, const LiveView& view) {
   const Process& process = *view.process;
-  const bool running = process.ending == capture::Ending::running && !process.timeline.empty();
+  const bool running = is_running(job, process) && !process.timeline.empty();
   const char* mark = job.is_sampled() ? "~" : "";
-  std::string line = running ? fmt::format("RSS {} (peak {})", bytes_text(process.timeline.back().rss_bytes),
-                                           bytes_text(process.peak_rss_bytes))
-                             : "peak RSS " + bytes_text(process.peak_rss_bytes);
+  std::string line = running && process.peak_rss_bytes > 0
+                         ? fmt::format("RSS {} (peak {})", bytes_text(process.timeline.back().rss_bytes),
+                                       bytes_text(process.peak_rss_bytes))
+                         : "peak RSS " + analysis::peak_rss_text(job.recording_of(process).run, process);
   if (!process.not_recorded.empty()) return line + " · allocations are not recorded";
   line += fmt::format(" · live {0}{1} (peak {0}{2}) · {0}{3}", mark, bytes_text(process.totals.leaked_bytes),
                       bytes_text(process.totals.peak_bytes), count_text(process.totals.allocations, "call"));
@@ -111,7 +113,7 @@ void write_screen(Sheet& sheet, const Job& job, const LiveView& view) {
     state += fmt::format(", {} of {}", static_cast<size_t>(process.id) + 1, job.processes.size());
   state += " · " + analysis::duration_text(analysis::lifetime_ns(process));
   if (process.step_count > 0) state += " · step " + count_text(process.step_count);
-  if (process.ending != capture::Ending::running) state += " · " + analysis::ending_text(process);
+  if (!is_running(job, process)) state += " · " + ending_text(job, process);
   if (job.is_sampled()) state += " · ~ marks estimates";
   sheet.line(state, Tone::faint);
   sheet.paragraph("", figures_line(job, view));

@@ -8,6 +8,7 @@
 
 #include "analysis/coverage.hpp"
 #include "analysis/devices.hpp"
+#include "analysis/endings.hpp"
 #include "analysis/operations.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/owners.hpp"
@@ -102,18 +103,29 @@ void add_job(Exposition& all, const Job& job) {
   }
   all.add("complete", Unit::count, "0 if events were lost or a recording has not finished", labels,
           is_complete(job));
+  for (size_t index = 0; index < analysis::kEvidenceNames.size(); ++index) {
+    const analysis::Coverage covered =
+        coverage(analysis::Selection(job), static_cast<analysis::Evidence>(index));
+    all.add("covered", Unit::count, "0 if these figures are lower bounds, or were not recorded",
+            labels.with("figures", analysis::kEvidenceNames[index]),
+            covered.accuracy <= analysis::Accuracy::estimated);
+  }
+  if (peak_pss_bytes(job) == 0) return;
   all.add("peak_pss", Unit::bytes, "All processes at once, shared pages counted once", labels,
           peak_pss_bytes(job));
 }
 
 void add_memory(Exposition& all, const Job& job, const Process& process, const Labels& labels) {
-  all.add("running", Unit::count, "1 if the process had not ended at the last commit", labels,
-          process.ending == capture::Ending::running);
+  all.add("running", Unit::count,
+          "1 if the process had not ended at the last commit, and is still being recorded", labels,
+          is_running(job, process));
   all.add("duration", Unit::nanoseconds, "How long the process has run", labels,
           analysis::lifetime_ns(process));
-  all.add("peak_rss", Unit::bytes, "The kernel's high-water mark of resident memory", labels,
-          process.peak_rss_bytes);
-  if (process.ending == capture::Ending::running && !process.timeline.empty()) {
+  if (process.peak_rss_bytes > 0) {
+    all.add("peak_rss", Unit::bytes, "The kernel's high-water mark of resident memory", labels,
+            process.peak_rss_bytes);
+  }
+  if (process.peak_rss_bytes > 0 && is_running(job, process) && !process.timeline.empty()) {
     all.add("rss", Unit::bytes, "Resident memory at the last commit", labels,
             process.timeline.back().rss_bytes);
   }
@@ -122,7 +134,7 @@ void add_memory(Exposition& all, const Job& job, const Process& process, const L
   if (!process.not_recorded.empty()) return;
 
   const capture::Picture picture = analysis::rss_at_peak(process);
-  for (size_t part = 0; part < picture.parts.size(); ++part) {
+  for (size_t part = 0; process.peak_picture && part < picture.parts.size(); ++part) {
     const bool is_heap = analysis::is_heap(static_cast<capture::RssPart>(part));
     all.add("rss_part", Unit::bytes, "Resident memory by owner, in the picture nearest the peak",
             labels.with("part", capture::kRssPartNames[part]).estimated(is_heap && job.is_sampled()),
@@ -130,6 +142,7 @@ void add_memory(Exposition& all, const Job& job, const Process& process, const L
   }
   for (const analysis::MetricInfo& metric : analysis::kMetrics) {
     if (metric.metric >= Metric::device_peak && process.devices.empty()) continue;
+    if (metric.metric == Metric::resident && !process.peak_picture) continue;
     all.add(family_of(metric.metric), metric.unit, metric.description,
             labels.estimated(is_estimate(job, metric.metric)),
             analysis::total_of(stack_values(analysis::Selection(job, process), metric.metric)));

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "analysis/coverage.hpp"
+#include "analysis/endings.hpp"
 #include "analysis/leaks.hpp"
 #include "analysis/names.hpp"
 #include "analysis/overview.hpp"
@@ -54,7 +56,7 @@ Table owners_table(const Subject& subject) {
 }
 
 Table leaks_table(const Subject& subject) {
-  const analysis::Leaks leaks = find_leaks(subject.job.stacks, subject.process, subject.suppressions);
+  const analysis::Leaks leaks = find_leaks(subject.job, subject.process, subject.suppressions);
   Table table{"Leaks", "Live when the process ended.", with_site({{"Bytes", "bar"}, {"Blocks"}}),
               Metric::leaked};
   if (leaks.suppressed_bytes > 0) {
@@ -135,8 +137,7 @@ Table ranks_table(const Job& job, const analysis::Ranks& ranks, const ViewIndex&
                       rank.figures[linked].process, views)};
     for (size_t i = 0; i < rank.figures.size(); ++i) {
       const analysis::FigureInfo& figure = analysis::kFigures[i];
-      const bool is_missing =
-          !rank.recorded && figure.figure != analysis::Figure::rss && ranks.spreads[i].most > 0;
+      const bool is_missing = !rank.recorded[i] && ranks.spreads[i].most > 0;
       row.push_back(is_missing ? Cell{"not recorded"}
                                : bytes_cell(rank.figures[i].bytes, is_estimate(job, figure)));
     }
@@ -160,15 +161,16 @@ Table processes_table(const analysis::Selection& selection, const ViewIndex& vie
   for (const analysis::TreeRow& each : process_tree(selection, kFullRoom.rows)) {
     const Process& process = *each.process;
     if (!views.contains(&process)) table.note = "For a process that has no link, make a page with --pid.";
-    table.rows.push_back({link_cell(process_label(job, process), &process, views),
-                          bytes_cell(process.peak_rss_bytes),
-                          process.not_recorded.empty()
-                              ? bytes_cell(process.totals.peak_bytes, job.is_sampled())
-                              : Cell{"not recorded"},
-                          count_cell(process.totals.allocations, job.is_sampled()),
-                          time_cell(analysis::lifetime_ns(process)),
-                          {analysis::ending_text(process)},
-                          {(process.forked ? "(fork) " : "") + analysis::command_line(process.command)}});
+    table.rows.push_back(
+        {link_cell(process_label(job, process), &process, views),
+         {analysis::peak_rss_text(job.recording_of(process).run, process, "≥ "),
+          static_cast<double>(process.peak_rss_bytes)},
+         process.not_recorded.empty() ? bytes_cell(process.totals.peak_bytes, job.is_sampled())
+                                      : Cell{"not recorded"},
+         process.not_recorded.empty() ? count_cell(process.totals.allocations, job.is_sampled()) : Cell{},
+         time_cell(analysis::lifetime_ns(process)),
+         {ending_text(job, process)},
+         {(process.forked ? "(fork) " : "") + analysis::command_line(process.command)}});
   }
   table.left_out = process_tree(selection, selection.processes.size()).size() - table.rows.size();
   return table;

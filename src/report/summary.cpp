@@ -22,8 +22,8 @@ using analysis::device_peak_bytes;
 using capture::Process;
 
 /// "peak RSS 369 MiB: 53% freed but kept by glibc, 17% mapped files".
-std::string rss_summary(const Process& process, std::string_view about) {
-  std::string line = "peak RSS " + bytes_text(process.peak_rss_bytes);
+std::string rss_summary(const capture::Run& run, const Process& process, std::string_view about) {
+  std::string line = "peak RSS " + analysis::peak_rss_text(run, process);
   if (!process.not_recorded.empty() || !process.peak_picture) return line;
   const uint64_t total = process.peak_picture->picture.total();
   const auto rows = analysis::rss_rows(process);
@@ -88,13 +88,18 @@ std::string summary(const capture::Run& run, std::span<const Process> processes,
   const Process* main = analysis::main_process(all);
   if (main != nullptr) {
     if (const size_t count = analysis::pid_count(processes); count > 1) {
-      say(fmt::format("{} processes, at most {} together; the figures below are for {}", count_text(count),
-                      bytes_text(run.peak_pss_bytes), analysis::program_name(*main)));
+      const auto together = analysis::peak_pss_text(run, processes);
+      say(fmt::format("{} processes{}; the figures below are for {}", count_text(count),
+                      together ? fmt::format(", with a peak of {} together", *together) : "",
+                      analysis::program_name(*main)));
     }
-    say(rss_summary(*main, about));
+    say(rss_summary(run, *main, about));
     if (main->not_recorded.empty()) {
-      say(fmt::format("peak requested {0}{1}, {0}{2}", about, bytes_text(main->totals.peak_bytes),
-                      count_text(main->totals.allocations, "allocation")));
+      const bool is_short =
+          analysis::accuracy(run, *main, analysis::Evidence::heap) == analysis::Accuracy::lower_bound;
+      say(fmt::format(
+          "peak requested {0}{1}, {0}{2}", fmt::format("{}{}", is_short ? "at least " : "", about),
+          bytes_text(main->totals.peak_bytes), count_text(main->totals.allocations, "allocation")));
     }
   }
   if (const capture::Device* device = fullest_device(processes)) {

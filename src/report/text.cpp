@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "analysis/coverage.hpp"
+#include "analysis/endings.hpp"
 #include "analysis/findings.hpp"
 #include "analysis/names.hpp"
 #include "analysis/overview.hpp"
@@ -25,22 +26,30 @@ void write_title(const Context& context) {
 
   if (const size_t count = analysis::pid_count(job.processes); of_job && count > 1) {
     const bool has_ranks = job.recordings.size() > 1;
+    const auto together = peak_pss_text(job);
     context.sheet.paragraph(
-        "", fmt::format("{}{}, at most {} together{}. Details are for {}; --pid shows another.",
-                        count_text(count, "process", "processes"),
-                        has_ranks ? " in " + count_text(job.recordings.size(), "capture") : "",
-                        bytes_text(peak_pss_bytes(job)), has_ranks ? " on a host" : "",
-                        process_label(job, main)));
+        "",
+        fmt::format(
+            "{}{}{}. Details are for {}; --pid shows another.", count_text(count, "process", "processes"),
+            has_ranks ? " in " + count_text(job.recordings.size(), "capture") : "",
+            together ? fmt::format(", with a peak of {} together{}", *together, has_ranks ? " on a host" : "")
+                     : "",
+            process_label(job, main)));
   }
-  std::string figures = fmt::format("peak RSS {}", bytes_text(main.peak_rss_bytes));
+  std::string figures = "peak RSS " + analysis::peak_rss_text(run, main);
   if (main.not_recorded.empty()) {
-    figures += fmt::format(" · peak requested {}", context.estimate(bytes_text(main.totals.peak_bytes)));
+    figures +=
+        fmt::format(" · peak requested {}{}",
+                    analysis::accuracy(run, main, analysis::Evidence::heap) == analysis::Accuracy::lower_bound
+                        ? "at least "
+                        : "",
+                    context.estimate(bytes_text(main.totals.peak_bytes)));
   } else {
     figures += " · allocations not recorded";
   }
   if (main.step_count > 0) figures += " · " + count_text(main.step_count, "step");
-  context.sheet.paragraph("", fmt::format("{} · {} after {}", figures, analysis::ending_text(main),
-                                          context.time_text(main.end_ns)));
+  context.sheet.paragraph(
+      "", fmt::format("{} · {} after {}", figures, ending_text(job, main), context.time_text(main.end_ns)));
   if (job.is_sampled()) {
     context.sheet.paragraph("", "Recorded with --sample: figures marked ~ are estimates.");
   }
@@ -61,7 +70,8 @@ void write_findings(Sheet& sheet, const std::vector<analysis::Finding>& findings
   for (const analysis::Finding& finding : findings) {
     if (finding.urgent != urgent) continue;
     if (!std::exchange(opened, true)) {
-      sheet.heading(urgent ? "Out of memory" : "Findings", "", urgent ? Tone::alarm : Tone::strong);
+      const char* alarm = finding.id == "cut-off" ? "Cut off" : "Out of memory";
+      sheet.heading(urgent ? alarm : "Findings", "", urgent ? Tone::alarm : Tone::strong);
     }
     sheet.paragraph("  • ", finding.evidence, urgent ? Tone::alarm : Tone::caution);
     sheet.paragraph("    → ", finding.remedy, Tone::good);

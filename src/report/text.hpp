@@ -22,7 +22,7 @@ void write_text(std::ostream& out, const analysis::Selection& selection,
 
 void write_diff_text(std::ostream& out, const analysis::Diff& diff, const TextOptions& options);
 
-void write_verdicts(std::ostream& out, const analysis::Job& job, std::span<const analysis::Verdict> verdicts,
-                    const TextOptions& options);
+void write_verdicts(std::ostream& out, const analysis::Job& job, const analysis::Budgets& budgets,
+                    std::span<const analysis::Verdict> verdicts, const TextOptions& options);
 
 }  // namespace memtally::report

@@ -1,11 +1,10 @@
-// The text of `diff` and `check`.
+// Tables of what changed: the text of `diff`, and who is responsible for a broken budget.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 
-#include "analysis/coverage.hpp"
 #include "analysis/rss.hpp"
 #include "report/text_sections.hpp"
 
@@ -103,6 +102,8 @@ void write_stack_changes(Sheet& sheet, const TextOptions& options,
   sheet.table(table.take());
 }
 
+}  // namespace
+
 void write_responsible(Sheet& sheet, const analysis::Verdict& verdict, const TextOptions& options) {
   std::string parts;
   for (const Change& part : verdict.parts) {
@@ -123,7 +124,6 @@ void write_responsible(Sheet& sheet, const analysis::Verdict& verdict, const Tex
   sheet.table(table.take());
 }
 
-}  // namespace
 }  // namespace text
 
 void write_diff_text(std::ostream& out, const analysis::Diff& diff, const TextOptions& options) {
@@ -156,32 +156,6 @@ void write_diff_text(std::ostream& out, const analysis::Diff& diff, const TextOp
   text::write_by_unit(sheet, options, diff.operations,
                       {"Operations, by calls", "Operations, by bytes allocated", "Operations, by self time"});
   text::write_by_unit(sheet, options, diff.counters, {"Counters", "Counters of bytes", "Counters of time"});
-}
-
-void write_verdicts(std::ostream& out, const analysis::Job& job, std::span<const analysis::Verdict> verdicts,
-                    const TextOptions& options) {
-  using analysis::bytes_text;
-  Sheet sheet(out, options.style);
-  for (const std::string& warning : warnings(job)) sheet.paragraph("Warning: ", warning, Tone::caution);
-  for (const analysis::Verdict& verdict : verdicts) {
-    std::string found = bytes_text(verdict.found.bytes);
-    std::string limit = bytes_text(verdict.limit_bytes);
-    if (verdict.broken() && found == limit) {
-      found = analysis::count_text(verdict.found.bytes, "byte");
-      limit = analysis::count_text(verdict.limit_bytes, "byte");
-    }
-    std::string line =
-        fmt::format("{} is {}{}, {} the limit of {}", verdict.label, verdict.estimated ? "an estimated " : "",
-                    found, verdict.broken() ? "over" : "within", limit);
-    if (verdict.baseline_bytes)
-      line += fmt::format(" (the baseline has {})", bytes_text(*verdict.baseline_bytes));
-    if (verdict.broken() && job.processes.size() > 1 && verdict.found.process != nullptr) {
-      line += "; most in " + process_label(job, *verdict.found.process);
-    }
-    sheet.paragraph(verdict.broken() ? "FAILED  " : "ok      ", line,
-                    verdict.broken() ? Tone::alarm : Tone::good);
-    text::write_responsible(sheet, verdict, options);
-  }
 }
 
 }  // namespace memtally::report

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "analysis/coverage.hpp"
+#include "analysis/endings.hpp"
 #include "analysis/names.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/process_tree.hpp"
@@ -28,9 +30,9 @@ void write_processes(const Context& context) {
 
   const std::string title =
       job.recordings.size() > 1 ? "Processes of " + recording_label(recording) : "Processes";
-  context.sheet.heading(title, context.selection.is_whole()
-                                   ? fmt::format("at most {} together, counting shared pages once",
-                                                 bytes_text(recording.run.peak_pss_bytes))
+  const auto peak = analysis::peak_pss_text(recording.run, job.processes_of(recording));
+  context.sheet.heading(title, context.selection.is_whole() && peak
+                                   ? fmt::format("a peak of {} together, counting shared pages once", *peak)
                                    : "");
   Table table{{{"peak RSS"},
                {"requested"},
@@ -45,10 +47,10 @@ void write_processes(const Context& context) {
     if (!command.empty()) command[0] = analysis::program_name(*process);
     const std::string branch =
         depth > 0 ? std::string(2 * std::min(depth - 1, kDeepestIndent), ' ') + "└ " : "";
-    table.add({bytes_text(process->peak_rss_bytes),
+    table.add({analysis::peak_rss_text(recording.run, *process, "≥ "),
                recorded ? context.estimate(bytes_text(process->totals.peak_bytes)) : "not recorded",
                recorded ? context.estimate(count_text(process->totals.allocations)) : "",
-               std::to_string(process->pid), analysis::ending_text(*process),
+               std::to_string(process->pid), ending_text(job, *process),
                branch + (process->forked ? "(fork) " : "") + analysis::command_line(command)});
   }
   const size_t hidden = process_tree(together, together.processes.size()).size() - table.rows.size();
@@ -65,13 +67,13 @@ void write_ranks(const Context& context, const analysis::Ranks& ranks) {
   for (const analysis::FigureInfo& figure : analysis::kFigures)
     table.columns.push_back({std::string(figure.label)});
   table.columns.push_back({"host", Fit::prose, Tone::faint});
-  const auto add = [&](const std::string& name, const std::string& host, bool recorded, auto bytes_of) {
+  const auto add = [&](const std::string& name, const std::string& host, const analysis::RankRow* rank,
+                       auto bytes_of) {
     std::vector<std::string> cells{name};
     for (size_t figure = 0; figure < analysis::kFigures.size(); ++figure) {
       const std::string text = bytes_text(bytes_of(figure));
-      cells.push_back(ranks.spreads[figure].most == 0 ? ""
-                      : !recorded && analysis::kFigures[figure].figure != analysis::Figure::rss
-                          ? "not recorded"
+      cells.push_back(ranks.spreads[figure].most == 0                        ? ""
+                      : rank != nullptr && !rank->recorded[figure]           ? "not recorded"
                       : is_estimate(context.job, analysis::kFigures[figure]) ? "~" + text
                                                                              : text);
     }
@@ -85,12 +87,12 @@ void write_ranks(const Context& context, const analysis::Ranks& ranks) {
   for (const size_t index : shown) {
     const analysis::RankRow& row = ranks.rows[index];
     const bool stands_out = ranks.standout && ranks.standout->row == index;
-    add(recording_label(*row.recording) + (stands_out ? " ◀" : ""), row.recording->run.host, row.recorded,
+    add(recording_label(*row.recording) + (stands_out ? " ◀" : ""), row.recording->run.host, &row,
         [&](size_t figure) { return row.figures[figure].bytes; });
   }
   add_rest_row(table, 0, ranks.rows.size() - shown.size());
   const auto add_spread = [&](const std::string& name, uint64_t analysis::Spread::*which) {
-    add(name, "", true, [&](size_t figure) { return ranks.spreads[figure].*which; });
+    add(name, "", nullptr, [&](size_t figure) { return ranks.spreads[figure].*which; });
   };
   if (shown.size() < ranks.rows.size()) add_spread("least", &analysis::Spread::least);
   if (ranks.rows.size() > 2) add_spread("median", &analysis::Spread::median);

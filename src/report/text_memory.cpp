@@ -118,8 +118,7 @@ void write_rss(const Context& context) {
       if (context.options.rows && !remarks.back().empty()) remarks.emplace_back();
       add_item(remarks.back(), analysis::base_name(file.path), file.resident_bytes);
     }
-    if (row.part == RssPart::anonymous_maps &&
-        analysis::base_name(process.executable).starts_with("python")) {
+    if (row.part == RssPart::anonymous_maps && analysis::is_python(process.executable)) {
       remarks[0] = "including Python's small objects";
     }
     add(row.bytes, analysis::is_heap(row.part), row.label, remarks[0]);
@@ -206,7 +205,7 @@ void write_growth(const Context& context, bool is_told) {
 void write_leaks(const Context& context) {
   const Process& process = context.main;
   if (!process.not_recorded.empty()) return;
-  const analysis::Leaks leaks = find_leaks(context.job.stacks, process, context.suppressions);
+  const analysis::Leaks leaks = find_leaks(context.job, process, context.suppressions);
   const auto found =
       leaders(context.job.stacks, {leaks.bytes, leaks.blocks}, context.rows(kFewRows), context.options.depth);
   const std::vector<Owner>& all = found.owners;
@@ -218,6 +217,7 @@ void write_leaks(const Context& context) {
     note += fmt::format(", besides {} {}", context.estimate(bytes_text(leaks.suppressed_bytes)),
                         suppressed_text(leaks));
   }
+  if (!process.heap_gaps.empty()) note += ", among the allocations that were seen";
   if (brief && leaks.total_bytes >= analysis::kMiB)
     note += "; " + leader_text(context, all[0], leaks.total_bytes);
   context.sheet.heading(analysis::had_time_to_free(process) ? "Never freed" : "Live at the end", note);

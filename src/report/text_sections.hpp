@@ -86,6 +86,9 @@ void write_operations(const Context& context);
 void write_devices(const Context& context);
 void write_counters(const Context& context);
 
+/// The parts of RSS and the sites behind a broken budget.
+void write_responsible(Sheet& sheet, const analysis::Verdict& verdict, const TextOptions& options);
+
 void write_processes(const Context& context);
 void write_ranks(const Context& context, const analysis::Ranks& ranks);
 

@@ -103,6 +103,7 @@ def test_what_was_not_recorded_passes_no_budget_and_is_no_improvement():
     status, _, err = check("static.db --max-peak 1G")
     assert status == 2 and "alone was not recorded" in err
     assert check("static.db --max-rss 1G").status == 0
+    assert check("static.db --baseline old.db").status == 2
 
     text = output(MEMTALLY, "diff", "old.db", "static.db")
     assert "not recorded" in text and "peak RSS" in text and "gone" not in text

@@ -2,12 +2,15 @@
 
 import re
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from harness import (
     MEMTALLY,
     MIB,
+    ROOT,
     build,
     folded,
     folded_total,
@@ -109,6 +112,35 @@ def test_the_timeline_has_owners_devices_steps_and_counters(show):
     areas = page.locator("path.area").count()
     page.get_by_role("button", name="live heap blocks").click()
     expect(page.locator("path.area")).to_have_count(areas - 1)
+
+
+def test_the_legend_shows_only_parts_that_were_measured(show):
+    """The spike of 800 MiB falls between the snapshots at 1 s and 7 s."""
+    shutil.copy(ROOT / "tests/fixtures/format-1.db", "run.db")
+    with closing(sqlite3.connect("run.db")) as database, database:
+        database.execute("UPDATE raw_timeline SET rss_bytes = 800 << 20, time_ns = 5e9 WHERE position = 0")
+    page = show("run.db", "--pid", 100)
+    legend = page.locator(".legend").first
+    for key in ("Escape", "+"):
+        page.locator(".plot").first.press(key)
+        expect(legend.locator("> p")).to_have_text(
+            [re.compile(r"5\.00 s.*800 MiB"), "Parts, measured at 7.00 s256 MiB"]
+        )
+        expect(legend.get_by_role("button", name="live heap blocks")).to_contain_text("58.0 MiB")
+        expect(legend.get_by_role("button", name="mapped files")).to_contain_text("90.0 MiB")
+    page.locator(".plot").first.press("Home")
+    expect(legend.locator(".snapshot")).to_have_text("Parts, measured at 1.00 s1.00 MiB")
+
+
+def test_a_job_that_was_cut_off_is_not_still_running(show):
+    shutil.copy(ROOT / "tests/fixtures/format-2.db", "run.db")
+    with closing(sqlite3.connect("run.db")) as database, database:
+        database.execute("UPDATE raw_run SET finished = 0")
+        database.execute("UPDATE raw_process SET ending = 0, exit_status = NULL, signal = 0")
+    page = show("run.db")
+    expect(page.locator(".tiles")).to_contain_text("cut off")
+    expect(page.locator(".findings .urgent").first).to_contain_text("200 MiB page cache")
+    assert "still running" not in page.locator("main").text_content()
 
 
 def test_the_timeline_zooms_by_mouse_and_by_keys(show):

@@ -86,6 +86,54 @@ def test_a_capture_of_format_1_opens_whole(capture):
         assert json.loads(output(MEMTALLY, "query", "--json", capture, f"SELECT * FROM {view}")), view
 
 
+def differences(old, new, place=""):
+    """The places where `new` lacks or changes something of `old`. It may have more keys."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [each for key in old for each in differences(old[key], new.get(key, ...), f"{place}.{key}")]
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [each for pair in zip(old, new, strict=True) for each in differences(*pair, place)]
+    return [] if old == new else [place]
+
+
+def test_a_real_recording_of_format_1_gives_the_answers_of_its_release():
+    shutil.copy(ROOT / "tests/fixtures/format-1-service.db", "run.db")
+    answers = json.loads((ROOT / "tests/fixtures/format-1-service.json").read_text())
+    assert differences(answers["report"], report()) == []
+    for metric, text in answers["folded"].items():
+        assert folded(metric) == text, metric
+    for budget, status in answers["check"].items():
+        assert run(MEMTALLY, "check", "run.db", *budget.split()).status == status, budget
+
+
+def test_a_capture_of_format_2_opens_whole():
+    shutil.copy(ROOT / "tests/fixtures/format-2.db", "run.db")
+    job = report()
+    assert job["captures"][0]["cgroup"] == {
+        "time_ns": 8 * 10**9,
+        "current_bytes": 400 * MIB,
+        "oom_kills": 0,
+        "anonymous_bytes": 170 * MIB,
+        "page_cache_bytes": 200 * MIB,
+        "shared_bytes": 20 * MIB,
+        "kernel_bytes": 10 * MIB,
+    }
+    assert job["coverage"]["rss"] == {"accuracy": "exact", "at_most_bytes": 260 * MIB, "gaps": []}
+    assert job["coverage"]["pss"]["at_most_bytes"] == 280 * MIB
+    assert [gap["pid"] for gap in job["coverage"]["heap"]["gaps"]] == [101]
+    trainer, worker = job["processes"]
+    assert (trainer["peak_bytes"], trainer["buffer_anomalies"]) == (148 * MIB + 4096, 1)
+    assert "buffer-misuse" in {finding["id"] for finding in job["findings"]}
+    assert worker["coverage"]["heap_gaps"] == ["it loaded a library with dlmopen"]
+    assert (worker["rss"]["total"], worker["rss"]["untracked"], worker["swap_bytes"]) == (
+        30 * MIB,
+        None,
+        None,
+    )
+    views = output(MEMTALLY, "query", "run.db", "SELECT name FROM sqlite_master WHERE type = 'view'").split()
+    for view in views[1:]:
+        assert json.loads(output(MEMTALLY, "query", "--json", "run.db", f"SELECT * FROM {view}")), view
+
+
 def test_the_sites_of_json_have_the_frames_that_were_asked_for(capture):
     def frames(*options):
         trainer = report(capture, *options)["processes"][0]
@@ -115,10 +163,14 @@ def test_every_command_reads_format_1(capture):
     assert capture.read_bytes() == FIXTURE.read_bytes()
 
 
-def test_todays_captures_keep_every_column_of_format_1():
+@pytest.mark.parametrize("fixture", ["format-1.db", "format-2.db"])
+def test_todays_captures_keep_every_column_of_each_format(fixture):
     record("true")
     columns = "SELECT v.name, c.name FROM sqlite_master v, pragma_table_info(v.name) c WHERE v.type = 'view'"
-    promised, present = (set(output(MEMTALLY, "query", c, columns).splitlines()) for c in (FIXTURE, "run.db"))
+    promised, present = (
+        set(output(MEMTALLY, "query", c, columns).splitlines())
+        for c in (FIXTURE.with_name(fixture), "run.db")
+    )
     assert len(promised) > 100 and promised <= present
 
 

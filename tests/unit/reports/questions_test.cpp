@@ -38,7 +38,7 @@ class Questions : public testing::Test {
 
   /// One process, in which each stack holds that many bytes at the peak and leaks them.
   Update holding(const std::vector<StackValue>& values) const {
-    Process process;
+    Process process{.ending = capture::Ending::exited};
     for (const auto& [stack, bytes] : values)
       process.stacks.push_back({stack, {1, bytes, bytes, bytes, 0, 1}});
     return b_.finish({process});
@@ -140,12 +140,13 @@ TEST_F(Questions, FoldingImportsChangesNoReport) {
 TEST_F(Questions, ABrokenBudgetOfRssNamesThePartThatNoStackOwns) {
   Update update = sample::update();
   update.processes[0].device_gaps.clear();
+  update.processes[1].heap_gaps.clear();
   const Job before = job_of({update});
-  update.processes[0].peak_rss_bytes += 100 * kMiB;
+  update.run.kernel_peak_rss_bytes = update.processes[0].peak_rss_bytes += 100 * kMiB;
   update.processes[0].peak_picture->picture[capture::RssPart::heap_free] += 100 * kMiB;
   const Job after = job_of({update});
   std::ostringstream out;
-  report::write_verdicts(out, after, check_budgets(after, {.baseline = &before}), {});
+  report::write_verdicts(out, after, {}, check_budgets(after, {.baseline = &before}), {});
   EXPECT_TRUE(contains(out.str(), "\n  +100 MiB freed but kept by glibc\nok")) << out.str();
 }
 
@@ -184,7 +185,7 @@ TEST_F(Questions, BuiltInSuppressionsStopWhereTheRuntimeCallsBack) {
                                    {b_.stack({loader, own("constructor()", 2)}), 4},
                                    {b_.stack({own("keep(int)", 3), libc("strdup")}), 8}})});
   const auto left = [&](const Suppressions& suppressions) {
-    const Leaks leaks = find_leaks(job.stacks, job.processes[0], suppressions);
+    const Leaks leaks = find_leaks(job, job.processes[0], suppressions);
     EXPECT_EQ(leaks.total_bytes + leaks.suppressed_bytes, 15);
     return leaks.total_bytes;
   };
@@ -215,15 +216,49 @@ TEST_F(Questions, ADiffTellsLinesApartUnlessTheyHaveMoved) {
   EXPECT_EQ(tree.nodes[1].total, 150);
 }
 
-TEST_F(Questions, ABudgetIsNotPassedOnMissingEvidence) {
-  Update update = holding({{b_.stack({own("main", 1)}), 100}});
-  EXPECT_FALSE(check_budgets(job_of({update}), {{{Figure::peak, 100}}})[0].broken());
-  update.processes[0].lost_events = 1;
-  EXPECT_TRUE(check_budgets(job_of({update}), {{{Figure::peak, 99}}})[0].broken());
-  EXPECT_THROW(check_budgets(job_of({update}), {{{Figure::peak, 100}}}), std::runtime_error);
-  update.processes[0] = {.not_recorded = "it is static"};
-  EXPECT_THROW(check_budgets(job_of({update}), {{{Figure::peak, 100}}}), std::runtime_error);
-  EXPECT_FALSE(check_budgets(job_of({update}), {{{Figure::rss, 100}}})[0].broken());
+TEST_F(Questions, ARuntimeIsExcusedOnlyWhatItKeepsOnce) {
+  const auto buffer = libc("_IO_file_doallocate");
+  const auto setenv = libc("setenv");
+  const auto left = [&](const std::vector<capture::StackTotals>& stacks, uint64_t sample_bytes = 0) {
+    Update update = b_.finish({{.stacks = stacks}});
+    update.run.sample_bytes = sample_bytes;
+    const Job job = job_of({update});
+    return find_leaks(job, job.processes[0], {}).total_bytes;
+  };
+  const auto kept = [&](uint32_t line, core::FrameId keeper, uint64_t blocks, uint64_t bytes) {
+    return capture::StackTotals{b_.stack({own("main", line), keeper}),
+                                {.leaked_bytes = bytes, .leaked_blocks = blocks}};
+  };
+  EXPECT_EQ(left({kept(1, buffer, 3, 12 * kMiB)}), 0);
+  EXPECT_EQ(left({kept(1, buffer, 3, 300), kept(2, buffer, 1, 7)}), 300);
+  EXPECT_EQ(left({kept(1, setenv, 1, kMiB)}), 0);
+  EXPECT_EQ(left({kept(1, setenv, 2, kMiB)}), kMiB);
+  // Many callers share one allowance.
+  std::vector<capture::StackTotals> spread;
+  for (uint32_t line = 1; line <= 300; ++line) spread.push_back(kept(line, setenv, 1, 10));
+  EXPECT_EQ(left(spread), (300 - 256) * 10);
+  // One sample of a small block stands for thousands.
+  EXPECT_EQ(left({kept(1, setenv, 20'000, kMiB / 2)}, kMiB / 2), 0);
+  EXPECT_EQ(left({kept(1, setenv, 800'000, 20 * kMiB)}, kMiB / 2), 20 * kMiB);
+}
+
+TEST_F(Questions, ANameThatOnlyBeginsLikeTheSystemsIsTheUsers) {
+  const auto role = [](const std::string& module, const std::string& file,
+                       const char* directory = "/srv/job") {
+    const capture::Location location{"load", file, 1};
+    return make_symbol({}, &location, module, directory).role;
+  };
+  for (const char* module : {"/librispeech/prepare", "/usr/library/app", "/srv/libompl.so",
+                             "/srv/python3_tools.so", "/srv/lib/python3tools/app"})
+    EXPECT_EQ(role(module, "a.c"), Role::user) << module;
+  for (const char* module : {"/lib/libz.so", "/lib64/libz.so", "/usr/libexec/tool", "/srv/libomp-a34b.so.5"})
+    EXPECT_EQ(role(module, "a.c"), Role::library) << module;
+  EXPECT_EQ(role("/env/libpython3.12.so.1.0", "a.c"), Role::interpreter);
+  EXPECT_EQ(role("/opt/my.solver", ""), Role::user);
+  EXPECT_EQ(role("/srv/job/a.so", ""), Role::user);
+  EXPECT_EQ(role("/srv/job2/a.so", ""), Role::library);
+  EXPECT_EQ(role("/srv/job/lib/a.so", ""), Role::library);
+  EXPECT_EQ(role("/var/lib/ci/a.so", "", "/var/lib/ci"), Role::user);
 }
 
 TEST_F(Questions, RanksAreOrderedAndOnlyARealExcessStandsOut) {
@@ -310,7 +345,7 @@ TEST_F(Questions, EstimatesAreMarkedInEveryOutput) {
   std::ostringstream out;
   report::write_json(out, Selection(job), {}, 1);
   report::write_diff_text(out, diff(job, job, Metric::peak), {});
-  report::write_verdicts(out, job, check_budgets(job, {{{Figure::peak, 1}}}), {});
+  report::write_verdicts(out, job, {}, check_budgets(job, {{{Figure::peak, 1}}}), {});
   for (const char* mark : {"\"estimated\": true", "~148 MiB", "an estimated 148 MiB"})
     EXPECT_TRUE(contains(out.str(), mark)) << mark;
 }
