@@ -67,7 +67,7 @@ def test_an_out_of_memory_kill_leads_the_report(small_cgroup):
 def test_what_was_live_survives_a_kill_of_the_whole_cgroup(small_cgroup):
     job = start_in(small_cgroup, *RECORD, *scenario("family", "hold", 90))
     wait_for("started")
-    wait_until(lambda: any(process["peak_rss_bytes"] > 90 * MIB for process in report()["processes"]))
+    wait_until(lambda: any((process["peak_rss_bytes"] or 0) > 90 * MIB for process in report()["processes"]))
     os.killpg(job.pid, signal.SIGKILL)
     finish(job)
     summary = report()
@@ -78,9 +78,7 @@ def test_what_was_live_survives_a_kill_of_the_whole_cgroup(small_cgroup):
 
 
 def test_a_collector_that_fills_the_cgroup_dies_before_a_larger_program(small_cgroup):
-    program = (
-        '"$0" hold 64 & until [ -e started ]; do sleep 0.05; done; "$1" branch 21; touch stop; wait $!'
-    )
+    program = '"$0" hold 64 & until [ -e started ]; do sleep 0.05; done; "$1" branch 21; touch stop; wait $!'
     job = start_in(small_cgroup, *RECORD, "sh", "-c", program, *scenario("family"), *scenario("faults"))
     result = finish(job)
     assert result[:2] == (0, "ok\nok\n")

@@ -35,11 +35,11 @@ def holder_of_64_mib(*command):
     job = start(MEMTALLY, "run", "-o", "run.db", "--linger", "100", "--", *command)
     try:
         wait_for("started")
-        wait_until(lambda: any(process["peak_rss_bytes"] >= 64 * MIB for process in unrecorded()))
+        wait_until(lambda: any((process["peak_rss_bytes"] or 0) >= 64 * MIB for process in unrecorded()))
     finally:
         Path("stop").touch()
     assert finish(job)[:2] == (0, "ok\n")
-    (holder,) = (process for process in report()["processes"] if process["peak_rss_bytes"] >= 64 * MIB)
+    (holder,) = (process for process in report()["processes"] if (process["peak_rss_bytes"] or 0) >= 64 * MIB)
     assert holder["command"][1:] == ["hold", "64"]
     assert holder["peak_rss_bytes"] < 72 * MIB
     assert holder["ending"] != "left_running"
@@ -82,7 +82,10 @@ def test_the_children_of_a_static_program_are_found():
 
 def test_a_vfork_child_is_not_billed_its_parents_memory():
     assert run_recorded(FAMILY, "slow_vfork", 64).status == 0
-    assert [process["peak_rss_bytes"] > 16 * MIB for process in report()["processes"]][1:] in ([], [False])
+    assert [(process["peak_rss_bytes"] or 0) > 16 * MIB for process in report()["processes"]][1:] in (
+        [],
+        [False],
+    )
     assert report()["peak_pss_bytes"] < 72 * MIB
 
 
