@@ -58,8 +58,8 @@ void MemoryCgroup::read(uint64_t now_ns) {
   const std::string stat = read_file(limited_directory_ / "memory.stat").value_or("");
   // The kernel counts a kill before it frees anything, so this comes last.
   capture::CgroupMemory fresh{.time_ns = now_ns, .current_bytes = *current, .oom_kills = oom_kills()};
-  const uint64_t before_bytes = reading_ ? reading_->current_bytes : limit_bytes_.value_or(0);
-  if (fresh.oom_kills > kills_before_reading_ && fresh.current_bytes < before_bytes) {
+  const bool is_full = limit_bytes_ && *current >= *limit_bytes_ - *limit_bytes_ / 50;
+  if (fresh.oom_kills > 0 && !is_full && (!reading_ || *current < reading_->current_bytes)) {
     if (reading_) reading_->oom_kills = fresh.oom_kills;
     return;
   }
@@ -68,8 +68,6 @@ void MemoryCgroup::read(uint64_t now_ns) {
     const std::string name = line.substr(0, line.find(' '));
     if (const auto value = number_after(line, name)) fresh.stat.emplace_back(name, *value);
   }
-  // The victim of a kill that is only now counted may not have freed its memory yet.
-  kills_before_reading_ = reading_ ? reading_->oom_kills : 0;
   reading_ = std::move(fresh);
 }
 

@@ -20,7 +20,8 @@ class MemoryCgroup {
 
   /// Reads the limit, and the usage of the group that has it.
   void read(uint64_t now_ns);
-  /// The last reading. A kill frees memory, so the reading from before it stays until another is as high.
+  /// The last reading. A kill frees memory, so after one, only a reading that is as high, or at the limit,
+  /// replaces the one before.
   const std::optional<capture::CgroupMemory>& reading() const { return reading_; }
 
   /// Call at each poll. True when the group has gone half of the way to its limit since this last was true,
@@ -51,7 +52,6 @@ class MemoryCgroup {
   std::filesystem::path limited_directory_;  ///< Its own if there is no limit.
   std::optional<uint64_t> limit_bytes_;
   std::optional<capture::CgroupMemory> reading_;
-  uint64_t kills_before_reading_ = 0;
   std::optional<Approach> approach_;
   uint64_t earlier_kills_ = 0;
   uint64_t claimed_kills_ = 0;

@@ -137,6 +137,9 @@ TEST_F(Cgroup, Version2KeepsTheReadingFromBeforeAKill) {
   set(995, 5);
   group.read(3);
   EXPECT_EQ(group.reading()->time_ns, 3);
+  set(50, 5);
+  group.read(4);
+  EXPECT_EQ(group.reading()->time_ns, 3);
 }
 
 TEST_F(Cgroup, EachHalfOfTheWayToTheLimitCallsForACommit) {
