@@ -43,6 +43,7 @@ class Owners {
   std::vector<OwnedRange> find() {
     name_mappings();
     overlay(static_data(), {RssPart::untracked});
+    overlay(unwind_tables(), {RssPart::code});
     overlay(heap_areas(), {RssPart::untracked});
     std::vector<OwnedRange> inherited;
     for (const AddressRange& range : known_.inherited) inherited.push_back({range, RssPart::inherited});
@@ -79,9 +80,19 @@ class Owners {
     for (const Mapping& mapping : mappings_) {
       if (mapping.offset != 0 || mapping.name == last || !code_files_.contains(mapping.name)) continue;
       last = mapping.name;
-      const uint64_t end = mapping.begin + remembered_loaded_bytes(mapping.name);
+      const uint64_t end =
+          mapping.begin + remembered_loaded_bytes(path_from_outside(known_.stacks.root(), mapping.name));
       layer.push_back({{mapping.begin, end}, part_by_name(mapping), &mapping.name});
     }
+    return layer;
+  }
+
+  /// The probe reads these in every module that turns up in a stack. A program that throws no exception never
+  /// does.
+  std::vector<OwnedRange> unwind_tables() const {
+    std::vector<OwnedRange> layer;
+    for (const AddressRange& table : known_.stacks.unwind_tables())
+      layer.push_back({{page_ceiling(table.begin), page_floor(table.end)}, RssPart::profiler});
     return layer;
   }
 

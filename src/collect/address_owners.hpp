@@ -9,16 +9,13 @@
 #include <vector>
 
 #include "collect/mapping_books.hpp"
+#include "collect/module_file.hpp"
 #include "collect/proc_files.hpp"
+#include "collect/stack_decoder.hpp"
 
 namespace memtally::collect {
 
 constexpr std::string_view kProbeFileName = "libmemtally_probe.so";
-
-struct AddressRange {
-  uint64_t begin = 0;
-  uint64_t end = 0;
-};
 
 /// What the collector has learnt of a process from its records.
 struct KnownMemory {
@@ -27,6 +24,7 @@ struct KnownMemory {
   const MappingBooks& mappings;
   const absl::btree_set<uint64_t>& stack_tops;
   const std::vector<AddressRange>& inherited;  ///< The anonymous mappings that it was forked with.
+  const StackDecoder& stacks;
 };
 
 struct OwnedRange : AddressRange {

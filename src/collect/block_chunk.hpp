@@ -16,7 +16,7 @@ struct Block {
   uint64_t address = 0;  ///< 0 for none.
   uint64_t bytes = 0;
   Row row{};
-  uint32_t allocated_ms = 0;  ///< Kept for large blocks only.
+  uint64_t allocated_ms = 0;  ///< Kept for large blocks only.
 };
 
 class Chunk {

@@ -60,7 +60,7 @@ class BlockTable {
   struct Large {
     uint64_t bytes;
     Row row;
-    uint32_t allocated_ms;
+    uint64_t allocated_ms;
   };
 
   [[gnu::always_inline]] Entry*& recent_place(uint64_t address) {

@@ -9,7 +9,7 @@
 namespace memtally::collect {
 namespace {
 
-constexpr uint64_t ns_of_ms(uint32_t ms) { return uint64_t{ms} * 1'000'000; }
+constexpr uint64_t ns_of_ms(uint64_t ms) { return ms * 1'000'000; }
 
 }  // namespace
 
@@ -112,11 +112,11 @@ void HeapBooks::fill(capture::Process& process) const {
 
   if (unseen_releases_ == 0) return;
   process.lost_events += unseen_releases_;
-  process.warnings.push_back(
-      fmt::format("{} blocks were freed by a way that memtally does not see, such as an allocator's own "
-                  "functions. Each counted as live until its address was used again, so the peak and the "
-                  "leaks may be too high.",
-                  unseen_releases_));
+  process.warnings.push_back(fmt::format(
+      "{} blocks were freed by a way that memtally does not see, such as an allocator's "
+      "private functions. Each counted as live until its address was used again, so the peak and the "
+      "leaks may be too high.",
+      unseen_releases_));
 }
 
 }  // namespace memtally::collect

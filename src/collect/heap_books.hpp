@@ -33,7 +33,7 @@ class HeapBooks {
 
   HeapBooks(StackLedger& ledger, uint64_t sample_bytes) : ledger_(ledger), sample_bytes_(sample_bytes) {}
 
-  void set_time(uint64_t time_ns) { now_ms_ = static_cast<uint32_t>(time_ns / 1'000'000); }
+  void set_time(uint64_t time_ns) { now_ms_ = time_ns / 1'000'000; }
 
   Thread& thread(wire::ThreadIndex index) {
     const auto i = static_cast<size_t>(index);
@@ -129,7 +129,7 @@ class HeapBooks {
 
   StackLedger& ledger_;
   uint64_t sample_bytes_;
-  uint32_t now_ms_ = 0;
+  uint64_t now_ms_ = 0;
   double call_fraction_ = 0.5;
   std::vector<Thread> threads_;
   BlockTable table_;

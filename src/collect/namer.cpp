@@ -18,10 +18,10 @@ Namer::~Namer() {
   worker_.join();
 }
 
-void Namer::add(const capture::Update& update) {
+void Namer::add(const capture::Update& update, StackTable& stacks) {
   if (update.modules.empty() && update.frames.empty()) return;
   const std::lock_guard lock(mutex_);
-  for (const auto& [id, module] : update.modules) modules_[id] = {module, symbols::ElfFile(module.path)};
+  for (const auto& [id, module] : update.modules) modules_[id] = {module, stacks.take_file(id)};
   for (const auto& entry : update.frames) {
     if (entry.second.module == capture::ModuleId::none) continue;
     modules_[entry.second.module].waiting.push_back(entry);

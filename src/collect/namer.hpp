@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "capture/model.hpp"
+#include "collect/stack_table.hpp"
 #include "symbols/module_symbols.hpp"
 
 namespace memtally::collect {
@@ -19,8 +20,8 @@ class Namer {
   Namer();
   ~Namer();
 
-  /// Takes on the native frames of `update`.
-  void add(const capture::Update& update);
+  /// Takes on the native frames of `update`, and takes the files of its modules from `stacks`.
+  void add(const capture::Update& update, StackTable& stacks);
 
   /// Puts the frames that have been named since the last call into `update`, whose own frames have
   /// consecutive ids, and adds a warning for each module that could not be read.
@@ -34,7 +35,7 @@ class Namer {
   using Frames = std::vector<std::pair<capture::FrameId, capture::Frame>>;
   struct Module {
     capture::Module file;
-    symbols::ElfFile opened;                        ///< At once, in case it is deleted before its turn comes.
+    symbols::ElfFile opened;
     std::optional<symbols::ModuleSymbols> symbols;  ///< One thread's alone, while `is_taken`.
     Frames waiting;
     bool is_taken = false;

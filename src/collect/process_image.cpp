@@ -74,7 +74,7 @@ void ProcessImage::observe(Photographer::Occasion occasion, const MemoryStatus& 
 
 void ProcessImage::add_to_timeline(uint64_t now_ns) {
   timeline_.add({now_ns, recording_ ? recording_->take_live_high() : 0, rss_bytes_, vm_bytes_,
-                 recording_ ? recording_->device_bytes() : 0});
+                 recording_ ? recording_->take_device_high() : 0});
 }
 
 void ProcessImage::on_process_event(const Event& event) {

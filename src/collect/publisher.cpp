@@ -9,7 +9,7 @@ namespace memtally::collect {
 void Publisher::take_new_stacks() {
   capture::Update fresh;
   stacks_.take_new_frames(fresh);
-  namer_->add(fresh);
+  namer_->add(fresh, stacks_);
   std::ranges::move(fresh.modules, std::back_inserter(pending_.modules));
   std::ranges::move(fresh.frames, std::back_inserter(pending_.frames));
 }

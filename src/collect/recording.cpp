@@ -10,10 +10,10 @@ Recording::Recording(RunContext& run, Connection connection, RecordingListener& 
     : listener_(listener),
       connection_(std::move(connection)),
       reader_(connection_.ring.get(), connection_.slots),
-      decoder_(run.stacks),
+      decoder_(run.stacks, ProcFiles(connection_.pid).path("root")),
       heap_(ledger_, run.sample_bytes),
       time_history_(GrowthHistory::Measure::least, start_ns, 2 * kMillisecond),
-      photographer_(run.budgets, {ledger_, heap_, mappings_, stack_tops_, inherited_}, start_ns),
+      photographer_(run.budgets, {ledger_, heap_, mappings_, stack_tops_, inherited_, decoder_}, start_ns),
       operations_(run.stacks, run.clock),
       counters_(run.clock),
       devices_(run.stacks, operations_, run.clock, run.devices) {
@@ -97,7 +97,9 @@ void Recording::on_message(const wire::Message& message) {
     case wire::Family::counter:
       return counters_.on_event(event);
     case wire::Family::device:
-      return devices_.on_event(event);
+      devices_.on_event(event);
+      device_high_bytes_ = std::max(device_high_bytes_, devices_.live_bytes());
+      return;
     default:
       ++damaged_records_;
   }

@@ -58,9 +58,9 @@ class Recording {
                         uint64_t now_ns);
   void set_inherited(std::vector<AddressRange> ranges) { inherited_ = std::move(ranges); }
 
-  /// The most that was live since the last call.
+  /// The most that was live since the last call: on the host, and on all devices together.
   uint64_t take_live_high() { return ledger_.take_high(); }
-  uint64_t device_bytes() const { return devices_.live_bytes(); }
+  uint64_t take_device_high() { return std::exchange(device_high_bytes_, devices_.live_bytes()); }
 
   /// `process.stacks` gets the rows that have changed since the last call.
   void fill(capture::Process& process);
@@ -112,6 +112,7 @@ class Recording {
   BufferBooks buffers_{operations_};
   CounterBooks counters_;
   DeviceBooks devices_;
+  uint64_t device_high_bytes_ = 0;
 
   absl::btree_map<core::StackId, capture::FailedRequest> failures_;
   std::vector<std::string> warnings_;

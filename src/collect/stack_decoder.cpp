@@ -14,9 +14,19 @@ void StackDecoder::on(const wire::ModuleLoaded& event) {
     for (const auto& part : std::filesystem::path(event.path)) {
       if (part != ".") path /= part;
     }
-    module.id = table_.module({path, absl::BytesToHexString({event.build_id.data(), event.build_id.size()})});
+    module.id =
+        table_.module({path, absl::BytesToHexString({event.build_id.data(), event.build_id.size()})}, root_);
   }
   modules_[event.begin] = module;
+}
+
+std::vector<AddressRange> StackDecoder::unwind_tables() const {
+  std::vector<AddressRange> tables;
+  for (const auto& [begin, module] : modules_) {
+    for (const AddressRange& table : table_.unwind_tables(module.id.value_or(capture::ModuleId::none)))
+      tables.push_back({module.bias + table.begin, module.bias + table.end});
+  }
+  return tables;
 }
 
 void StackDecoder::on(const wire::ModuleUnloaded& event) {

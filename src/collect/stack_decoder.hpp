@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "collect/stack_table.hpp"
@@ -15,7 +16,12 @@ namespace memtally::collect {
 
 class StackDecoder {
  public:
-  explicit StackDecoder(StackTable& table) : table_(table) {}
+  /// `root` is the process's /proc/PID/root.
+  StackDecoder(StackTable& table, std::string root) : table_(table), root_(std::move(root)) {}
+
+  const std::string& root() const { return root_; }
+  /// Those of the modules that have turned up in its stacks, by their addresses in the process.
+  std::vector<AddressRange> unwind_tables() const;
 
   void on(const wire::ModuleLoaded& event);
   void on(const wire::ModuleUnloaded& event);
@@ -55,6 +61,7 @@ class StackDecoder {
   size_t update(Thread& thread, const wire::StackDescribed& event);
 
   StackTable& table_;
+  std::string root_;
   absl::btree_map<uint64_t, Module> modules_;
   absl::flat_hash_map<uint64_t, std::optional<core::FrameId>> frames_by_address_;
   absl::flat_hash_map<uint64_t, core::FrameId> script_frames_;

@@ -4,10 +4,13 @@
 
 namespace memtally::collect {
 
-capture::ModuleId StackTable::module(const capture::Module& module) {
+capture::ModuleId StackTable::module(const capture::Module& module, const std::string& root) {
   const auto fresh = static_cast<capture::ModuleId>(modules_.size() + 1);
   const auto [entry, added] = modules_.try_emplace({module.path, module.build_id}, fresh);
-  if (added) new_modules_.emplace_back(fresh, module);
+  if (added) {
+    new_modules_.emplace_back(fresh, module);
+    unwind_tables_.push_back(unwind_tables_of(files_.emplace_back(open_module(module, root))));
+  }
   return entry->second;
 }
 

@@ -8,13 +8,24 @@
 #include <tuple>
 
 #include "capture/model.hpp"
+#include "collect/module_file.hpp"
 #include "core/frame_tree.hpp"
 
 namespace memtally::collect {
 
 class StackTable {
  public:
-  capture::ModuleId module(const capture::Module& module);
+  /// Opens the file of a new one, as the process with that root sees it.
+  capture::ModuleId module(const capture::Module& module, const std::string& root);
+  /// By the addresses in its file.
+  const std::vector<AddressRange>& unwind_tables(capture::ModuleId module) const {
+    return unwind_tables_[static_cast<size_t>(module)];
+  }
+  /// Hands over the file of a module, once.
+  symbols::ElfFile take_file(capture::ModuleId module) {
+    return std::move(files_[static_cast<size_t>(module)]);
+  }
+
   core::FrameId native_frame(capture::ModuleId module, uint64_t offset);
   core::FrameId python_frame(std::string_view function, std::string_view file, uint32_t line);
   core::FrameId marker_frame(std::string_view name);
@@ -37,6 +48,9 @@ class StackTable {
   absl::flat_hash_map<std::tuple<std::string, std::string, uint32_t>, core::FrameId> python_frames_;
   absl::flat_hash_map<std::string, core::FrameId> markers_;
   core::FrameTree tree_;
+  // By ModuleId, of which the first stands for none.
+  std::vector<std::vector<AddressRange>> unwind_tables_{1};
+  std::vector<symbols::ElfFile> files_{1};
 
   uint32_t frame_count_ = 0;
   size_t nodes_taken_ = 1;

@@ -111,6 +111,7 @@ def test_a_buffer_lives_until_the_driver_ends_it():
     assert_counters(device, borrowed_bytes=MIB, to_device_bytes=200, to_device_time=0, untimed_count=0)
     assert_counters(device, alloc_count=4, alloc_failed_bytes=MIB * MIB, evict_count=None)
     assert folded_total(folded("device-peak"), "main") == 1200
+    assert rows("SELECT max(device_bytes) FROM timeline") == [(1200,)]
     assert rows("SELECT leaked_bytes FROM device_stacks WHERE stack LIKE '%never_released%'") == [(30,)]
     assert rows("SELECT peak_bytes FROM device_stacks WHERE stack LIKE '%short_lived%'") == [(1000,)]
     assert rows("SELECT bytes FROM failures WHERE stack LIKE '%ask_too_much%'") == [(MIB * MIB,)]

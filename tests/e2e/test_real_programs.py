@@ -51,7 +51,9 @@ def test_totals_agree_with_dhat():
     assert ours == [int(total[1]), int(total[2]), int(peak[1])]
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has a tuned unwinder")
+@pytest.mark.skipif(
+    platform.machine() not in ("x86_64", "aarch64"), reason="this processor has no tuned unwinder"
+)
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_tuned_unwinder_agrees_with_libgccs(name):
     preload = str(BUILD / "tests/libcompare_unwinders.so")

@@ -41,6 +41,22 @@ class Books : public testing::TestWithParam<int> {
   ByStack committed_{};
 };
 
+TEST(LargeBlocks, KeepTheirTimesInARunOfMonths) {
+  constexpr uint64_t kDayNs = 86'400'000'000'000;
+  StackLedger ledger;
+  HeapBooks heap(ledger, 0);
+  heap.set_time(60 * kDayNs);
+  heap.allocate(heap.thread({}), 1 << 30, 2 << 20, ledger.row_of({}));
+  heap.allocate(heap.thread({}), 1 << 20, 16, ledger.row_of({}));
+  heap.set_time(120 * kDayNs);
+  heap.release(heap.thread({}), 1 << 30, false);
+  capture::Process process;
+  heap.fill(process);
+  ASSERT_EQ(process.trace.large_blocks.size(), 1);
+  EXPECT_EQ(process.trace.large_blocks[0].allocated_ns, 60 * kDayNs);
+  EXPECT_EQ(process.trace.large_blocks[0].freed_ns, 120 * kDayNs);
+}
+
 struct HeapModel {
   struct Live {
     uint64_t bytes;
