@@ -77,7 +77,7 @@ def report(*captures):
 
 
 def largest(summary):
-    return max(summary["processes"], key=lambda process: process["peak_rss_bytes"])
+    return max(summary["processes"], key=lambda process: process["peak_rss_bytes"] or 0)
 
 
 def record(*command, options=(), capture="run.db", **env):
