@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstring>
 #include <optional>
 #include <vector>
@@ -30,14 +31,24 @@ std::optional<std::vector<ElfW(Phdr)>> read_segments(const std::string& path) {
   return segments;
 }
 
+/// The path of the dynamic loader, which a program's PT_INTERP segment holds.
+std::string read_loader(const std::string& path, const ElfW(Phdr) & segment) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  std::string loader(std::min<size_t>(segment.p_filesz, PATH_MAX), '\0');
+  if (pread(file.get(), loader.data(), loader.size(), static_cast<off_t>(segment.p_offset)) < 0) return "";
+  return loader;
+}
+
 }  // namespace
 
 std::string why_not_recordable(const std::string& path) {
   const auto segments = read_segments(path);
   if (!segments) return "";
   if (segments->empty()) return "it is a 32-bit program";
-  if (std::ranges::find(*segments, PT_INTERP, &ElfW(Phdr)::p_type) == segments->end())
-    return "it is statically linked";
+  const auto loader = std::ranges::find(*segments, PT_INTERP, &ElfW(Phdr)::p_type);
+  if (loader == segments->end()) return "it is statically linked";
+  if (read_loader(path, *loader).find("/ld-musl-") != std::string::npos)
+    return "it is linked with musl, and recording needs glibc";
   struct stat file {};
   stat(path.c_str(), &file);
   if ((file.st_mode & S_ISUID) && file.st_uid != getuid()) return "it is setuid";

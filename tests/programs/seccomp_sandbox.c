@@ -28,6 +28,7 @@ int main(void) {
                             ALLOW(madvise),
                             ALLOW(futex),
                             ALLOW(getrandom),
+                            ALLOW(fstat),
                             ALLOW(newfstatat),
                             ALLOW(ioctl),
                             ALLOW(exit_group),

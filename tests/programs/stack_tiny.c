@@ -19,6 +19,12 @@ static inline void* keep(void* p) {
 }
 
 enum { ROOM = 32768, PAINT = 0x5a };
+// The size of the kernel's own frame depends on the processor. With AVX-512, 4 KiB leaves about 700 bytes.
+#ifdef __x86_64__
+enum { SIGNAL_ROOM = 700 };
+#else
+enum { SIGNAL_ROOM = 1024 };
+#endif
 static ucontext_t back, fiber;
 
 SITE void site_work(void) {
@@ -63,11 +69,10 @@ int main(void) {
   static char elsewhere[ROOM];
   char local[ROOM];
   free(keep(malloc(1)));
-  // The size of the kernel's own frame depends on the processor. With AVX-512, 4 KiB leaves about 700 bytes.
   const size_t frame = run_handler(elsewhere, SIGUSR2, 1);
   const size_t used[] = {run_fiber(elsewhere), run_fiber(local),
                          run_handler(elsewhere, SIGUSR1, 100) - frame};
   fprintf(stderr, "used %zu, %zu and %zu bytes\n", used[0], used[1], used[2]);
-  if (used[0] > 1024 || used[1] > 1024 || used[2] > 700) return 2;
+  if (used[0] > 1024 || used[1] > 1024 || used[2] > SIGNAL_ROOM) return 2;
   puts("ok");
 }

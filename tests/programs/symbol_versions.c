@@ -10,7 +10,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-__attribute__((noinline, noipa)) int site_path(void) { return realpath("/", NULL) != NULL; }
+// Before glibc 2.33, the result is a block of PATH_MAX bytes.
+__attribute__((noinline, noipa)) int site_path(void) {
+  char* const path = realpath("/", NULL);
+  return path && realloc(path, 2) != NULL;
+}
 
 /// The status of a script that has no #! line, or -1 if it could not be started.
 static int run_script(__typeof__(posix_spawn)* spawn) {
