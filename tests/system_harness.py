@@ -1,6 +1,7 @@
 """Other Linux systems to try the wheel on. Each is a root folder, which is made once, kept under
 ~/.cache/memtally/systems and entered with bubblewrap. They share this machine's kernel."""
 
+import inspect
 import os
 import platform
 import shutil
@@ -46,12 +47,18 @@ def cached(name, recipe, make: Callable[[Path], object]):
 
 def conda(name, *arguments):
     """An environment of conda-forge's packages, which run on glibc 2.28 and later."""
-    create = ["micromamba", "create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge"]
+    create = ["micromamba", "create", "--yes", "--override-channels", "--channel", "conda-forge"]
     return cached(name, arguments, lambda folder: succeed(*create, "--prefix", folder, *arguments))
 
 
-def build_wheel(*options):
-    return Path(succeed(ROOT / "scripts/build-wheel", *options, ROOT / "build/wheel/dist").strip())
+def build_wheel(arch, *options):
+    """MEMTALLY_WHEELS names a folder of wheels that scripts/build-wheel has already made here."""
+    if folder := os.environ.get("MEMTALLY_WHEELS"):
+        [wheel] = Path(ROOT, folder).glob(f"memtally-*_{arch}.whl")
+        return wheel
+    return Path(
+        succeed(ROOT / "scripts/build-wheel", "--arch", arch, *options, ROOT / "build/wheel/dist").strip()
+    )
 
 
 def toolchain(arch):
@@ -90,13 +97,14 @@ def glibc_2_28():
         links |= {"usr/bin/sh": tools / "bin/bash"}
         for name, target in links.items():
             (root / name).symlink_to(target)
+        jemalloc = f"-idirafter {tools}/include -L{tools}/lib -Wl,-rpath,{tools}/lib"
         for name in ("gcc", "g++"):
             # Before glibc 2.34, threads and dlopen have libraries of their own, which the tests do not name.
-            libraries = f"-L{tools}/lib -Wl,-rpath,{tools}/lib,--as-needed -ldl -lpthread"
+            libraries = f"{jemalloc} -Wl,--as-needed -ldl -lpthread"
             (root / "usr/bin" / name).write_text(f'#!/bin/sh\nexec {compiler}{name} "$@" {libraries}\n')
             (root / "usr/bin" / name).chmod(0o755)
 
-    return cached("glibc-2.28", [compiler, tools], make)
+    return cached("glibc-2.28", [compiler, tools, inspect.getsource(make)], make)
 
 
 def inside(root, *shared):

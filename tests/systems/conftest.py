@@ -1,6 +1,7 @@
 """The wheel that these tests try. scripts/test-systems runs them."""
 
 import os
+import platform
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from system_harness import build_wheel, succeed
 
 @pytest.fixture(scope="session")
 def wheel():
-    return build_wheel(*os.environ.get("MEMTALLY_WHEEL_OPTIONS", "").split())
+    return build_wheel(platform.machine(), *os.environ.get("MEMTALLY_WHEEL_OPTIONS", "").split())
 
 
 @pytest.fixture(scope="session")

@@ -20,15 +20,16 @@ while [ "$1" != -o ]; do shift; done
 cp "/programs/${2##*/}" "$2"
 """
 
+# Only glibc's allocator is here, and a thread's stack cannot be as small as thread_small_stack asks.
 INIT = """#!/bin/sh
 export PATH=/wheel/bin:/usr/bin:/bin PYTHONPATH=/wheel LD_LIBRARY_PATH=/runtime MEMTALLY_BUILD_DIR=/wheel
 /bin/busybox --install -s /bin
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
 cd /tmp
-section() { echo "@@ $1"; shift; "$@" 2>&1; }
+section() { echo "@@ $1"; shift; "$@" 2>&1 | cat; }
 section machine python -c 'import os; print(os.uname().machine, os.sysconf("SC_PAGESIZE"))'
-section programs python -m pytest --quiet --color=no --tb=short -k 'not jemalloc' \\
-  /tests/e2e/test_programs.py::test_exact_figures
+section programs python -m pytest --quiet --color=no --tb=short /tests/e2e/test_programs.py \\
+  -k 'not (jemalloc or mimalloc or tcmalloc or allocator or thread_small_stack)'
 section run memtally run -o run.db -- python /numpy_training.py --steps 50
 section report memtally report run.db
 section peak memtally export run.db --format folded --metric peak
@@ -68,7 +69,7 @@ def build_programs(folder, wheel_folder):
     compiler, _ = toolchain("aarch64")
     for source in (ROOT / "tests/programs").glob("[a-z]*.c*"):
         for flags in re.findall(r"^// build: (.*)$", source.read_text(), re.M):
-            if "jemalloc" not in flags:
+            if not re.search(r"-l\w+malloc", flags):
                 words = shlex.split(flags.format(src=shlex.quote(str(source)), out=folder / source.stem))
                 language = "g++" if source.suffix == ".cpp" else "gcc"
                 # Arm's distributions sign return addresses, which an unwinder must undo.
@@ -82,10 +83,11 @@ def build_programs(folder, wheel_folder):
 
 @pytest.fixture(scope="module")
 def initramfs(tmp_path_factory):
-    wheel = build_wheel("--arch", "aarch64")
+    wheel = build_wheel("aarch64")
     _, sysroot = toolchain("aarch64")
-    python = conda("python-aarch64", "--platform", "linux-aarch64", "--no-pyc", "python=3.12", "numpy")
+    python = conda("python-aarch64", "--platform", "linux-aarch64", "--no-pyc", "python=3.12")
     root = tmp_path_factory.mktemp("root")
+    root.chmod(0o755)
     for name in ("bin", "dev", "proc", "programs", "runtime", "sys", "tmp"):
         (root / name).mkdir()
     unused = shutil.ignore_patterns("*.a", "gconv", "locale", "share", "tests", "conda-meta")
@@ -104,8 +106,13 @@ def initramfs(tmp_path_factory):
         (root / name).chmod(0o755)
 
     target = ("--platform", "manylinux_2_28_aarch64", "--python-version", "3.12", "--only-binary", ":all:")
-    succeed(sys.executable, "-m", "pip", "install", *target, "--target", root / "wheel", wheel, "pytest")
+    succeed(
+        sys.executable, "-m", "pip", "install", *target, "--target", root / "wheel", wheel, "pytest", "numpy"
+    )
     build_programs(root / "programs", root / "wheel")
+    # Some programs know their libraries by the paths that they had here.
+    (root / root.relative_to("/")).mkdir(parents=True)
+    (root / root.relative_to("/") / "programs").symlink_to("/programs")
     archive = root.with_name("initramfs")
     succeed("env", "-C", root, "sh", "-c", 'find . | cpio --create --format=newc --quiet >"$0"', archive)
     return archive

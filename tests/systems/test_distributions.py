@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -29,14 +30,20 @@ def there(request, wheel, tmp_path_factory):
     assert (
         run_there("python", "-c", "import os; print(os.confstr('CS_GNU_LIBC_VERSION'))") == f"glibc {glibc}\n"
     )
-    run_there("python", "-m", "pip", "install", "--no-index", wheel)
+    run_there("python", "-m", "pip", "install", "--no-index", shutil.copy(wheel, venv))
+    run_there.glibc = glibc
     return run_there
 
 
 def test_the_awkward_programs_get_their_exact_figures(there):
-    tests = f"{ROOT}/tests/e2e/test_programs.py::test_exact_figures"
+    # Of the other allocators, only jemalloc is on all of these systems.
+    left_out = "over_another_allocator or mimalloc or tcmalloc"
+    # There, each library takes over 2 MiB of address space, so this program exceeds its limit by itself.
+    if there.glibc == "2.28":
+        left_out += " or lock_all_memory"
+    tests = (ROOT / "tests/e2e/test_programs.py", "-k", f"not ({left_out})")
     summary = there(
-        "python", "-m", "pytest", "--quiet", "--tb=short", "--basetemp", Path.cwd() / "scratch", tests
+        "python", "-m", "pytest", "--quiet", "--tb=short", "--basetemp", Path.cwd() / "tmp", *tests
     )
     assert int(re.search(r"(\d+) passed", summary)[1]) >= 30
 
