@@ -1,3 +1,4 @@
 find_package(benchmark REQUIRED)
+find_package(PkgConfig REQUIRED)
 
 memtally_add_subfolders()

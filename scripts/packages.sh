@@ -10,7 +10,8 @@
   test_packages=(python3-venv python3-numpy git sqlite3 valgrind clang libclang-rt-dev libgtest-dev libgmock-dev
     librapidcheck-dev libunwind-dev libjemalloc-dev libmimalloc-dev libgoogle-perftools-dev libarmnn-dev
     'libarmnn-cpuref-backend*' prometheus pocl-opencl-icd clpeak clblast-utils openmpi-bin chromium tmux dwz
-    golang-go zsh fish)
+    golang-go zsh fish musl-tools runsc bc dc bzip2 xz-utils curl file man-db groff-base less openssh-client openssl
+    lsof universal-ctags redis-tools make patch perl)
   lint_packages=(python3-venv clang clang-format clang-tidy clang-tools shellcheck eslint libbenchmark-dev)
   wheel_test_packages=(python3-venv curl bzip2 g++ cmake ninja-build pkg-config bubblewrap musl-tools chromium)
   system_packages=(debootstrap qemu-system-arm cpio)
