@@ -31,7 +31,7 @@ find_package(Threads REQUIRED)
 find_package(absl REQUIRED)
 find_package(fmt REQUIRED)
 
-set(folders src/core src/wire src/unwind src/symbols src/library src/pool)
+set(folders src/base src/accounting src/wire src/unwind src/symbols src/library)
 if(MEMTALLY_BUILD_TOOL)
   list(APPEND folders src/probe src/capture src/collect src/analysis src/report src/cli python)
 endif()

@@ -66,7 +66,7 @@ function(memtally_install_library name file description part)
 endfunction()
 
 memtally_install_library(memtally memtally "Memory, operation and device accounting for runtimes"
-                         memtally_library memtally_core)
+                         memtally_library memtally_accounting memtally_base)
 memtally_install_library(pool memtally-pool "A buffer pool for devices with too little memory" memtally_pool)
 if(TARGET memtally_metrics)
   memtally_install_library(metrics memtally-metrics "Serves memtally's counters to Prometheus" memtally_metrics)

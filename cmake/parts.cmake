@@ -18,9 +18,20 @@ if(NOT MEMTALLY_HAVE_GLIBC_2_32)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-include${CMAKE_CURRENT_LIST_DIR}/old_glibc.h>)
 endif()
 
+# memtally_sources(RESULT): the sources under the calling folder, but for sub-folders with a CMakeLists.txt of their own.
+function(memtally_sources result)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  file(GLOB_RECURSE lists CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    cmake_path(GET list PARENT_PATH folder)
+    list(FILTER sources EXCLUDE REGEX "^${folder}/")
+  endforeach()
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
 # memtally_part(NAME [DEPENDENCY...]): the static library memtally_NAME, made of the calling folder's sources.
 function(memtally_part name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  memtally_sources(sources)
   add_library(memtally_${name} STATIC ${sources})
   target_include_directories(memtally_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>
                                                      $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

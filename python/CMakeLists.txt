@@ -2,7 +2,7 @@
 set(package ${CMAKE_CURRENT_BINARY_DIR}/memtally)
 
 add_library(memtally_python MODULE native.cpp ${PROJECT_SOURCE_DIR}/src/library/recorder.cpp
-                                   ${PROJECT_SOURCE_DIR}/src/core/clock.cpp)
+                                   ${PROJECT_SOURCE_DIR}/src/base/clock.cpp)
 set_target_properties(memtally_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} CXX_VISIBILITY_PRESET hidden)
 target_include_directories(memtally_python PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(memtally_python PRIVATE -fno-exceptions -fno-threadsafe-statics)

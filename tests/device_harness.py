@@ -3,7 +3,7 @@
 import pytest
 from harness import BUILD, report, rows
 
-PROGRAMS = BUILD / "tests/devices"
+PROGRAMS = BUILD / "tests/programs/devices"
 
 
 def needs(program, reason):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("MEMTALLY_BUILD_DIR", ROOT / "build"))
 MEMTALLY = BUILD / "bin/memtally"
-WORKLOADS = ROOT / "tests/workloads"
+WORKLOADS = ROOT / "tests/programs/workloads"
 MIB = 1 << 20
 
 
@@ -110,8 +110,8 @@ def rows(sql, capture="run.db"):
 
 
 def scenario(program, *arguments):
-    """The command for one of tests/scenarios."""
-    return BUILD / "tests/scenarios" / program, *arguments
+    """The command for one of tests/programs/scenarios."""
+    return BUILD / "tests/programs/scenarios" / program, *arguments
 
 
 def wait_for(path, timeout=60):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness import BUILD, run_recorded
 
-ANNOTATED = BUILD / "tests/outputs/annotated"
+ANNOTATED = BUILD / "tests/programs/outputs/annotated"
 
 AWKWARD = "=1+1</script><img src=x onerror=alert(1)>\"q\" 'r' \\;,\n\x1b[31m\udcff é"
 AWKWARD_SHOWN = "=1+1</script><img src=x onerror=alert(1)>\"q\" 'r' \\;,\\n\\x1b[31m\\xff é"

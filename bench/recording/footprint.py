@@ -16,7 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent.parent
 RECORD = [str(ROOT / "build/bin/memtally"), "run", "--quiet", "--force", "-o", "run.db", "--"]
-RESIDENT = str(ROOT / "build/tests/scenarios/resident")
+RESIDENT = str(ROOT / "build/tests/programs/scenarios/resident")
 
 
 def seconds(command: list[str]) -> float:

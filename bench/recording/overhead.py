@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent.parent
-WORKLOADS = ROOT / "tests/workloads"
+WORKLOADS = ROOT / "tests/programs/workloads"
 MEMTALLY = [str(ROOT / "build/bin/memtally"), "run", "--force", "-o", "run.db"]
 JEMALLOC = ["env", "LD_PRELOAD=libjemalloc.so.2"]
 

@@ -1,1 +1,1 @@
-memtally_part(analysis memtally_capture memtally_core)
+memtally_part(analysis memtally_capture)

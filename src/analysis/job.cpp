@@ -8,9 +8,9 @@
 #include <set>
 
 #include "analysis/endings.hpp"
-#include "analysis/imports.hpp"
-#include "analysis/names.hpp"
-#include "capture/claim.hpp"
+#include "analysis/stacks/imports.hpp"
+#include "analysis/stacks/names.hpp"
+#include "capture/sqlite/claim.hpp"
 
 namespace memtally::analysis {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "analysis/stacks.hpp"
-#include "capture/reader.hpp"
+#include "analysis/stacks/stacks.hpp"
+#include "capture/sqlite/reader.hpp"
 
 namespace memtally::analysis {
 

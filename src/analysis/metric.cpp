@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/growth.hpp"
+#include "analysis/memory/growth.hpp"
 #include "analysis/units.hpp"
 
 namespace memtally::analysis {

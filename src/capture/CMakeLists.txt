@@ -1,2 +1,2 @@
 find_package(SQLite3 REQUIRED)
-memtally_part(capture memtally_core SQLite::SQLite3)
+memtally_part(capture memtally_base SQLite::SQLite3)

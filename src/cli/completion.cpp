@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "analysis/names.hpp"
+#include "analysis/stacks/names.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
 

@@ -8,11 +8,11 @@
 #include "analysis/coverage.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
-#include "report/csv.hpp"
-#include "report/folded.hpp"
-#include "report/openmetrics.hpp"
-#include "report/perfetto.hpp"
-#include "report/pprof.hpp"
+#include "report/export/csv.hpp"
+#include "report/export/folded.hpp"
+#include "report/export/openmetrics.hpp"
+#include "report/export/perfetto.hpp"
+#include "report/export/pprof.hpp"
 #include "report/printable.hpp"
 
 namespace memtally::cli {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "report/wrap.hpp"
+#include "report/text/wrap.hpp"
 
 namespace memtally::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "analysis/metric.hpp"
 #include "cli/command.hpp"
-#include "report/text.hpp"
+#include "report/text/text.hpp"
 
 namespace memtally::cli {
 

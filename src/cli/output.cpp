@@ -10,7 +10,7 @@
 #include <fstream>
 #include <iostream>
 
-#include "capture/reader.hpp"
+#include "capture/sqlite/reader.hpp"
 #include "cli/command.hpp"
 #include "cli/size.hpp"
 #include "report/printable.hpp"

@@ -6,7 +6,7 @@
 #include <ostream>
 #include <string>
 
-#include "report/sheet.hpp"
+#include "report/text/sheet.hpp"
 
 namespace memtally::cli {
 

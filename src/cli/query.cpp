@@ -3,7 +3,7 @@
 
 #include "cli/command.hpp"
 #include "cli/output.hpp"
-#include "report/rows.hpp"
+#include "report/text/rows.hpp"
 
 namespace memtally::cli {
 namespace {

@@ -1,8 +1,8 @@
 // memtally report: the answers, for a person or a script.
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
-#include "report/html.hpp"
-#include "report/json.hpp"
+#include "report/html/html.hpp"
+#include "report/json/json.hpp"
 
 namespace memtally::cli {
 namespace {

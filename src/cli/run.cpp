@@ -1,5 +1,5 @@
 // memtally run
-#include "collect/run.hpp"
+#include "collect/launch/run.hpp"
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
@@ -8,9 +8,9 @@
 #include <iostream>
 
 #include "cli/command.hpp"
-#include "collect/program.hpp"
+#include "collect/launch/program.hpp"
 #include "report/printable.hpp"
-#include "report/summary.hpp"
+#include "report/text/summary.hpp"
 
 namespace memtally::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <string>
 
-#include "analysis/names.hpp"
+#include "analysis/stacks/names.hpp"
 
 namespace memtally::cli {
 namespace {

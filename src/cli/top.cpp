@@ -5,13 +5,13 @@
 #include <thread>
 
 #include "analysis/overview.hpp"
-#include "analysis/timeline.hpp"
-#include "capture/claim.hpp"
+#include "analysis/memory/timeline.hpp"
+#include "capture/sqlite/claim.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
 #include "cli/screen.hpp"
-#include "report/live.hpp"
-#include "report/wrap.hpp"
+#include "report/text/live.hpp"
+#include "report/text/wrap.hpp"
 
 namespace memtally::cli {
 namespace {

@@ -1,8 +1,8 @@
 // The C API's scopes, pools and buffers. While the default objects are off, only the first call allocates.
 #include <new>
 
-#include "library/log_state.hpp"
-#include "library/profile_state.hpp"
+#include "library/buffers/log_state.hpp"
+#include "library/operations/profile_state.hpp"
 #include "library/recorder.hpp"
 #include "memtally/instrument.hpp"
 #include "memtally/memtally.h"

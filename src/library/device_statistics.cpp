@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include "core/device_tally.hpp"
+#include "accounting/device_tally.hpp"
 #include "library/recorder.hpp"
 #include "memtally/clock.hpp"
 #include "memtally/error.hpp"

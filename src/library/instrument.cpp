@@ -1,8 +1,8 @@
 // Nothing that takes its caller's stack may be inlined, even by a link-time optimiser.
 #include "memtally/instrument.hpp"
 
-#include "library/log_state.hpp"
-#include "library/profile_state.hpp"
+#include "library/buffers/log_state.hpp"
+#include "library/operations/profile_state.hpp"
 #include "library/recorder.hpp"
 
 namespace memtally {

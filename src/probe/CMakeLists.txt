@@ -1,5 +1,5 @@
 # The preloaded library. It is a guest in other people's programs: it needs libc alone and exports only its hooks.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp heap/*.cpp maps/*.cpp process/*.cpp)
+memtally_sources(sources)
 add_library(memtally_probe MODULE ${sources})
 set_target_properties(memtally_probe PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${memtally_probe_dir}
@@ -17,9 +17,11 @@ target_link_libraries(memtally_probe PRIVATE memtally_wire memtally_unwind Threa
                       -nodefaultlibs gcc_eh gcc c)
 target_link_options(memtally_probe PRIVATE LINKER:-z,now,-z,nodelete,-z,defs,--exclude-libs,ALL,--hash-style=gnu,--as-needed,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map)
 
-# Where the sub-folders look for CUDA's headers. conda-forge keeps them under targets/.
+# Where the adapters look for CUDA's headers. conda-forge keeps them under targets/.
 set(cuda_toolkit HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
     PATH_SUFFIXES include extras/CUPTI/include targets/x86_64-linux/include targets/sbsa-linux/include)
-memtally_add_subfolders()
+foreach(optional cuda nvtx opencl)
+  add_subdirectory(adapters/${optional})
+endforeach()
 
 install(TARGETS memtally_probe LIBRARY DESTINATION ${memtally_probe_dir} COMPONENT tool)

@@ -5,5 +5,5 @@ find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 memtally_part(report memtally_analysis nlohmann_json::nlohmann_json ZLIB::ZLIB absl::strings)
 target_include_directories(memtally_report SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
-include(${PROJECT_SOURCE_DIR}/web/inline.cmake)
+include(html/web/inline.cmake)
 target_include_directories(memtally_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -17,7 +17,7 @@ FIRST_COMMIT = 'until "$0" query out/run.db "SELECT * FROM run" >/dev/null 2>&1;
 @pytest.fixture(scope="module")
 def no_locks_library(tmp_path_factory):
     library = tmp_path_factory.mktemp("no_locks") / "no_locks.so"
-    output("gcc", "-shared", "-fPIC", ROOT / "tests/e2e/specimens/no_locks.c", "-o", library)
+    output("gcc", "-shared", "-fPIC", ROOT / "tests/programs/specimens/no_locks.c", "-o", library)
     return str(library)
 
 

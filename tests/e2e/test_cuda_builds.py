@@ -7,7 +7,7 @@ import pytest
 from device_harness import assert_counters, needs
 from harness import MIB, ROOT, output, record, rows
 
-SOURCES = ROOT / "tests/devices"
+SOURCES = ROOT / "tests/programs/devices"
 WHEELS = ("cuda_cupti", "cuda_runtime", "cuda_nvcc", "nvtx")
 
 
@@ -33,7 +33,7 @@ def test_a_build_without_the_toolkit_says_what_it_leaves_out():
     said = output("cmake", "-S", ROOT, "-B", "build", "-G", "Ninja", *hidden)
     assert "Leaving out CUDA recording" in said
     assert "Leaving out NVTX recording" in said
-    assert "probe/cuda/left_out.cpp" in Path("build/build.ninja").read_text()
+    assert "probe/adapters/cuda/left_out.cpp" in Path("build/build.ninja").read_text()
 
 
 def test_the_probe_compiles_against_cuda_12(cuda_12):

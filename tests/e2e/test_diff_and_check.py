@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from harness import MEMTALLY, MIB, ROOT, build, output, record, report, run
 
-SERVICE = ROOT / "tests/e2e/specimens/service.cpp"
+SERVICE = ROOT / "tests/programs/specimens/service.cpp"
 
 
 @pytest.fixture(scope="module")

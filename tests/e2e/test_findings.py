@@ -12,7 +12,7 @@ from harness import MEMTALLY, MIB, ROOT, build, output, report, run_recorded
 def habits(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("habits"))
-        return build(ROOT / "tests/e2e/specimens/habits.c")
+        return build(ROOT / "tests/programs/specimens/habits.c")
 
 
 def observe(*command, **env):
@@ -70,7 +70,7 @@ def device_habits(tmp_path_factory):
         pytest.skip("needs PoCL and OpenCL's headers")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("device_habits"))
-        return build(ROOT / "tests/e2e/specimens/device_habits.c", "-lOpenCL")
+        return build(ROOT / "tests/programs/specimens/device_habits.c", "-lOpenCL")
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_a_seccomp_filter_round_the_whole_job_is_no_reason():
 
 
 def test_the_children_of_a_static_program_are_found():
-    record_static = run_recorded(build(ROOT / "tests/scenarios/family.c", "-static"), "spikes", 64)
+    record_static = run_recorded(build(ROOT / "tests/programs/scenarios/family.c", "-static"), "spikes", 64)
     assert record_static.status == 0
     parent, *workers = report()["processes"]
     assert [worker["parent_pid"] for worker in workers] == [parent["pid"]] * 4

@@ -14,8 +14,8 @@ def test_includes_follow_the_table():
     for source in [*ROOT.glob("src/**/*.[ch]pp"), *ROOT.glob("include/memtally/*")]:
         top, folder = source.relative_to(ROOT).parts[:2]
         allowed = {folder, *uses[folder]} if top == "src" else {"memtally"}
-        # The public headers declare core's objects.
-        allowed |= {"memtally"} if "core" in allowed else set()
+        # The public headers declare the clock and the errors, which are in base.
+        allowed |= {"memtally"} if "base" in allowed else set()
         included = set(re.findall(r'^#\s*include [<"](\w+)/', source.read_text(), re.M))
         wrong += [f"{source} includes {name}/" for name in (included & {"memtally", *uses}) - allowed]
     assert wrong == []

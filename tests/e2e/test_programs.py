@@ -1,4 +1,4 @@
-"""Each awkward program of tests/programs runs unchanged and gets the exact figures in its header."""
+"""Each awkward program of tests/programs/awkward runs unchanged and gets the exact figures in its header."""
 
 import re
 import shlex
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from harness import ROOT, folded, folded_total, largest, output, report, run_recorded
 
-PROGRAMS = {source.stem: source for source in sorted((ROOT / "tests/programs").glob("[a-z]*.c*"))}
+PROGRAMS = {source.stem: source for source in sorted((ROOT / "tests/programs/awkward").glob("[a-z]*.c*"))}
 INTERRUPTED = ["exit_in_handler", "parked_for_laps", "stop_the_world"]
 ALLOCATORS = {"jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc.so.4", "mimalloc": "libmimalloc.so.2"}
 

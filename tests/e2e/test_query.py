@@ -17,7 +17,7 @@ def query(sql, capture="run.db"):
 
 
 def test_the_views_agree_with_the_other_outputs():
-    process = record(build(ROOT / "tests/programs/api_basic.c"))
+    process = record(build(ROOT / "tests/programs/awkward/api_basic.c"))
     figures = ["allocations", "allocated_bytes", "peak_bytes", "leaked_bytes"]
     expected = {figure: process[figure] for figure in figures}
     assert query(f"SELECT {', '.join(figures)} FROM processes") == [expected]

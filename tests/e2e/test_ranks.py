@@ -13,7 +13,7 @@ LEAK = 200 * (64 << 10)
 
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI's mpirun")
 def test_the_rank_that_leaks_stands_out():
-    service = build(ROOT / "tests/e2e/specimens/service.cpp")
+    service = build(ROOT / "tests/programs/specimens/service.cpp")
     mpirun = "mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo -n 4".split()
     result = run(*mpirun, MEMTALLY, "run", "-o", "%h-%r.db", "--", service, LEAKY_RANK="2")
     assert (result.status, result.out) == (0, "ok\n" * 4), result.err

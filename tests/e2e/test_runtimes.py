@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness import build, folded, folded_total, largest, output, report, run, run_recorded
 
-SOURCES = Path(__file__).parent / "runtimes"
+SOURCES = ROOT / "tests/programs/runtimes"
 
 
 def needs(tool):

@@ -20,7 +20,7 @@ def check(budgets):
 def runtime_calls(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("calls"))
-        return build(ROOT / "tests/e2e/specimens/runtime_calls.c")
+        return build(ROOT / "tests/programs/specimens/runtime_calls.c")
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 // Feeds the Arm NN decoder a sound session with any bytes changed and any added, in two pieces.
 #include <fuzzer/FuzzedDataProvider.h>
 
-#include "collect/armnn_decoder.hpp"
-#include "runtime_books/armnn_stream.hpp"
+#include "collect/armnn/armnn_decoder.hpp"
+#include "collect/armnn_stream.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace memtally;

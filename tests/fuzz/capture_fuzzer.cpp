@@ -7,9 +7,9 @@
 #include <fstream>
 #include <sstream>
 
-#include "report/folded.hpp"
-#include "report/json.hpp"
-#include "report/text.hpp"
+#include "report/export/folded.hpp"
+#include "report/json/json.hpp"
+#include "report/text/text.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace memtally;

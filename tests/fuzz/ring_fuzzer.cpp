@@ -1,7 +1,7 @@
 // Writes any records and messages to a ring, scribbles over it, and keeps the books from it.
 #include <fuzzer/FuzzedDataProvider.h>
 
-#include "collect/recording.hpp"
+#include "collect/process/recording.hpp"
 #include "wire/ring_writer.hpp"
 
 namespace {

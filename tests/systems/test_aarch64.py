@@ -67,7 +67,7 @@ def debian_arm64(package, *files):
 
 def build_programs(folder, wheel_folder):
     compiler, _ = toolchain("aarch64")
-    for source in (ROOT / "tests/programs").glob("[a-z]*.c*"):
+    for source in (ROOT / "tests/programs/awkward").glob("[a-z]*.c*"):
         for flags in re.findall(r"^// build: (.*)$", source.read_text(), re.M):
             if not re.search(r"-l\w+malloc", flags):
                 words = shlex.split(flags.format(src=shlex.quote(str(source)), out=folder / source.stem))

@@ -4,8 +4,8 @@
 #include <initializer_list>
 #include <string>
 
-#include "capture/model.hpp"
-#include "core/frame_tree.hpp"
+#include "capture/model/model.hpp"
+#include "base/frame_tree.hpp"
 
 namespace memtally::sample {
 

@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "library/metrics/metric_families.hpp"
-#include "library/signals_blocked.hpp"
+#include "library/counters/signals_blocked.hpp"
 
 namespace memtally {
 namespace {

@@ -5,7 +5,7 @@
 #include <random>
 #include <set>
 
-#include "core/id_set.hpp"
+#include "library/buffers/id_set.hpp"
 #include "memtally/instrument.hpp"
 #include "support.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "pool/transfer.hpp"
+#include "library/pool/transfer.hpp"
 #include "pool_fixture.hpp"
 
 namespace memtally {

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "core/read_snapshot.hpp"
+#include "library/read_snapshot.hpp"
 #include "memtally/memory_snapshot.hpp"
 #include "support.hpp"
 

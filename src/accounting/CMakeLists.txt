@@ -1,0 +1,1 @@
+memtally_part(accounting memtally_base)

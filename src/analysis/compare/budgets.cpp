@@ -1,0 +1,142 @@
+#include "analysis/compare/budgets.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <stdexcept>
+
+#include "analysis/coverage.hpp"
+#include "analysis/endings.hpp"
+#include "analysis/stacks/names.hpp"
+#include "analysis/overview.hpp"
+#include "analysis/memory/rss.hpp"
+
+namespace memtally::analysis {
+namespace {
+
+uint64_t limit_from(uint64_t baseline, Figure figure, double tolerance) {
+  const double allowed = std::min(static_cast<double>(baseline) * tolerance, 0x1p62);
+  const bool measured = figure == Figure::rss || figure == Figure::growth;
+  return baseline + std::max(static_cast<uint64_t>(allowed), measured ? kMeasuringNoise : 0);
+}
+
+Selection without_ignored(const Job& job, const Budgets& budgets) {
+  Selection selection(job);
+  std::erase_if(selection.processes, [&](const Process* process) {
+    return std::ranges::any_of(budgets.ignored, [&](const auto& name) { return has_name(*process, name); });
+  });
+  if (selection.processes.empty() && !job.processes.empty()) {
+    throw std::runtime_error("--ignore-process leaves no process to check; name only the helpers");
+  }
+  return selection;
+}
+
+/// The early ends, and the gaps in which the figure may have been above `limit_bytes`.
+std::vector<Gap> doubts_about(const Selection& selection, const Coverage& covered, Figure figure,
+                              uint64_t limit_bytes) {
+  std::vector<Gap> doubts = early_ends(selection);
+  for (const Gap& gap : covered.gaps) {
+    if (gap.process != nullptr && !counts_for(*gap.process, figure)) continue;
+    if (!gap.at_most_bytes || *gap.at_most_bytes > limit_bytes) doubts.push_back(gap);
+  }
+  return doubts;
+}
+
+/// Those that make a twentieth or more of the gain on `base`, which may be null.
+std::vector<Change> gaining_parts(const Job& job, const Process* base, const Process& process) {
+  if (base != nullptr && !base->peak_picture) return {};
+  const capture::Picture before = base != nullptr ? rss_at_peak(*base) : capture::Picture();
+  std::vector<Change> parts;
+  double gain = 0;
+  for (const RssRow& row : rss_rows(process)) {
+    parts.push_back({row.label, Unit::bytes, static_cast<double>(before[row.part]),
+                     static_cast<double>(row.bytes), job.is_sampled() && is_heap(row.part)});
+    gain += std::max(parts.back().delta(), 0.0);
+  }
+  std::erase_if(parts, [&](const Change& part) { return part.delta() <= gain / 20; });
+  std::ranges::stable_sort(parts, std::greater{}, &Change::delta);
+  return parts;
+}
+
+/// `base` is the baseline's process, if there is one.
+void name_responsible(Verdict& verdict, const Job& job, Figure figure, const Process* base,
+                      const Budgets& budgets, size_t depth) {
+  if (!verdict.broken() || verdict.found.process == nullptr) return;
+  const Suppressions& suppressions = budgets.suppressions;
+  if (figure == Figure::rss) verdict.parts = gaining_parts(job, base, *verdict.found.process);
+  const Job& old_job = base != nullptr ? *budgets.baseline : job;
+  verdict.responsible = changed_stacks(
+      old_job.stacks,
+      base != nullptr ? figure_stacks(old_job, *base, figure, suppressions) : std::vector<StackValue>(),
+      job.stacks, figure_stacks(job, *verdict.found.process, figure, suppressions), depth);
+  std::erase_if(verdict.responsible, [](const StackChange& change) { return change.delta() < 0; });
+  for (StackChange& change : verdict.responsible) change.estimated = is_estimate(job, info(figure).metric);
+}
+
+/// A verdict that has its figure and no limit yet.
+Verdict measure(const Selection& selection, const FigureInfo& figure, const Suppressions& suppressions) {
+  return {.label = figure.label,
+          .found = highest(selection, figure.figure, suppressions),
+          .estimated = is_estimate(selection.job, figure),
+          .coverage = coverage(selection, figure.evidence)};
+}
+
+Verdict against_limit(Verdict verdict, const Selection& selection, Figure figure, uint64_t limit_bytes) {
+  verdict.limit_bytes = limit_bytes;
+  if (!verdict.broken()) verdict.doubts = doubts_about(selection, verdict.coverage, figure, limit_bytes);
+  return verdict;
+}
+
+Verdict against_baseline(Verdict verdict, const Selection& selection, Figure figure, const Verdict& base,
+                         const Selection& baseline, double tolerance) {
+  verdict.limit_bytes = limit_from(base.found.bytes, figure, tolerance);
+  const bool has_base = base.coverage.accuracy != Accuracy::not_recorded;
+  if (has_base) verdict.baseline_bytes = base.found.bytes;
+  if (!has_base || verdict.broken()) {
+    // A baseline that missed something can pass a job, but cannot fail one. What has a bound was seen nearly
+    // whole, so it counts as it stands.
+    verdict.baseline_doubts = doubts_about(baseline, base.coverage, figure, has_base ? UINT64_MAX : 0);
+  } else {
+    // Like is compared with like: the most that the job can have had with the most that the baseline can.
+    const uint64_t most =
+        limit_from(base.coverage.at_most_bytes.value_or(base.found.bytes), figure, tolerance);
+    verdict.doubts = doubts_about(selection, verdict.coverage, figure, most);
+  }
+  return verdict;
+}
+
+}  // namespace
+
+bool has_name(const Process& process, std::string_view name) {
+  return program_name(process) == name || (!name.empty() && base_name(process.executable) == name);
+}
+
+std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_t depth) {
+  const Selection checked = without_ignored(job, budgets);
+  std::vector<Verdict> verdicts;
+  const auto add = [&](Verdict verdict, Figure figure, const Process* base = nullptr) {
+    name_responsible(verdict, job, figure, base, budgets, depth);
+    verdicts.push_back(std::move(verdict));
+  };
+  for (const auto& [figure, limit] : budgets.limits) {
+    add(against_limit(measure(checked, info(figure), budgets.suppressions), checked, figure, limit), figure);
+  }
+  if (budgets.pss_limit) {
+    const Verdict together{.label = "peak PSS",
+                           .found = {peak_pss_bytes(job), main_process(Selection(job).processes)},
+                           .coverage = coverage(checked, Evidence::pss)};
+    add(against_limit(together, checked, Figure::rss, *budgets.pss_limit), Figure::rss);
+  }
+  if (budgets.baseline == nullptr) return verdicts;
+
+  const Selection baseline = without_ignored(*budgets.baseline, budgets);
+  for (const FigureInfo& each : kFigures) {
+    const Verdict base = measure(baseline, each, budgets.suppressions);
+    const Verdict found = measure(checked, each, budgets.suppressions);
+    if (each.figure == Figure::device_peak && base.found.bytes == 0 && found.found.bytes == 0) continue;
+    add(against_baseline(found, checked, each.figure, base, baseline, budgets.tolerance), each.figure,
+        base.found.process);
+  }
+  return verdicts;
+}
+
+}  // namespace memtally::analysis

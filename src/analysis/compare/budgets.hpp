@@ -1,0 +1,53 @@
+// Whether a job keeps within its budgets, and who is responsible if it does not.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/coverage.hpp"
+#include "analysis/compare/diff.hpp"
+#include "analysis/compare/figures.hpp"
+
+namespace memtally::analysis {
+
+struct Budgets {
+  std::map<Figure, uint64_t> limits;  ///< Each holds for every process on its own.
+  std::optional<uint64_t> pss_limit;  ///< For all processes at once.
+  const Job* baseline = nullptr;  ///< If set, no figure may exceed the baseline's by more than `tolerance`.
+  double tolerance = 0.05;
+  Suppressions suppressions;
+  /// The names of programs to leave out, of the job and of the baseline. PSS still includes them.
+  std::vector<std::string> ignored;
+};
+
+struct Verdict {
+  std::string_view label;
+  Highest found;
+  uint64_t limit_bytes = 0;
+  std::optional<uint64_t> baseline_bytes;
+  bool estimated = false;
+  Coverage coverage;  ///< Of `found`.
+  /// The gaps and early ends that leave room for the budget to be broken, although `found` is within it.
+  std::vector<Gap> doubts;
+  /// The baseline's gaps, where they leave room for it to be as high as `found`.
+  std::vector<Gap> baseline_doubts;
+  /// If broken: the stacks that have gained most on the baseline, or without one the largest.
+  std::vector<StackChange> responsible;
+  /// Likewise the parts of RSS, by their labels, since not all of RSS belongs to a stack.
+  std::vector<Change> parts;
+
+  bool broken() const { return found.bytes > limit_bytes && baseline_doubts.empty(); }
+  /// The evidence neither breaks the budget nor vouches for it.
+  bool unknown() const { return !doubts.empty() || !baseline_doubts.empty(); }
+};
+
+/// Whether `name` is that of the process's command or of its executable, without the directory.
+bool has_name(const Process& process, std::string_view name);
+
+/// Throws std::runtime_error if every process of the job or of the baseline is ignored.
+std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_t depth = kUsualDepth);
+
+}  // namespace memtally::analysis

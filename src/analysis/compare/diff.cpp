@@ -1,0 +1,204 @@
+#include "analysis/compare/diff.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+
+#include "analysis/memory/buffers.hpp"
+#include "analysis/coverage.hpp"
+#include "analysis/work/devices.hpp"
+#include "analysis/compare/figures.hpp"
+#include "analysis/overview.hpp"
+#include "analysis/stacks/owners.hpp"
+
+namespace memtally::analysis {
+namespace {
+
+using Side = double Change::*;
+using AddValue = std::function<void(const std::string& name, Unit unit, double value)>;
+
+template <class T>
+void keep_changed(std::vector<T>& changes) {
+  // NaN, which a counter may be, would break the order.
+  std::erase_if(changes, [](const T& change) { return !(std::abs(change.delta()) > 0); });
+  std::ranges::stable_sort(changes, std::greater{}, [](const T& change) { return std::abs(change.delta()); });
+}
+
+/// Calls `list` for every process of both jobs, and sums what it adds by name and unit.
+std::vector<Change> changed_by_name(const Job& old_job, const Job& new_job,
+                                    void (*list)(const Process&, const AddValue&)) {
+  std::map<std::pair<std::string, Unit>, Change> by_name;
+  const auto gather = [&](const Job& job, Side side) {
+    for (const Process& process : job.processes) {
+      list(process, [&](const std::string& name, Unit unit, double value) {
+        by_name.try_emplace({name, unit}, Change{name, unit}).first->second.*side += value;
+      });
+    }
+  };
+  gather(old_job, &Change::old_value);
+  gather(new_job, &Change::new_value);
+  std::vector<Change> changes;
+  changes.reserve(by_name.size());
+  for (auto& entry : by_name) changes.push_back(std::move(entry.second));
+  keep_changed(changes);
+  return changes;
+}
+
+void list_categories(const Process& process, const AddValue& add) {
+  if (is_fork_before_exec(process) || !process.peak_picture) return;
+  const capture::Picture picture = rss_at_peak(process);
+  for (size_t part = 0; part < picture.parts.size(); ++part) {
+    add(std::string(capture::kRssPartNames[part]), Unit::bytes, picture.parts[part]);
+  }
+}
+
+void list_buffers(const Process& process, const AddValue& add) {
+  for (const capture::BufferGroup& group : process.buffers.at_peak) {
+    if (group.is_view) continue;
+    std::string name;
+    for (const std::string& part : {group.name, type_text(group), group.operation, group.device}) {
+      if (!part.empty()) name += (name.empty() ? "" : " ") + part;
+    }
+    add(name.empty() ? "[undescribed]" : name, Unit::bytes, group.bytes);
+  }
+}
+
+void list_operations(const Process& process, const AddValue& add) {
+  for (const capture::Operation& operation : process.operations) {
+    add(operation.name, Unit::nanoseconds, operation.self_time_ns);
+    add(operation.name, Unit::bytes, operation.allocated_bytes);
+    add(operation.name, Unit::count, operation.calls);
+  }
+}
+
+void list_counters(const Process& process, const AddValue& add) {
+  for (const capture::Counter& counter : process.counters) {
+    add(fmt::format("{}/{}", counter.category, counter.name), Unit::count, counter.value);
+  }
+  for (const capture::Device& device : process.devices) {
+    for (const auto& [name, value] : device.counters) {
+      add(fmt::format("{}/{}", device.api, name), device_counter_unit(name), value);
+    }
+  }
+}
+
+/// Whether the job's resident memory was broken down, at least for the process that matters most.
+bool has_rss_snapshot(const Job& job) {
+  const Process* main = main_process(Selection(job).processes);
+  return main != nullptr && main->peak_picture;
+}
+
+/// A figure that either side did not record is left out.
+std::vector<Change> changed_totals(const Job& old_job, const Job& new_job, bool recorded) {
+  std::vector<Change> totals;
+  const auto add = [&](std::string_view name, Unit unit, auto value_of) {
+    totals.push_back({std::string(name), unit, static_cast<double>(value_of(old_job)),
+                      static_cast<double>(value_of(new_job))});
+  };
+  const auto both_have = [&](Evidence evidence) {
+    return coverage(Selection(old_job), evidence).accuracy != Accuracy::not_recorded &&
+           coverage(Selection(new_job), evidence).accuracy != Accuracy::not_recorded;
+  };
+  if (both_have(Evidence::rss)) {
+    add("peak-rss", Unit::bytes,
+        [](const Job& job) { return highest(Selection(job), Figure::rss, {}).bytes; });
+  }
+  if (both_have(Evidence::pss)) add("peak-pss", Unit::bytes, peak_pss_bytes);
+  if (!recorded) return totals;
+  for (const MetricInfo& metric : kMetrics) {
+    if (metric.metric == Metric::resident && !(has_rss_snapshot(old_job) && has_rss_snapshot(new_job)))
+      continue;
+    if (metric.metric >= Metric::device_peak && !both_have(Evidence::device)) continue;
+    add(metric.name, metric.unit,
+        [&](const Job& job) { return total_of(stack_values(Selection(job), metric.metric)); });
+    totals.back().estimated = is_estimate(old_job, metric.metric) || is_estimate(new_job, metric.metric);
+  }
+  return totals;
+}
+
+/// The sites that show the same functions, by their lines.
+using SameFunctions = std::map<std::vector<uint32_t>, StackChange>;
+
+/// If each side has lines that the other lacks, the code was edited and lines mean nothing.
+bool lines_moved(const SameFunctions& sites) {
+  const auto lacks = [&](Side side) {
+    return std::ranges::any_of(sites, [&](const auto& entry) { return entry.second.*side == 0; });
+  };
+  return lacks(&Change::old_value) && lacks(&Change::new_value);
+}
+
+StackChange merged(const SameFunctions& sites) {
+  StackChange sum =
+      std::ranges::max_element(sites, {}, [](const auto& entry) { return entry.second.new_value; })->second;
+  sum.old_value = sum.new_value = 0;
+  for (const auto& entry : sites) {
+    sum.old_value += entry.second.old_value;
+    sum.new_value += entry.second.new_value;
+  }
+  return sum;
+}
+
+}  // namespace
+
+std::vector<StackChange> changed_stacks(const Stacks& old_stacks, std::span<const StackValue> old_values,
+                                        const Stacks& new_stacks, std::span<const StackValue> new_values,
+                                        size_t depth) {
+  std::map<std::string, SameFunctions> by_names;
+  const auto gather = [&](const Stacks& stacks, std::span<const StackValue> values, Side side) {
+    for (Owner& owner : owners(stacks, {values}, depth)) {
+      std::string names = owner.site.via;
+      std::vector<uint32_t> lines;
+      for (const Symbol* frame : owner.site.frames) {
+        names += '\0' + frame->stable_name();
+        lines.push_back(frame->line);
+      }
+      StackChange& change = by_names[names][lines];
+      if (change.*side == 0) change.site = std::move(owner.site);
+      change.*side += static_cast<double>(owner.values[0]);
+    }
+  };
+  gather(old_stacks, old_values, &Change::old_value);
+  gather(new_stacks, new_values, &Change::new_value);
+
+  std::vector<StackChange> changes;
+  for (const auto& [names, sites] : by_names) {
+    if (lines_moved(sites)) {
+      changes.push_back(merged(sites));
+    } else {
+      for (const auto& entry : sites) changes.push_back(entry.second);
+    }
+  }
+  keep_changed(changes);
+  for (StackChange& change : changes) change.name = change.site.head();
+  return changes;
+}
+
+Diff diff(const Job& old_job, const Job& new_job, Metric metric, size_t depth) {
+  Diff result{metric, old_job.is_sampled() || new_job.is_sampled()};
+  for (const std::string& text : warnings(old_job)) result.warnings.push_back("old: " + text);
+  for (const std::string& text : warnings(new_job)) result.warnings.push_back("new: " + text);
+  result.recorded = is_recorded(old_job) && is_recorded(new_job);
+  result.is_summed = old_job.processes.size() > 1 || new_job.processes.size() > 1;
+  result.totals = changed_totals(old_job, new_job, result.recorded);
+  if (!result.recorded) return result;
+  result.stacks = changed_stacks(old_job.stacks, stack_values(Selection(old_job), metric), new_job.stacks,
+                                 stack_values(Selection(new_job), metric), depth);
+  for (StackChange& change : result.stacks) {
+    change.unit = info(metric).unit;
+    change.estimated = is_estimate(old_job, metric) || is_estimate(new_job, metric);
+  }
+  if (has_rss_snapshot(old_job) && has_rss_snapshot(new_job))
+    result.categories = changed_by_name(old_job, new_job, list_categories);
+  result.buffers = changed_by_name(old_job, new_job, list_buffers);
+  result.operations = changed_by_name(old_job, new_job, list_operations);
+  result.counters = changed_by_name(old_job, new_job, list_counters);
+  for (Change& change : result.categories)
+    change.estimated = result.estimated && change.name.starts_with("heap_");
+  for (Change& change : result.operations) change.estimated = result.estimated && change.unit == Unit::bytes;
+  return result;
+}
+
+}  // namespace memtally::analysis

@@ -1,0 +1,58 @@
+#include "analysis/compare/ranks.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/coverage.hpp"
+#include "analysis/units.hpp"
+
+namespace memtally::analysis {
+
+Ranks compare_ranks(const Job& job, const Suppressions& suppressions) {
+  Ranks ranks;
+  if (job.recordings.size() < 2) return ranks;
+  for (const Recording& recording : job.recordings) {
+    RankRow& row = ranks.rows.emplace_back(RankRow{&recording});
+    for (size_t figure = 0; figure < kFigures.size(); ++figure) {
+      row.figures[figure] = highest(Selection(job, recording), kFigures[figure].figure, suppressions);
+    }
+    const Process* largest = row.figures[static_cast<size_t>(Figure::rss)].process;
+    for (size_t figure = 0; figure < kFigures.size(); ++figure) {
+      row.recorded[figure] =
+          largest != nullptr &&
+          (accuracy(recording.run, *largest, kFigures[figure].evidence) != Accuracy::not_recorded);
+    }
+  }
+
+  uint64_t widest = 4 * kMiB - 1;
+  for (size_t figure = 0; figure < kFigures.size(); ++figure) {
+    const auto bytes = [&](size_t row) { return ranks.rows[row].figures[figure].bytes; };
+    std::vector<size_t> order;
+    for (size_t row = 0; row < ranks.rows.size(); ++row) {
+      if (ranks.rows[row].recorded[figure]) order.push_back(row);
+    }
+    if (order.empty()) continue;
+    std::ranges::stable_sort(order, {}, bytes);
+    const size_t middle = order[(order.size() - 1) / 2];
+    const Spread spread = ranks.spreads[figure] = {bytes(order.front()), bytes(middle), bytes(order.back())};
+    const uint64_t excess = spread.most - spread.median;
+    if (excess > widest && excess >= spread.median / 5) {
+      widest = excess;
+      ranks.standout = {order.back(), middle, kFigures[figure].figure};
+    }
+  }
+  return ranks;
+}
+
+std::vector<size_t> leading_ranks(const Ranks& ranks, size_t count) {
+  const auto figure = static_cast<size_t>(ranks.standout ? ranks.standout->figure : Figure::rss);
+  std::vector<size_t> rows(ranks.rows.size());
+  std::iota(rows.rbegin(), rows.rend(), 0);
+  std::ranges::stable_sort(rows, std::greater{},
+                           [&](size_t row) { return ranks.rows[row].figures[figure].bytes; });
+  rows.resize(std::min(rows.size(), count));
+  std::ranges::sort(rows);
+  return rows;
+}
+
+}  // namespace memtally::analysis

@@ -1,0 +1,43 @@
+// How the captures of one job differ.
+#pragma once
+
+#include <optional>
+
+#include "analysis/compare/figures.hpp"
+
+namespace memtally::analysis {
+
+struct RankRow {
+  const Recording* recording = nullptr;
+  std::array<Highest, kFigures.size()> figures;  ///< Indexed by Figure.
+  /// Whether its largest process has each figure. One that it lacks is left out of the spread.
+  std::array<bool, kFigures.size()> recorded{};
+};
+
+/// One figure across the ranks. Of an even number of values, the median is the lower middle one.
+struct Spread {
+  uint64_t least = 0;
+  uint64_t median = 0;
+  uint64_t most = 0;
+};
+
+/// The rank that lies furthest above the median, if any does by a fifth and by 4 MiB.
+struct Standout {
+  size_t row = 0;
+  size_t median_row = 0;
+  Figure figure{};
+};
+
+struct Ranks {
+  std::vector<RankRow> rows;  ///< In the order of Job::recordings.
+  std::array<Spread, kFigures.size()> spreads;
+  std::optional<Standout> standout;
+};
+
+/// Empty for a job of one capture.
+Ranks compare_ranks(const Job& job, const Suppressions& suppressions);
+
+/// The `count` rows that are highest in the figure that stands out, or else in RSS; in the order of the rows.
+std::vector<size_t> leading_ranks(const Ranks& ranks, size_t count);
+
+}  // namespace memtally::analysis

@@ -1,0 +1,70 @@
+#include "analysis/memory/growers.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "analysis/units.hpp"
+
+namespace memtally::analysis {
+namespace {
+
+void add_growth(Growth& sum, const Growth& growth) {
+  const bool all_have_steps = growth.bytes_per_step && (sum.bytes == 0 || sum.bytes_per_step);
+  sum.bytes_per_step =
+      all_have_steps ? std::optional(sum.bytes_per_step.value_or(0) + *growth.bytes_per_step) : std::nullopt;
+  sum.bytes += growth.bytes;
+  sum.bytes_per_second += growth.bytes_per_second;
+}
+
+}  // namespace
+
+std::vector<Grower> growers(const Selection& selection, size_t depth) {
+  std::vector<Grower> found;
+  for (const Process* process : selection.processes) {
+    std::map<std::vector<uint64_t>, size_t> by_frames;
+    for (const Growth& growth : find_growth(*process)) {
+      const Site site = site_of(selection.job.stacks, growth.stack, depth);
+      std::vector<uint64_t> looks;
+      for (const Symbol* frame : site.frames) looks.push_back(frame->look);
+      const auto [entry, is_new] = by_frames.try_emplace(looks, found.size());
+      if (is_new) found.push_back({{growth.stack}, process, site});
+      Grower& grower = found[entry->second];
+      add_growth(grower, growth);
+      if (grower.site.via != site.via) grower.site.via.clear();
+    }
+  }
+  std::ranges::stable_sort(found, std::greater{}, &Grower::bytes);
+  return found;
+}
+
+const Symbol* common_caller(const Stacks& stacks, const Process& process) {
+  const std::vector<Growth> all = find_growth(process);
+  if (all.empty()) return nullptr;
+  uint64_t total = 0;
+  std::map<const Symbol*, uint64_t> under;
+  for (const Growth& growth : all) {
+    total += growth.bytes;
+    const auto frames = stacks.frames(growth.stack);
+    for (const Symbol* frame : std::set(frames.begin(), frames.end())) under[frame] += growth.bytes;
+  }
+  const Symbol* found = nullptr;
+  stacks.walk_outwards(all[0].stack, [&](const Symbol& frame) {
+    if (frame.role == Role::user && frame.line != 0 && under[&frame] >= total - total / 20) found = &frame;
+    return found == nullptr;
+  });
+  return found;
+}
+
+Growth total_growth(const Process& process) {
+  Growth sum;
+  for (const Growth& growth : find_growth(process)) add_growth(sum, growth);
+  return sum;
+}
+
+std::string rate_text(const Growth& growth) {
+  return growth.bytes_per_step ? bytes_text(*growth.bytes_per_step) + " a step"
+                               : bytes_text(growth.bytes_per_second) + "/s";
+}
+
+}  // namespace memtally::analysis

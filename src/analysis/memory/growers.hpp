@@ -1,0 +1,33 @@
+// Growth by the code that it comes from. growth.hpp decides which stacks grow.
+#pragma once
+
+#include <vector>
+
+#include "analysis/memory/growth.hpp"
+#include "analysis/job.hpp"
+#include "analysis/stacks/site.hpp"
+
+namespace memtally::analysis {
+
+/// The growing stacks of one process that show the same frames. Their bytes and rates are summed.
+struct Grower : Growth {
+  const Process* process = nullptr;
+  Site site;  ///< It has a `via` only if they all share it.
+};
+
+/// Largest first.
+std::vector<Grower> growers(const Selection& selection, size_t depth = kUsualDepth);
+
+/// The innermost line of the user's under which 95% of a process's growth lies. Null if there is none.
+const Symbol* common_caller(const Stacks& stacks, const Process& process);
+
+/// Less growth than this is not worth a person's time.
+constexpr uint64_t kNotableGrowthBytes = 1 << 20;
+
+/// All of a process's growth together.
+Growth total_growth(const Process& process);
+
+/// "1.20 MiB a step" where steps were marked, else "3.40 MiB/s".
+std::string rate_text(const Growth& growth);
+
+}  // namespace memtally::analysis

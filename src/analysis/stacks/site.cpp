@@ -1,0 +1,192 @@
+#include "analysis/stacks/site.hpp"
+
+#include <absl/hash/hash.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/stacks/names.hpp"
+
+namespace memtally::analysis {
+
+/// A site is made of the frames of the highest standing that its stack has.
+enum class Sites::Standing : uint8_t {
+  none,
+  wrapper,
+  launcher,
+  plumbing,
+  library,
+  python_library,
+  start_up,
+  user
+};
+
+/// Of the frames beneath a site's, the outermost of the highest kind says what it was doing.
+enum class Sites::Callee : uint8_t { none, native, python_special, python, import, imported, marker };
+
+namespace {
+
+using capture::FrameKind;
+
+/// "torch.nn.functional" for …/site-packages/torch/nn/functional.py.
+std::string python_module_of(std::string_view file) {
+  if (file.starts_with("<frozen ")) return std::string(file.substr(8, file.size() - 9));
+  size_t start = file.rfind("-packages/");
+  if (start == std::string_view::npos) start = file.rfind("/python3");
+  file = start == std::string_view::npos ? base_name(file) : file.substr(file.find('/', start + 1) + 1);
+  file = file.substr(0, file.rfind(".py"));
+  std::string name(file.substr(0, file.rfind("/__init__")));
+  std::ranges::replace(name, '/', '.');
+  return name;
+}
+
+std::string package_of(std::string_view file) {
+  const std::string module = python_module_of(file);
+  return module.substr(0, module.find('.'));
+}
+
+const Symbol& python_start_up() {
+  static const Symbol symbol{FrameKind::marker, Role::marker, "[Python's start-up]", "[Python's start-up]"};
+  return symbol;
+}
+
+}  // namespace
+
+std::string Site::place() const { return frames[0]->line != 0 ? frames[0]->place() : frames[0]->function; }
+
+std::string Site::head() const { return frames[0]->text(); }
+
+std::string Site::callers() const {
+  std::string text;
+  for (size_t i = 1; i < frames.size(); ++i) {
+    const Symbol& frame = *frames[i];
+    if (i > 1) text += " ← ";
+    if (frame.line == 0) {
+      text += frame.function;
+    } else {
+      text +=
+          frame.file == frames[i - 1]->file ? fmt::format("{}:{}", frame.function, frame.line) : frame.text();
+    }
+  }
+  return text;
+}
+
+std::string Site::text() const {
+  return frames.size() > 1 ? fmt::format("{} ← {}", head(), callers()) : head();
+}
+
+Sites::Standing Sites::standing_of(const Symbol& symbol) {
+  switch (symbol.role) {
+    case Role::user:
+      return Standing::user;
+    case Role::library:
+      return symbol.kind == FrameKind::python ? Standing::python_library : Standing::library;
+    case Role::allocator:
+    case Role::marker:
+      return Standing::wrapper;
+    case Role::startup:
+      return Standing::launcher;
+    default:
+      return symbol.starts_python() ? Standing::start_up : Standing::plumbing;
+  }
+}
+
+Sites::Callee Sites::kind_of_callee(const Symbol& symbol, Callee so_far) {
+  if (symbol.role == Role::marker) return Callee::marker;
+  if (symbol.role == Role::import) return Callee::import;
+  if (symbol.role != Role::library && symbol.role != Role::standard) return Callee::none;
+  if (symbol.kind != FrameKind::python) return Callee::native;
+  if (so_far == Callee::import && symbol.function == "<module>") return Callee::imported;
+  return symbol.function.starts_with("__") ? Callee::python_special : Callee::python;
+}
+
+std::string Sites::callee_text(const Step& step) {
+  if (step.callee_kind == Callee::none) return "";
+  const Symbol& callee = *step.callee;
+  if (step.callee_kind == Callee::import) return "import";
+  if (step.callee_kind == Callee::imported) return "import " + python_module_of(callee.file);
+  if (callee.kind == FrameKind::python) {
+    // Every layer has a `forward`, and every optimizer a `step`: their files tell them apart.
+    const bool is_common = callee.function == "forward" || callee.function == "step";
+    const std::string_view file = base_name(callee.file);
+    return fmt::format("{}.{}{}", package_of(callee.file),
+                       is_common ? file.substr(0, file.find('.') + 1) : "", callee.function);
+  }
+  return contains(callee.module, "-packages/") && !contains(callee.function, "::")
+             ? fmt::format("{} ({})", callee.function, package_of(callee.module))
+             : callee.function;
+}
+
+Sites::Id Sites::descend(Id from, const Symbol& symbol) {
+  Step step = steps_[from];
+  // Generated code has no line to look at, so the line that led to it answers for it.
+  if (symbol.is_generated() && step.standing == Standing::user && !step.frame->is_generated()) return from;
+  const Standing standing = standing_of(symbol);
+  if (standing > step.standing) {
+    step = {.frame = standing == Standing::start_up ? &python_start_up() : &symbol, .standing = standing};
+  } else if (standing == step.standing) {
+    // Recursion shows once.
+    const bool recurs = symbol.look == step.frame->look || standing == Standing::start_up;
+    if (recurs && step.callee == nullptr) return from;
+    step = {
+        .frame = recurs ? step.frame : &symbol, .caller = recurs ? step.caller : from, .standing = standing};
+  } else {
+    const Callee kind = kind_of_callee(symbol, step.callee_kind);
+    if (kind <= step.callee_kind || step.standing == Standing::start_up) return from;
+    step.callee = &symbol;
+    step.callee_kind = kind;
+  }
+  steps_.push_back(step);
+  return static_cast<Id>(steps_.size() - 1);
+}
+
+Sites::Id Sites::find(StackId stack) {
+  const auto& nodes = stacks_.nodes();
+  ids_.resize(nodes.size());
+  for (; stack != StackId::empty && ids_[index_of(stack)] == 0; stack = nodes[index_of(stack)].parent) {
+    pending_.push_back(stack);
+  }
+  Id id = ids_[index_of(stack)];
+  for (; !pending_.empty(); pending_.pop_back()) {
+    const size_t node = index_of(pending_.back());
+    for (const Symbol* symbol : stacks_.symbols_of(nodes[node].frame)) id = descend(id, *symbol);
+    ids_[node] = id;
+  }
+  return id;
+}
+
+uint64_t Sites::key(StackId stack) {
+  if (depth_ == kAllFrames) return index_of(stack);
+  Id id = find(stack);
+  uint64_t& key = steps_[id].key;
+  if (key != 0) return key;
+  key = absl::HashOf(callee_text(steps_[id]));
+  for (size_t left = depth_; id != 0 && left > 0; id = steps_[id].caller, --left) {
+    key = absl::HashOf(key, steps_[id].frame->look);
+  }
+  return key;
+}
+
+Site Sites::site(StackId stack) {
+  return depth_ == kAllFrames ? site_of(stacks_, stack, depth_) : site_at(find(stack));
+}
+
+Site Sites::site_at(Id id) const {
+  Site site{.via = callee_text(steps_[id])};
+  site.frames.reserve(kUsualDepth);
+  for (; id != 0 && site.frames.size() < depth_; id = steps_[id].caller)
+    site.frames.push_back(steps_[id].frame);
+  if (site.frames.empty()) site.frames.push_back(&Stacks::unknown());
+  return site;
+}
+
+Site site_of(const Stacks& stacks, StackId stack, size_t depth) {
+  const std::vector<const Symbol*> frames = stacks.frames(stack);
+  if (depth == kAllFrames) return {{frames.rbegin(), frames.rend()}};
+  Sites sites(stacks, depth);
+  Sites::Id id = 0;
+  for (const Symbol* symbol : frames) id = sites.descend(id, *symbol);
+  return sites.site_at(id);
+}
+
+}  // namespace memtally::analysis

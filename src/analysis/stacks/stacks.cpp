@@ -1,0 +1,100 @@
+#include "analysis/stacks/stacks.hpp"
+
+#include <absl/container/flat_hash_map.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "capture/sqlite/reader.hpp"
+#include "base/frame_tree.hpp"
+
+namespace memtally::analysis {
+
+struct Stacks::Index {
+  absl::flat_hash_map<std::string, const Symbol*> symbols;
+  absl::flat_hash_map<std::vector<const Symbol*>, core::FrameId> frames;
+  core::FrameTree tree;
+};
+
+Stacks::Stacks() : index_(std::make_unique<Index>()) {}
+Stacks::Stacks(Stacks&&) noexcept = default;
+Stacks& Stacks::operator=(Stacks&&) noexcept = default;
+Stacks::~Stacks() = default;
+
+std::vector<core::FrameId> Stacks::add_frames(const capture::Capture& capture) {
+  std::string key;
+  const auto intern = [&](const capture::Frame& frame, const capture::Location* location) {
+    const auto module = static_cast<size_t>(frame.module);
+    const std::string& path = capture.modules[module].path;
+    key.clear();
+    const auto add = [&](const auto& part) { fmt::format_to(std::back_inserter(key), "{}{}", part, '\0'); };
+    add(static_cast<int>(frame.kind));
+    add(path);
+    if (location == nullptr || location->function.empty()) add(frame.offset);
+    if (location != nullptr) {
+      add(location->function);
+      add(location->file);
+      add(location->line);
+    }
+    const Symbol*& symbol = index_->symbols[key];
+    if (symbol == nullptr) {
+      symbol = &symbols_.emplace_back(make_symbol(frame, location, path, capture.run.directory));
+    }
+    return symbol;
+  };
+
+  std::vector<core::FrameId> ids;
+  ids.reserve(capture.frames.size());
+  std::vector<const Symbol*> symbols;
+  for (const capture::Frame& frame : capture.frames) {
+    symbols.clear();
+    for (const capture::Location& location : frame.locations) symbols.push_back(intern(frame, &location));
+    if (symbols.empty()) symbols.push_back(intern(frame, nullptr));
+    const auto [entry, is_new] =
+        index_->frames.try_emplace(symbols, static_cast<core::FrameId>(frames_.size()));
+    if (is_new) frames_.push_back(symbols);
+    ids.push_back(entry->second);
+  }
+  return ids;
+}
+
+void Stacks::adopt(capture::Capture& capture) {
+  const std::vector<core::FrameId> frames = add_frames(capture);
+  adopted_ = std::move(capture.nodes);
+  for (size_t i = 1; i < adopted_.size(); ++i) adopted_[i].frame = frames[index_of(adopted_[i].frame)];
+}
+
+void Stacks::merge(capture::Capture& capture) {
+  const std::vector<core::FrameId> frames = add_frames(capture);
+  std::vector<StackId> ids(capture.nodes.size());
+  for (size_t i = 1; i < ids.size(); ++i) {
+    const core::StackNode& node = capture.nodes[i];
+    ids[i] = index_->tree.child(ids[index_of(node.parent)], frames[index_of(node.frame)]);
+  }
+  for (capture::Process& process : capture.processes) {
+    capture::for_each_stack(process, [&](StackId& stack) { stack = ids[index_of(stack)]; });
+  }
+}
+
+const std::vector<core::StackNode>& Stacks::nodes() const {
+  return adopted_.empty() ? index_->tree.nodes() : adopted_;
+}
+
+std::vector<const Symbol*> Stacks::frames(StackId stack) const {
+  std::vector<const Symbol*> path;
+  walk_outwards(stack, [&](const Symbol& symbol) {
+    path.push_back(&symbol);
+    return true;
+  });
+  if (path.empty()) path.push_back(&unknown());
+  std::ranges::reverse(path);
+  return path;
+}
+
+const Symbol& Stacks::unknown() {
+  static const std::string name(capture::kUnknownMarker);
+  static const Symbol symbol{capture::FrameKind::marker, Role::marker, name, name};
+  return symbol;
+}
+
+}  // namespace memtally::analysis

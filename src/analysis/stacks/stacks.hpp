@@ -1,0 +1,60 @@
+// The stacks of a whole job, in terms of symbols. Captures are merged into it, so what ranks have in common
+// is held once and a StackId means the same in every process.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "analysis/stacks/symbol.hpp"
+#include "capture/model/model.hpp"
+
+namespace memtally::analysis {
+
+using capture::StackId;
+using capture::StackValue;
+
+class Stacks {
+ public:
+  Stacks();
+  Stacks(Stacks&&) noexcept;
+  Stacks& operator=(Stacks&&) noexcept;
+  ~Stacks();
+
+  /// Takes the only capture's stacks, whose ids stay as they are.
+  void adopt(capture::Capture& capture);
+  /// Takes the stacks of one of several captures, and renumbers those that its processes hold.
+  void merge(capture::Capture& capture);
+
+  /// Indexed by StackId. A parent comes before its children.
+  const std::vector<core::StackNode>& nodes() const;
+  /// A node's function, then those inlined into it. Never empty. Equal symbols have the same address.
+  const std::vector<const Symbol*>& symbols_of(core::FrameId frame) const { return frames_[index_of(frame)]; }
+  size_t frame_count() const { return frames_.size(); }
+
+  /// Calls `visit(symbol)` from the innermost frame outwards, until it returns false.
+  void walk_outwards(StackId stack, auto visit) const {
+    for (const auto& all = nodes(); stack != StackId::empty; stack = all[index_of(stack)].parent) {
+      const auto& symbols = symbols_of(all[index_of(stack)].frame);
+      for (auto symbol = symbols.rbegin(); symbol != symbols.rend(); ++symbol) {
+        if (!visit(**symbol)) return;
+      }
+    }
+  }
+
+  /// Outermost first. The empty stack gives the one frame unknown().
+  std::vector<const Symbol*> frames(StackId stack) const;
+
+  static const Symbol& unknown();
+
+ private:
+  struct Index;
+  std::vector<core::FrameId> add_frames(const capture::Capture& capture);
+
+  std::deque<Symbol> symbols_;
+  std::vector<std::vector<const Symbol*>> frames_;
+  std::vector<core::StackNode> adopted_;
+  std::unique_ptr<Index> index_;
+};
+
+}  // namespace memtally::analysis

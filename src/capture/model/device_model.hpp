@@ -1,0 +1,62 @@
+// Devices: their memory, transfers and kernels. None of it is ever added to the host's figures.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "capture/model/memory_model.hpp"
+
+namespace memtally::capture {
+
+/// For a kernel, the stack ends in a marker that names it.
+struct DeviceStack {
+  StackId stack{};
+  uint64_t allocations = 0;
+  uint64_t allocated_bytes = 0;
+  uint64_t peak_bytes = 0;  ///< Live at the instant of the device's highest total.
+  uint64_t leaked_bytes = 0;
+  uint64_t time_ns = 0;  ///< On the device: kernels, copies and fills.
+  uint64_t transfers = 0;
+  uint64_t transferred_bytes = 0;
+};
+
+struct Kernel {
+  std::string name;  ///< Demangled.
+  uint64_t launches = 0;
+  uint64_t time_ns = 0;
+};
+
+/// What the device did for one of the host's operations.
+struct DeviceOperation {
+  std::string name;
+  uint64_t launches = 0;
+  uint64_t kernel_time_ns = 0;
+  uint64_t transfers = 0;
+  uint64_t transferred_bytes = 0;
+  uint64_t transfer_time_ns = 0;
+  uint64_t allocated_bytes = 0;
+};
+
+struct Device {
+  std::string name;
+  std::string api;  ///< "opencl", "cuda", or what a runtime calls its own.
+  /// By the names of docs/device-statistics.md, among them `peak_bytes` and `leaked_bytes`. One that its
+  /// source cannot observe is absent. docs/devices.md has the few that only a recorded API gives:
+  /// `untimed_count` (commands that are counted but add no time), `borrowed_*`, `pinned_*` and
+  /// `pool_peak_bytes`.
+  std::vector<std::pair<std::string, uint64_t>> counters;
+  std::vector<DeviceStack> stacks;
+  std::vector<Kernel> kernels;
+  std::vector<DeviceOperation> operations;
+  std::vector<FailedRequest> failures;
+};
+
+/// An API that the process used and that was not recorded.
+struct DeviceGap {
+  std::string api;
+  std::string reason;
+};
+
+}  // namespace memtally::capture

@@ -1,0 +1,134 @@
+// Host memory: what was asked for, and what was resident.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "capture/model/stack_model.hpp"
+
+namespace memtally::capture {
+
+/// Heap blocks and the program's own accessible anonymous mappings.
+struct HeapTotals {
+  uint64_t allocations = 0;
+  uint64_t allocated_bytes = 0;
+  uint64_t peak_bytes = 0;     ///< Live at the instant of the process's highest total.
+  uint64_t leaked_bytes = 0;   ///< Live at the end, or at the last commit.
+  uint64_t temporary = 0;      ///< Blocks freed before their thread's next allocation.
+  uint64_t leaked_blocks = 0;  ///< The number of blocks in `leaked_bytes`.
+  bool operator==(const HeapTotals&) const = default;
+
+  HeapTotals& operator+=(const HeapTotals& other) {
+    allocations += other.allocations;
+    allocated_bytes += other.allocated_bytes;
+    peak_bytes += other.peak_bytes;
+    leaked_bytes += other.leaked_bytes;
+    temporary += other.temporary;
+    leaked_blocks += other.leaked_blocks;
+    return *this;
+  }
+};
+
+struct StackTotals {
+  StackId stack{};
+  HeapTotals totals;
+};
+
+/// The requests of one stack that were refused.
+struct FailedRequest {
+  StackId stack{};
+  uint64_t count = 0;
+  uint64_t bytes = 0;       ///< The last request's size.
+  uint64_t time_ns = 0;     ///< When it was made.
+  uint64_t live_bytes = 0;  ///< The process's total at that time.
+};
+
+/// The highest values in the interval that ends at `time_ns`.
+struct TimelinePoint {
+  uint64_t time_ns = 0;
+  uint64_t live_bytes = 0;
+  uint64_t rss_bytes = 0;
+  uint64_t vm_bytes = 0;
+  uint64_t device_bytes = 0;  ///< Live on all devices together.
+};
+
+struct LargeBlock {
+  StackId stack{};
+  uint64_t bytes = 0;
+  uint64_t allocated_ns = 0;
+  std::optional<uint64_t> freed_ns;
+};
+
+enum class RssPart : uint8_t {
+  heap_live,
+  heap_free,
+  anonymous_maps,
+  mapped_files,
+  code,
+  stacks,
+  shared,
+  profiler,
+  inherited,
+  untracked,
+};
+constexpr std::array<std::string_view, 10> kRssPartNames = {
+    "heap_live", "heap_free", "anonymous_maps", "mapped_files", "code",
+    "stacks",    "shared",    "profiler",       "inherited",    "untracked"};
+
+/// Every resident byte at one moment, in exactly one part.
+struct Picture {
+  uint64_t time_ns = 0;
+  std::array<uint64_t, kRssPartNames.size()> parts{};  ///< Indexed by RssPart.
+  uint64_t swap_bytes = 0;                             ///< Not resident, so in no part.
+
+  uint64_t& operator[](RssPart part) { return parts[static_cast<size_t>(part)]; }
+  uint64_t operator[](RssPart part) const { return parts[static_cast<size_t>(part)]; }
+  uint64_t total() const {
+    uint64_t sum = 0;
+    for (const uint64_t bytes : parts) sum += bytes;
+    return sum;
+  }
+};
+
+struct ResidentFile {
+  std::string path;
+  RssPart part = RssPart::mapped_files;  ///< Or `code`, or `shared`.
+  uint64_t mapped_bytes = 0;
+  uint64_t resident_bytes = 0;
+};
+
+struct ResidentStack {
+  StackId stack{};
+  uint64_t requested_bytes = 0;  ///< Its live blocks and mappings, files included.
+  uint64_t resident_bytes = 0;
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 trips over the 0 that the compiler generates
+  auto operator<=>(const ResidentStack&) const = default;
+};
+
+/// The picture nearest the peak of RSS, with its owners.
+struct PeakPicture {
+  Picture picture;
+  bool coarse = false;  ///< Pages could not be told apart: each mapping is taken as evenly resident.
+  std::vector<ResidentFile> files;
+  std::vector<ResidentStack> stacks;
+};
+
+/// Live bytes over the run, for the stacks that rose often enough to be suspected of growing.
+struct History {
+  struct Series {
+    StackId stack{};
+    std::vector<uint64_t> bytes;  ///< One per window.
+  };
+  /// Where each window ends: a time, or a step's number. A window of time holds the least that was live in
+  /// it, which hides temporaries; a window of steps holds what was live at its end.
+  std::vector<uint64_t> window_ends;
+  std::vector<uint64_t> total_bytes;  ///< The same for the whole process.
+  std::vector<Series> series;
+};
+
+}  // namespace memtally::capture

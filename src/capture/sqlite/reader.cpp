@@ -1,0 +1,242 @@
+#include "capture/sqlite/reader.hpp"
+
+#include <absl/container/node_hash_map.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "capture/sqlite/layout.hpp"
+#include "capture/sqlite/snapshot.hpp"
+#include "capture/sqlite/span_blocks.hpp"
+
+namespace memtally::capture {
+namespace {
+
+class RowReader {
+ public:
+  RowReader(Database& database, int format, const ReadOptions& options)
+      : database_(database), format_(format), options_(options) {}
+
+  /// Reads a list of the layout, and the lists that its rows own.
+  template <class List>
+  void read_list(std::string_view table, ProcessId process, size_t owner, List& list) {
+    using Row = typename List::value_type;
+    if (!options_.trace && (std::is_same_v<Row, layout::SpanBlock> || std::is_same_v<Row, LargeBlock>))
+      return;
+    Statement& rows = select<Row>(table, "position", "process = ? AND owner = ?");
+    rows.bind(process);
+    rows.bind(owner);
+    for (size_t position = 0; rows.next(); ++position) {
+      require_intact(rows.take<size_t>() == position, "a list has a gap");
+      Row& row = append(list);
+      read_columns(rows, row);
+      const auto read_owned = [&, this](std::string_view name, auto& owned) {
+        this->read_list(name, process, position, owned);
+      };
+      layout::for_each_list(row, read_owned, format_);
+    }
+  }
+
+  template <class Row>
+  void read_stack_table(std::string_view table, ProcessId process, std::vector<Row>& list) {
+    Statement& rows = select<Row>(table, "key", "key BETWEEN ? AND ?");
+    rows.bind(layout::key_of(process, StackId{0}));
+    rows.bind(layout::key_of(process, StackId{UINT32_MAX}));
+    while (rows.next()) {
+      const auto key = rows.take<int64_t>();
+      read_columns(rows, list.emplace_back());
+      require_intact(key == layout::key_of(process, list.back().stack), "a stack's figures are out of place");
+    }
+    list.shrink_to_fit();
+  }
+
+ private:
+  template <class Row>
+  Statement& select(std::string_view table, std::string_view key, std::string_view condition) {
+    auto found = selects_.find(table);
+    if (found == selects_.end()) {
+      const std::string sql =
+          fmt::format("SELECT {0}, {1} FROM {2} WHERE {3} ORDER BY {0}", key,
+                      fmt::join(layout::column_names<Row>(format_), ", "), table, condition);
+      found = selects_.emplace(table, database_.prepare(sql)).first;
+    }
+    return found->second;
+  }
+
+  void read_columns(Statement& rows, auto& row) const {
+    layout::for_each_column(
+        row, [&](std::string_view, auto& field) { rows.read(field); }, format_);
+  }
+
+  template <class Row>
+  static Row& append(std::vector<Row>& list) {
+    return list.emplace_back();
+  }
+  template <class Row>
+  static Row& append(std::optional<Row>& list) {
+    return list.emplace();
+  }
+
+  Database& database_;
+  int format_;
+  ReadOptions options_;
+  absl::node_hash_map<std::string_view, Statement> selects_;
+};
+
+void read_modules(Database& database, Capture& capture) {
+  Statement rows = database.prepare("SELECT id, path, build_id FROM raw_module WHERE id > 0 ORDER BY id");
+  while (rows.next()) {
+    require_intact(rows.take<size_t>() == capture.modules.size(), "a module is missing");
+    Module& module = capture.modules.emplace_back();
+    rows.read(module.path);
+    rows.read(module.build_id);
+  }
+}
+
+std::vector<std::string> read_names(Database& database) {
+  std::vector<std::string> names;
+  Statement texts = database.prepare("SELECT id, text FROM raw_name ORDER BY id");
+  while (texts.next()) {
+    require_intact(texts.take<size_t>() == names.size(), "a name is missing");
+    texts.read(names.emplace_back());
+  }
+  return names;
+}
+
+void read_frames(Database& database, std::span<const std::string> names, Capture& capture) {
+  Statement frames = database.prepare("SELECT id, kind, module, address FROM raw_frame ORDER BY id");
+  while (frames.next()) {
+    require_intact(frames.take<size_t>() == capture.frames.size(), "a frame is missing");
+    Frame& frame = capture.frames.emplace_back();
+    frames.read(frame.kind);
+    frames.read(frame.module);
+    frames.read(frame.offset);
+    require_intact(frame.kind <= FrameKind::marker, "a frame is of no known kind");
+    require_intact(static_cast<size_t>(frame.module) < capture.modules.size(), "a frame has no module");
+  }
+
+  Statement rows =
+      database.prepare("SELECT frame, function, file, line FROM raw_location ORDER BY frame, position");
+  while (rows.next()) {
+    const auto frame = rows.take<size_t>();
+    const auto function = rows.take<size_t>();
+    const auto file = rows.take<size_t>();
+    require_intact(frame < capture.frames.size() && function < names.size() && file < names.size(),
+                   "a location has no frame or no name");
+    capture.frames[frame].locations.push_back({names[function], names[file], rows.take<uint32_t>()});
+  }
+}
+
+void read_nodes(Database& database, Capture& capture) {
+  std::vector<core::StackNode>& nodes = capture.nodes;
+  std::vector<int64_t> frames;
+  Statement chains = database.prepare("SELECT first_node, parent, frames FROM raw_chain ORDER BY first_node");
+  while (chains.next()) {
+    require_intact(chains.take<size_t>() == nodes.size(), "a stack is missing");
+    auto parent = chains.take<size_t>();
+    require_intact(parent < nodes.size(), "a stack comes before its caller");
+    chains.read(frames);
+    for (const int64_t frame : frames) {
+      require_intact(static_cast<size_t>(frame) < capture.frames.size(), "a stack has an unknown frame");
+      nodes.push_back({static_cast<StackId>(parent), static_cast<FrameId>(frame)});
+      parent = nodes.size() - 1;
+    }
+  }
+}
+
+void validate(Process& process, size_t node_count) {
+  for_each_stack(process, [&](StackId& stack) {
+    require_intact(index_of(stack) < node_count, "a figure belongs to an unknown stack");
+  });
+  require_intact(!process.parent || *process.parent < process.id, "a process comes before its parent");
+  require_intact(process.ending <= Ending::left_running, "a process has no known ending");
+  if (process.peak_picture) {
+    for (const ResidentFile& file : process.peak_picture->files) {
+      require_intact(file.part <= RssPart::untracked, "a file is in no known part of RSS");
+    }
+  }
+  for (const Span& span : process.trace.spans) {
+    require_intact(span.kind <= Span::Kind::device_other, "a span is of no known kind");
+    require_intact(span.kind <= Span::Kind::phase || span.device < process.devices.size(),
+                   "a span is on an unknown device");
+  }
+}
+
+void read_stack_totals(RowReader& rows, Process& process) {
+  rows.read_stack_table(layout::kStackTotalTable, process.id, process.stacks);
+  std::vector<layout::LiveStack> live;
+  rows.read_stack_table(layout::kLiveStackTable, process.id, live);
+  auto row = process.stacks.begin();
+  for (const layout::LiveStack& held : live) {
+    row = std::ranges::find(row, process.stacks.end(), held.stack, &StackTotals::stack);
+    require_intact(row != process.stacks.end(), "a stack holds blocks that it never allocated");
+    row->totals.leaked_bytes = held.bytes;
+    row->totals.leaked_blocks = held.blocks;
+  }
+}
+
+void read_processes(Database& database, std::span<const std::string> names, const ReadOptions& options,
+                    Capture& capture) {
+  RowReader rows(database, capture.format, options);
+  std::optional<Run> run;
+  rows.read_list("raw_run", ProcessId{}, 0, run);
+  require_intact(run.has_value(), "the run is missing");
+  capture.run = std::move(*run);
+
+  const auto count = static_cast<size_t>(database.integer("SELECT count(*) FROM raw_process"));
+  for (size_t index = 0; index < count; ++index) {
+    const auto id = static_cast<ProcessId>(index);
+    rows.read_list("raw_process", id, 0, capture.processes);
+    require_intact(capture.processes.size() == index + 1, "a process is missing");
+    Process& process = capture.processes.back();
+    process.id = id;
+    read_stack_totals(rows, process);
+    if (process.peak_picture)
+      rows.read_stack_table(layout::kResidentStackTable, id, process.peak_picture->stacks);
+    std::vector<layout::SpanBlock> spans;
+    rows.read_list(layout::kSpanTable, id, 0, spans);
+    process.trace.spans = unpack_spans(spans, names);
+    validate(process, capture.nodes.size());
+  }
+}
+
+void visit_stacks(auto& row, const std::function<void(StackId&)>& visit) {
+  if constexpr (requires { row.stack; }) visit(row.stack);
+  layout::for_each_list(row, [&](std::string_view, auto& list) {
+    for (auto& owned : layout::rows_of(list)) visit_stacks(owned, visit);
+  });
+}
+
+}  // namespace
+
+Capture read(const std::filesystem::path& path, const ReadOptions& options) {
+  Database database = open_snapshot(path);
+  try {
+    // A view that poses as one of the tables could run for ever.
+    sqlite3_db_config(database.get(), SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
+    Capture capture{.modules = {{}}, .nodes = {{}}};
+    capture.format = static_cast<int>(database.integer("PRAGMA user_version"));
+    require_intact(capture.format >= 1, "it names no format");
+    // The tables come with the first commit.
+    if (database.integer("PRAGMA page_count") == 1) return capture;
+    read_modules(database, capture);
+    const std::vector<std::string> names = read_names(database);
+    read_frames(database, names, capture);
+    read_nodes(database, capture);
+    read_processes(database, names, options, capture);
+    return capture;
+  } catch (const SqlError& error) {
+    throw read_failure(path, error);
+  }
+}
+
+void for_each_stack(Process& process, const std::function<void(StackId&)>& visit) {
+  for (StackTotals& row : process.stacks) visit(row.stack);
+  if (process.peak_picture) {
+    for (ResidentStack& row : process.peak_picture->stacks) visit(row.stack);
+  }
+  visit_stacks(process, visit);
+}
+
+}  // namespace memtally::capture

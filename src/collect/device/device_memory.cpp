@@ -1,0 +1,117 @@
+// DeviceBooks: allocations and frees that a driver was asked for.
+#include <algorithm>
+#include <utility>
+
+#include "collect/device/device_books.hpp"
+
+namespace memtally::collect {
+namespace {
+
+constexpr size_t kMaxGraphSteps = size_t{1} << 18;
+constexpr size_t kMaxDriverPools = 1024;
+constexpr size_t kMaxAllocatingThreads = 4096;
+
+}  // namespace
+
+void DeviceBooks::on_allocated(const wire::DeviceAllocated& allocated, const DeviceClient& client,
+                               int32_t tid) {
+  if (allocated.graph != 0) return add_graph_step(allocated.graph, {allocated, client});
+  const auto index = driver_device(allocated.api, allocated.device);
+  if (!index) return;
+  DeviceLedger& ledger = devices_[*index].ledger;
+  const uint64_t time_ns = allocated.end_ns - std::min(allocated.begin_ns, allocated.end_ns);
+
+  if (allocated.failed) {
+    ledger.add({DeviceEvent::Kind::failed_allocation, time_ns, allocated.bytes}, client);
+    ledger.add_failure(client.stack, allocated.bytes, clock_.since_start(allocated.end_ns));
+    return;
+  }
+  if (blocks_.full()) {
+    ++unbooked_events_;
+    return;
+  }
+  blocks_.add({allocated.api, allocated.name, allocated.id},
+              {*index, allocated.memory, allocated.bytes, client.stack, allocated.end_ns, allocated.context});
+  if (allocated.memory != wire::DeviceMemory::device)
+    return ledger.hold_on_host(allocated.memory, allocated.bytes);
+  ledger.add({DeviceEvent::Kind::allocation, time_ns, allocated.bytes}, client);
+  if (recent_allocations_.size() >= kMaxAllocatingThreads) recent_allocations_.clear();
+  recent_allocations_[tid] = {*index, allocated.bytes, allocated.begin_ns, allocated.end_ns};
+}
+
+void DeviceBooks::on_freed(const wire::DeviceFreed& freed) {
+  if (freed.graph != 0)
+    return add_graph_step(freed.graph, {{.api = freed.api, .name = freed.name, .id = freed.id}, {}, true});
+  free_time_ns_ = freed.end_ns - std::min(freed.begin_ns, freed.end_ns);
+  blocks_.release({freed.api, freed.name, freed.id}, freed.begin_ns);
+  free_time_ns_ = 0;
+}
+
+void DeviceBooks::on_block_end(const DeviceBlock& block) {
+  DeviceLedger& ledger = devices_[block.device].ledger;
+  if (block.memory != wire::DeviceMemory::device) return ledger.release_on_host(block.memory, block.bytes);
+  ledger.add({DeviceEvent::Kind::free, std::exchange(free_time_ns_, 0), block.bytes}, {block.stack});
+}
+
+void DeviceBooks::on_changed(const wire::DeviceObjectChanged& changed, int32_t tid) {
+  using Change = wire::DeviceObjectChanged::Change;
+  if ((changed.change == Change::mapped || changed.change == Change::retained) && blocks_.full()) {
+    ++unbooked_events_;
+    return;
+  }
+  const auto steps_of = [&](uint64_t graph) {
+    const auto found = graphs_.find(graph);
+    return found == graphs_.end() ? std::vector<GraphStep>() : found->second;
+  };
+  switch (changed.change) {
+    case Change::mapped:
+      return blocks_.map(changed.handle, changed.address, changed.bytes);
+    case Change::unmapped:
+      return blocks_.unmap(changed.address, changed.bytes);
+    case Change::retained:
+      return blocks_.retain(changed.handle, changed.address);
+    case Change::context_destroyed:
+      return blocks_.end_context(changed.handle);
+    case Change::graph_instantiated:
+      forget_graph(changed.handle);
+      for (const GraphStep& step : steps_of(changed.address)) add_graph_step(changed.handle, step);
+      return;
+    case Change::graph_launched:
+      for (GraphStep& step : steps_of(changed.handle)) {
+        wire::DeviceAllocated& block = step.allocation;
+        block.graph = block.begin_ns = block.end_ns = 0;
+        if (step.frees) {
+          blocks_.release({block.api, block.name, block.id}, UINT64_MAX);
+        } else {
+          on_allocated(block, step.client, tid);
+        }
+      }
+      return;
+    case Change::graph_destroyed:
+      return forget_graph(changed.handle);
+  }
+}
+
+void DeviceBooks::add_graph_step(uint64_t graph, const GraphStep& step) {
+  if (!has_room(graph_steps_, kMaxGraphSteps)) return;
+  graphs_[graph].push_back(step);
+  ++graph_steps_;
+}
+
+void DeviceBooks::forget_graph(uint64_t graph) {
+  if (const auto forgotten = graphs_.extract(graph)) graph_steps_ -= forgotten.mapped().size();
+}
+
+void DeviceBooks::on_pool_sized(const wire::DevicePoolSized& sized) {
+  const auto index = driver_device(sized.api, sized.device);
+  if (!index) return;
+  Device& device = devices_[*index];
+  device.pool_bytes.erase(sized.pool);
+  if (sized.bytes != 0 && has_room(device.pool_bytes.size(), kMaxDriverPools))
+    device.pool_bytes[sized.pool] = sized.bytes;
+  uint64_t total = 0;
+  for (const auto& [pool, bytes] : device.pool_bytes) total += bytes;
+  device.pool_peak_bytes = std::max(device.pool_peak_bytes, total);
+}
+
+}  // namespace memtally::collect

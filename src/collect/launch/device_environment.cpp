@@ -1,0 +1,33 @@
+#include "collect/launch/device_environment.hpp"
+
+#include <fmt/format.h>
+
+namespace memtally::collect {
+
+Variables device_environment(const DeviceOptions& options, const std::string& probe_path,
+                             std::vector<std::string>& warnings) {
+  Variables variables;
+  const auto claim = [&](const char* name, std::string_view api, std::string_view flag) {
+    const std::string holder = variable_or_empty(name);
+    if (holder.empty() || holder == probe_path) {
+      variables.emplace_back(name, probe_path);
+    } else {
+      warnings.push_back(
+          fmt::format("{} is not recorded: {} already names {}, and it holds one library only. "
+                      "Unset it, or pass {}.",
+                      api, name, holder, flag));
+    }
+  };
+
+  if (options.opencl) {
+    std::string layers = variable_or_empty("OPENCL_LAYERS");
+    if ((":" + layers + ":").find(":" + probe_path + ":") == std::string::npos)
+      layers += (layers.empty() ? "" : ":") + probe_path;
+    variables.emplace_back("OPENCL_LAYERS", layers);
+  }
+  if (options.cuda) claim("CUDA_INJECTION64_PATH", "CUDA", "--no-cuda");
+  if (options.nvtx) claim("NVTX_INJECTION64_PATH", "NVTX", "--no-nvtx");
+  return variables;
+}
+
+}  // namespace memtally::collect

@@ -1,0 +1,25 @@
+// What a run takes from the environment, and what it adds to the program's.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <optional>
+
+#include "collect/launch/device_environment.hpp"
+
+namespace memtally::collect {
+
+/// This process's rank in a distributed job, from torchrun, MPI or Slurm.
+std::optional<int> find_rank();
+std::string host_name();
+
+/// Replaces %p, %h, %r and %%. Throws std::runtime_error for any other, and for %r without a rank. A worker
+/// that has been restarted gets a name beside that of its earlier try.
+std::string expand_output_name(const std::string& pattern, pid_t pid);
+
+/// The variables that load the probe, which is found relative to this executable. Throws std::runtime_error.
+Variables probe_environment(const std::filesystem::path& job_directory, const DeviceOptions& devices,
+                            std::vector<std::string>& warnings);
+
+}  // namespace memtally::collect

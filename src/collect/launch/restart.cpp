@@ -1,0 +1,80 @@
+#include "collect/launch/restart.hpp"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <ctime>
+#include <optional>
+#include <vector>
+
+#include "capture/sqlite/claim.hpp"
+#include "collect/process/proc_files.hpp"
+#include "collect/launch/variables.hpp"
+
+namespace memtally::collect {
+namespace {
+
+constexpr const char* kTorchrunRestarts = "TORCHELASTIC_RESTART_COUNT";
+
+int restarts_in(const char* variable) {
+  uint32_t count = 0;
+  return absl::SimpleAtoi(variable_or_empty(variable), &count) ? static_cast<int>(std::min(count, 1U << 20))
+                                                               : 0;
+}
+
+double seconds_of(const timespec& time) {
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+}
+
+/// When torchrun started, in seconds since 1970. It is the nearest ancestor without the variable that it
+/// sets.
+std::optional<double> torchrun_start_time() {
+  // These count from the field after the name in /proc/PID/stat.
+  constexpr size_t kParentField = 1;
+  constexpr size_t kStartField = 19;
+  for (pid_t pid = getppid(); pid > 0;) {
+    const ProcFiles files(pid);
+    const std::string stat = read_file(files.path("stat")).value_or("");
+    const std::optional<std::string> variables = read_file(files.path("environ"));
+    const std::vector<std::string> fields =
+        absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ', absl::SkipEmpty());
+    double ticks = 0;
+    if (!variables || fields.size() <= kStartField || !absl::SimpleAtod(fields[kStartField], &ticks) ||
+        !absl::SimpleAtoi(fields[kParentField], &pid))
+      return {};
+    if (variables->find(std::string(kTorchrunRestarts) + "=") != std::string::npos) continue;
+    timespec now{};
+    timespec since_boot{};
+    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(CLOCK_BOOTTIME, &since_boot);
+    // The start is rounded down to a tick.
+    return seconds_of(now) - seconds_of(since_boot) + (ticks + 1) / static_cast<double>(sysconf(_SC_CLK_TCK));
+  }
+  return {};
+}
+
+/// torchrun counts a restart only on the node whose worker failed. On the others, and when nodes join or
+/// leave, the only sign is a capture that was written since torchrun started.
+bool is_from_uncounted_try(const std::string& name, const struct stat& about) {
+  if (variable_or_empty(kTorchrunRestarts).empty() || capture::is_claimed(name)) return false;
+  const std::optional<double> start = torchrun_start_time();
+  return start && seconds_of(about.st_mtim) > *start;
+}
+
+}  // namespace
+
+std::string name_for_this_try(const std::string& name) {
+  struct stat about {};
+  if (stat(name.c_str(), &about) != 0 || !S_ISREG(about.st_mode)) return name;
+  const int restarts = restarts_in(kTorchrunRestarts) + restarts_in("SLURM_RESTART_COUNT");
+  if (restarts == 0 && !is_from_uncounted_try(name, about)) return name;
+  for (int number = std::max(restarts, 1);; ++number) {
+    std::string numbered = capture::numbered_name(name, "restart", number);
+    if (!capture::file_id(numbered)) return numbered;
+  }
+}
+
+}  // namespace memtally::collect

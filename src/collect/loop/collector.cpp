@@ -1,0 +1,300 @@
+#include "collect/loop/collector.hpp"
+
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <csignal>
+#include <filesystem>
+#include <new>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "collect/armnn/armnn_receiver.hpp"
+#include "collect/loop/courtesy.hpp"
+#include "collect/launch/environment.hpp"
+#include "collect/loop/own_heap.hpp"
+#include "collect/loop/own_limits.hpp"
+#include "collect/process/process_table.hpp"
+#include "collect/loop/publisher.hpp"
+
+namespace memtally::collect {
+namespace {
+
+constexpr uint64_t kCommitNs = 1000 * kMillisecond;
+constexpr uint64_t kLeastMoveBytes = 256 << 10;
+// A fork that failed is never answered by a child.
+constexpr uint64_t kForkPatienceNs = 250 * kMillisecond;
+
+void tell(const Channel& supervisor, CollectorMessage kind, const std::string& text) {
+  supervisor.send(static_cast<char>(kind) + text);
+}
+
+/// The draining thread's loop.
+class Collector {
+ public:
+  Collector(const CollectorSetup& setup, Channel& supervisor, RunContext& context, Publisher& publisher,
+            const ArmnnReceiver* armnn, JobRecord& job)
+      : setup_(setup),
+        supervisor_(supervisor),
+        context_(context),
+        socket_(setup.socket),
+        publisher_(publisher),
+        armnn_(armnn),
+        job_(job) {}
+
+  /// Returns when the job is over, or when recording has to stop.
+  void collect() {
+    table_.on_program_started(setup_.program_path);
+    if (!table_.can_read_rss()) {
+      job_.run.warnings.emplace_back(
+          "RSS was not recorded: /proc belongs to another pid namespace, or hides the job's processes. Mount "
+          "a /proc for this namespace, as unshare --mount-proc does.");
+    }
+    wire::JobPage& page = socket_.page();
+    while (!is_over()) {
+      page.heartbeat.fetch_add(1);
+      // Set before looking, so that whoever brings work after the look will clear it.
+      page.collector_sleeps.store(1);
+      const bool has_more = take_turn();
+      const uint64_t now_ns = context_.now_ns();
+      if (!has_more && now_ns < next_poll_ns_ && !has_everyone_ended())
+        wire::futex_wait(page.collector_sleeps, 1, next_poll_ns_ - now_ns);
+    }
+    courtesy_.keep_off(std::nullopt);
+    gave_up_ = page.gave_up.load();
+    // From here on, no process waits for its ring.
+    socket_.close();
+    if (job_.run.stop_reason.empty()) table_.leave_rest_running();
+  }
+
+  void commit(bool is_last) {
+    std::vector<capture::Process> reports = table_.take_reports(is_last);
+    for (capture::Process& process : reports) {
+      if (armnn_) armnn_->fill(process);
+      keep_for_summary(process);
+    }
+    capture::Run& run = job_.run;
+    run.duration_ns = context_.now_ns();
+    run.picture_time_ns = context_.budgets.pictures.spent_ns();
+    table_.fill(run);
+    if (!is_last) gave_up_ = socket_.page().gave_up.load();
+    if (gave_up_ > 0 && std::exchange(run.lost_events, gave_up_) == 0) {
+      run.warnings.emplace_back(
+          "Recording stopped early in a process, which ran on: memtally did not answer it for 10 s, or it "
+          "ran out of address space.");
+    }
+    publisher_.commit(run, std::move(reports));
+  }
+
+ private:
+  /// True if a ring may hold more.
+  bool take_turn() {
+    const uint64_t now_ns = context_.now_ns();
+    const bool is_poll = hear_supervisor() || now_ns >= next_poll_ns_;
+    // In this order, a process that is seen to be gone has had all of its images accepted.
+    if (is_poll) table_.read_statuses();
+    for (Connection& connection : socket_.accept()) table_.connect(std::move(connection));
+    const bool has_more = table_.drain();
+    own_heap_.review();
+    if (!is_poll) return has_more;
+
+    table_.find_others(false);
+    list_unconnected();
+    table_.use_statuses();
+    if (const auto reason = own_limits_.review(table_.rss_bytes(), now_ns)) stop(*reason);
+    publisher_.take_new_stacks();
+    consider_commit(now_ns, has_more);
+    const bool is_crowded = !program_ended_ns_ && (publisher_.is_busy() || publisher_.is_naming());
+    courtesy_.keep_off(is_crowded ? std::optional(socket_.page().program_processor.load()) : std::nullopt);
+    next_poll_ns_ = context_.now_ns() + poll_interval_ns(now_ns);
+    return has_more;
+  }
+
+  void consider_commit(uint64_t now_ns, bool is_behind) {
+    // The kernel may kill the collector along with the job, and then the last commit is all that is left.
+    is_near_limit_ |= table_.has_approached_limit();
+    // The program is about to wait for a ring that is behind, so a commit gives way to it for a while.
+    const bool is_due = now_ns >= next_commit_ns_ + (is_behind ? kCommitNs / 2 : 0);
+    if (publisher_.is_busy()) return;
+    if (!is_due && is_near_limit_ && extra_commits_.level() > 0) {
+      extra_commits_.spend_on([&] { commit(false); });
+      is_near_limit_ = false;
+    }
+    if (!is_due) return;
+    commit(false);
+    is_near_limit_ = false;
+    next_commit_ns_ = now_ns + kCommitNs;
+    table_.forget_approach();
+  }
+
+  /// A poll costs about 25 µs a process, and may hold up one of the program's threads. Short runs get a finer
+  /// timeline, for as long as their RSS moves.
+  uint64_t poll_interval_ns(uint64_t now_ns) {
+    const uint64_t rss_bytes = table_.rss_bytes();
+    if (std::max(rss_bytes, moved_rss_bytes_) - std::min(rss_bytes, moved_rss_bytes_) >= kLeastMoveBytes) {
+      moved_rss_bytes_ = rss_bytes;
+      moved_ns_ = now_ns;
+    }
+    const uint64_t calm_ns = program_ended_ns_ ? 0 : now_ns - moved_ns_;
+    return std::max(std::clamp(std::max(now_ns / 1000, calm_ns / 8), 2 * kMillisecond, 10 * kMillisecond),
+                    table_.live_count() * kMillisecond / 2);
+  }
+
+  /// True if a process has ended.
+  bool hear_supervisor() {
+    bool has_reaped = false;
+    while (const auto message = supervisor_.receive_value<SupervisorMessage>(0)) {
+      is_interrupted_ |= message->kind == SupervisorMessage::Kind::interrupted;
+      if (message->kind != SupervisorMessage::Kind::reaped) continue;
+      has_reaped = true;
+      table_.on_reaped(message->pid, {message->wait_status, message->peak_rss_bytes, message->had_children});
+      if (message->pid == setup_.program && !program_ended_ns_) program_ended_ns_ = context_.now_ns();
+    }
+    if (!supervisor_.is_open()) stop("memtally run was killed");
+    return has_reaped;
+  }
+
+  void stop(const std::string& reason) {
+    if (!job_.run.stop_reason.empty()) return;
+    job_.run.stop_reason = reason;
+    tell(supervisor_, CollectorMessage::stopped, reason);
+  }
+
+  void list_unconnected() {
+    wire::JobPage& page = socket_.page();
+    if (std::exchange(unconnected_, page.unconnected.load()) == unconnected_) return;
+    for (auto& entry : page.unconnected_pids) {
+      if (const pid_t pid = entry.exchange(0); pid > 0) table_.on_unconnected(pid);
+    }
+  }
+
+  bool has_everyone_ended() {
+    return program_ended_ns_ && table_.live_count() == 0 &&
+           (socket_.page().pending_forks.load() <= 0 ||
+            context_.now_ns() - *program_ended_ns_ >= kForkPatienceNs);
+  }
+
+  bool is_over() {
+    if (!job_.run.stop_reason.empty()) return true;
+    if (!program_ended_ns_) return false;
+    const uint64_t waited_ns = context_.now_ns() - *program_ended_ns_;
+    if (is_interrupted_ || static_cast<double>(waited_ns) >= setup_.options.linger_seconds * 1e9) {
+      // Whatever is left running must be listed.
+      table_.find_others(true);
+      next_poll_ns_ = 0;
+      take_turn();
+      return true;
+    }
+    if (!has_everyone_ended()) return false;
+    // A child may have connected since the last turn.
+    next_poll_ns_ = 0;
+    take_turn();
+    return table_.live_count() == 0 && !table_.find_others(true);
+  }
+
+  void keep_for_summary(capture::Process& process) {
+    auto bulk = std::tuple(std::move(process.stacks), std::move(process.timeline), std::move(process.trace),
+                           std::move(process.pictures), std::move(process.operation_time));
+    const auto index = static_cast<size_t>(process.id);
+    if (index >= job_.processes.size()) job_.processes.resize(index + 1);
+    job_.processes[index] = process;
+    std::tie(process.stacks, process.timeline, process.trace, process.pictures, process.operation_time) =
+        std::move(bulk);
+  }
+
+  const CollectorSetup& setup_;
+  Channel& supervisor_;
+  RunContext& context_;
+  JobSocket& socket_;
+  Publisher& publisher_;
+  const ArmnnReceiver* armnn_;
+  JobRecord& job_;
+  ProcessTable table_{context_, setup_.supervisor, setup_.program, socket_.directory()};
+  Courtesy courtesy_;
+  OwnHeap own_heap_;
+  OwnLimits own_limits_;
+  bool is_interrupted_ = false;
+  bool is_near_limit_ = false;
+  TimeBudget extra_commits_{100 * kMillisecond, 0.005};
+  uint32_t gave_up_ = 0;
+  std::optional<uint64_t> program_ended_ns_;
+  uint64_t next_poll_ns_ = 0;
+  uint64_t next_commit_ns_ = kCommitNs / 4;
+  uint64_t moved_rss_bytes_ = 0;
+  uint64_t moved_ns_ = 0;
+  uint32_t unconnected_ = 0;
+};
+
+/// Limits that are meant for the program need not hold the collector back.
+void lift_soft_limits() {
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_AS, RLIMIT_DATA}) {
+    rlimit limit{};
+    getrlimit(resource, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(resource, &limit);
+  }
+}
+
+void record(const CollectorSetup& setup, Channel& supervisor) {
+  const RunOptions& options = setup.options;
+  JobRecord job{.path = expand_output_name(options.output, setup.program), .run = setup.run};
+  RunContext context{RunClock{monotonic_ns()}, options.sample_bytes, options.devices};
+  std::optional<ArmnnReceiver> armnn;
+  if (options.armnn) armnn.emplace(context.clock);
+  std::optional<Publisher> publisher(std::in_place, job.path, options.force, context.stacks);
+  std::optional<Collector> collector(std::in_place, setup, supervisor, context, *publisher,
+                                     armnn ? &*armnn : nullptr, job);
+  setup.socket.open();
+  tell(supervisor, CollectorMessage::ready, job.path);
+  const auto start = supervisor.receive_value<SupervisorMessage>(-1);
+  if (!start || start->kind != SupervisorMessage::Kind::started) {
+    publisher.reset();
+    std::filesystem::remove(job.path);
+    return;
+  }
+
+  collector->commit(false);
+  collector->collect();
+  if (armnn) armnn->stop();
+  collector->commit(true);
+  collector.reset();
+  publisher->finish(job.run, [&, last = size_t{0}](size_t unnamed) mutable {
+    if (std::exchange(last, unnamed) != unnamed) setup.socket.page().heartbeat.fetch_add(1);
+    options.progress(unnamed);
+  });
+  if (!publisher->failure().empty()) {
+    // SQLite does not allocate through `new`.
+    if (publisher->failure().find("out of memory") != std::string::npos) _exit(kCollectorOutOfMemory);
+    tell(supervisor, CollectorMessage::write_failure, publisher->failure());
+    job.path.clear();
+  }
+  tell(supervisor, CollectorMessage::finished, options.summarize(job));
+}
+
+}  // namespace
+
+void run_collector(const CollectorSetup& setup, Channel supervisor) noexcept {
+  prctl(PR_SET_NAME, "memtally-record");
+  // Even if it is stopped then, it must notice the supervisor's end.
+  prctl(PR_SET_PDEATHSIG, SIGCONT);
+  // A core dump of memtally could overwrite the program's.
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+  // An exception would leave the books half changed, on whichever thread. The last commit is sound.
+  std::set_new_handler([] { _exit(kCollectorOutOfMemory); });
+  lift_soft_limits();
+  OwnHeap::prepare();
+  close_inherited_descriptors(true);
+  try {
+    record(setup, supervisor);
+  } catch (const std::exception& error) {
+    tell(supervisor, CollectorMessage::failed, error.what());
+  }
+  if (!supervisor.is_open() || getppid() != setup.supervisor) setup.socket.remove_directory();
+  _exit(0);
+}
+
+}  // namespace memtally::collect

@@ -1,0 +1,198 @@
+#include "collect/process/proc_files.hpp"
+
+#include <absl/strings/str_split.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <array>
+#include <charconv>
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/descriptor.hpp"
+#include "collect/process/proc_numbers.hpp"
+
+namespace memtally::collect {
+namespace {
+
+/// Removes the first word of `text`, and the blanks after it.
+std::string_view take_word(std::string_view& text) {
+  const std::string_view word = text.substr(0, text.find(' '));
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(' ', word.size())));
+  return word;
+}
+
+uint64_t hex_value(std::string_view digits) {
+  uint64_t value = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), value, 16);
+  return value;
+}
+
+/// "begin-end permissions offset device inode name"
+Mapping parse_mapping(std::string_view line) {
+  const std::string_view range = take_word(line);
+  const std::string_view permissions = take_word(line);
+  const std::string_view offset = take_word(line);
+  take_word(line);
+  take_word(line);
+  // Mapped privately, it is anonymous memory in all but name.
+  if (line == "/dev/zero" && permissions.ends_with('p')) line = {};
+  return {.begin = hex_value(range),
+          .end = hex_value(range.substr(range.find('-') + 1)),
+          .offset = hex_value(offset),
+          .is_accessible = !permissions.starts_with("---"),
+          .is_writable = permissions.find('w') != std::string_view::npos,
+          .is_executable = permissions.find('x') != std::string_view::npos,
+          .is_shared = permissions.ends_with('s'),
+          .name = std::string(line)};
+}
+
+}  // namespace
+
+uint64_t page_bytes() {
+  static const uint64_t bytes = getpagesize();
+  return bytes;
+}
+
+std::optional<std::string> read_file(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return {};
+  std::string text;
+  for (std::array<char, 16384> buffer;;) {
+    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
+    if (count < 0) return {};
+    if (count == 0) return text;
+    text.append(buffer.data(), count);
+  }
+}
+
+std::optional<uint64_t> number_after(std::string_view text, std::string_view label) {
+  size_t at = text.find(label);
+  while (at != std::string_view::npos && at > 0 && text[at - 1] != '\n') at = text.find(label, at + 1);
+  if (at != std::string_view::npos) at = text.find_first_not_of(" \t", at + label.size());
+  uint64_t value = 0;
+  if (at == std::string_view::npos ||
+      std::from_chars(&text[at], text.data() + text.size(), value).ec != std::errc{})
+    return {};
+  return value;
+}
+
+ProcFiles::ProcFiles(pid_t pid)
+    : pid_(pid),
+      leader_directory_(fmt::format("/proc/{}/", proc_number_of(pid))),
+      directory_(leader_directory_) {}
+
+std::optional<MemoryStatus> ProcFiles::status() {
+  const std::optional<std::string> text = read_file(path("status"));
+  const auto bytes = [&](std::string_view label) { return number_after(*text, label).value_or(0) << 10; };
+  if (text && bytes("VmSize:") != 0) {
+    return MemoryStatus{bytes("VmRSS:"),  bytes("VmHWM:"),        bytes("VmSize:"),
+                        bytes("VmSwap:"), bytes("HugetlbPages:"), bytes("RssAnon:")};
+  }
+  if (move_to_live_thread()) return {};
+  // /proc may hide a process that lives, so the last word is the kernel's.
+  const std::string leader = read_file(leader_directory_ + "status").value_or("");
+  const bool is_zombie =
+      leader.find("\nState:\tZ") != std::string::npos && number_after(leader, "Threads:") == 1U;
+  is_gone_ = is_zombie || (kill(pid_, 0) != 0 && errno == ESRCH);
+  return {};
+}
+
+std::optional<MemoryStatus> ProcFiles::status_with_faults() {
+  std::optional<MemoryStatus> memory = status();
+  if (!memory) return {};
+  const std::vector<std::string> fields = stat_fields();
+  const auto field = [&](size_t number) {
+    return number - 3 < fields.size() ? std::strtoull(fields[number - 3].c_str(), nullptr, 10) : 0;
+  };
+  memory->faults = field(10) + field(12);
+  memory->stack_start = field(28);
+  return memory;
+}
+
+/// Once a process's first thread has ended, its memory shows only under the others.
+bool ProcFiles::move_to_live_thread() {
+  std::error_code error;
+  for (std::filesystem::directory_iterator task(leader_directory_ + "task", error), end;
+       !error && task != end; task.increment(error)) {
+    if (!number_after(read_file(task->path() / "status").value_or(""), "VmSize:")) continue;
+    directory_ = task->path() / "";
+    return true;
+  }
+  return false;
+}
+
+/// Those after the name, which may itself hold anything. proc(5) numbers the first of them 3.
+std::vector<std::string> ProcFiles::stat_fields() const {
+  const std::string text = read_file(leader_directory_ + "stat").value_or("");
+  return absl::StrSplit(text.substr(text.rfind(')') + 1), ' ', absl::SkipEmpty());
+}
+
+std::optional<bool> ProcFiles::is_stopped() const {
+  const std::vector<std::string> fields = stat_fields();
+  return fields.empty() ? std::nullopt : std::optional(fields[0] == "T" || fields[0] == "t");
+}
+
+bool ProcFiles::has_reaped_children() const {
+  // The children's minor faults, user time and system time.
+  const std::vector<std::string> fields = stat_fields();
+  return fields.size() < 15 || fields[8] != "0" || fields[13] != "0" || fields[14] != "0";
+}
+
+std::optional<int> ProcFiles::wait_status() const {
+  const std::vector<std::string> fields = stat_fields();
+  if (fields.size() < 50 || fields[0] != "Z") return {};
+  // The kernel shows 0 to those who may not know.
+  const int status = std::atoi(fields[49].c_str());
+  return status != 0 ? std::optional(status) : std::nullopt;
+}
+
+std::vector<Mapping> ProcFiles::mappings(bool with_sizes) const {
+  const std::string text = read_file(path(with_sizes ? "smaps" : "maps")).value_or("");
+  std::vector<Mapping> mappings;
+  for (const absl::string_view piece : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
+    const std::string_view line(piece.data(), piece.size());
+    if (!std::isupper(line[0])) {
+      // The file is read in pieces, between which the process may change its mappings.
+      Mapping mapping = parse_mapping(line);
+      if (!mappings.empty()) mapping.begin = std::max(mapping.begin, mappings.back().end);
+      mapping.end = std::max(mapping.begin, mapping.end);
+      mappings.push_back(std::move(mapping));
+    } else if (line.starts_with("Rss:") && !mappings.empty()) {
+      mappings.back().rss_bytes = number_after(line, "Rss:").value_or(0) << 10;
+    } else if (line.starts_with("Anonymous:") && !mappings.empty() && mappings.back().is_file()) {
+      mappings.back().copied_bytes = number_after(line, "Anonymous:").value_or(0) << 10;
+    }
+  }
+  return mappings;
+}
+
+std::optional<SharedMemory> ProcFiles::shared_memory() const {
+  const std::string text = read_file(path("smaps_rollup")).value_or("");
+  const auto bytes = [&](std::string_view label) { return number_after(text, label).value_or(0) << 10; };
+  if (bytes("Rss:") == 0) return {};
+  return SharedMemory{bytes("Rss:"), bytes("Anonymous:"), bytes("Pss:"),
+                      bytes("Private_Clean:") + bytes("Private_Dirty:")};
+}
+
+pid_t ProcFiles::parent_pid() const {
+  const std::vector<std::string> fields = stat_fields();
+  return fields.size() > 1 ? pid_of_proc_number(std::atoi(fields[1].c_str())) : 0;
+}
+
+std::string ProcFiles::image_id() const {
+  const std::optional<std::string> vector = read_file(path("auxv"));
+  if (!vector) return std::string(errno == EACCES ? kHiddenImage : "");
+  // Early in an exec it holds nothing but its end mark.
+  return vector->size() > 2 * sizeof(long) ? *vector : "";
+}
+
+std::vector<std::string> ProcFiles::command() const {
+  std::string text = read_file(path("cmdline")).value_or("");
+  if (text.empty()) return {};
+  if (text.back() == '\0') text.pop_back();
+  return absl::StrSplit(text, absl::ByChar('\0'));
+}
+
+}  // namespace memtally::collect

@@ -1,0 +1,159 @@
+#include "collect/process/process_image.hpp"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+namespace memtally::collect {
+namespace {
+
+constexpr size_t kMostCommandBytes = 64 << 10;
+
+std::string allocator_name(std::string_view library) {
+  if (library.empty()) return "glibc";
+  std::string file = std::filesystem::path(library).filename();
+  for (const char* name : {"jemalloc", "tcmalloc", "mimalloc"}) {
+    if (file.find(name) != std::string::npos) return name;
+  }
+  return file;
+}
+
+}  // namespace
+
+ProcessImage::ProcessImage(RunContext& run, pid_t pid, uint64_t start_ns) : run_(run), files_(pid) {
+  process_.pid = pid;
+  process_.start_ns = start_ns;
+}
+
+void ProcessImage::start_recording(Connection connection) {
+  const wire::Hello hello = connection.hello;
+  own_pid_ = hello.pid;
+  RecordingListener& listener = *this;
+  recording_ = std::make_unique<Recording>(run_, std::move(connection), listener, process_.start_ns);
+  if (hello.is_forked) recording_->set_inherited(inherited_ranges(files_.mappings(), hello.program_break));
+}
+
+void ProcessImage::use_status(uint64_t now_ns) {
+  const std::optional<MemoryStatus> status = std::exchange(status_, {});
+  if (is_in_exec_ || has_ended()) return;
+  memory_ = status;
+  if (status) observe(Photographer::Occasion::poll, *status, now_ns);
+}
+
+bool ProcessImage::refresh_memory() {
+  // Only a poll may find that the process is gone.
+  ProcFiles files = files_;
+  const std::optional<MemoryStatus> status = files.status_with_faults();
+  if (status && is_successors(*status)) return true;
+  if (memory_) memory_ = status;
+  // What a poll has read, and has yet to use, is older.
+  if (status_ && status) status_ = status;
+  return status || files.is_gone();
+}
+
+void ProcessImage::on_about_to_shrink(bool is_last_chance) {
+  const std::optional<MemoryStatus> status = has_ended() ? std::nullopt : files_.status_with_faults();
+  if (!status) return;
+  memory_ = status;
+  if (status_) status_ = status;
+  // The picture may let the program go on, so the job comes first.
+  if (before_fall) before_fall();
+  observe(is_last_chance ? Photographer::Occasion::last_chance : Photographer::Occasion::release, *status,
+          run_.now_ns());
+  if (is_last_chance) process_.peak_rss_is_final = status->peak_rss_bytes != 0;
+}
+
+void ProcessImage::observe(Photographer::Occasion occasion, const MemoryStatus& status, uint64_t now_ns) {
+  rss_bytes_ = status.rss_bytes;
+  if (stack_start_ == 0) stack_start_ = status.stack_start;
+  vm_bytes_ = status.vm_bytes;
+  hugetlb_bytes_ = std::max(hugetlb_bytes_, status.hugetlb_bytes);
+  process_.peak_rss_bytes = std::max({process_.peak_rss_bytes, status.peak_rss_bytes, status.rss_bytes});
+  add_to_timeline(now_ns);
+  if (recording_) recording_->consider_picture(occasion, files_, status, now_ns);
+}
+
+void ProcessImage::add_to_timeline(uint64_t now_ns) {
+  timeline_.add({now_ns, recording_ ? recording_->take_live_high() : 0, rss_bytes_, vm_bytes_,
+                 recording_ ? recording_->take_device_high() : 0});
+}
+
+void ProcessImage::on_process_event(const Event& event) {
+  const auto tell = [&](pid_t pid, FamilyNews news) {
+    if (pid == own_pid_ && news.kind != FamilyNews::Kind::reaped) {
+      is_in_exec_ = news.kind == FamilyNews::Kind::exec_begun;
+      process_.peak_rss_is_final &= is_in_exec_;
+      news.pid = process_.pid;
+    } else if (own_pid_ != process_.pid || pid <= 0) {
+      return;  // Another pid of its namespace means nothing here.
+    }
+    news_.push_back(std::move(news));
+  };
+  switch (event.kind) {
+    case wire::ProgramStarted::kKind: {
+      const auto started = event.as<wire::ProgramStarted>();
+      process_.executable = started.executable;
+      process_.allocator = allocator_name(started.allocator);
+      process_.command.clear();
+      return;
+    }
+    case wire::Argument::kKind: {
+      const std::string_view text = event.as<wire::Argument>().text;
+      if (command_bytes_ > kMostCommandBytes) return;
+      command_bytes_ += text.size() + 1;
+      process_.command.emplace_back(command_bytes_ > kMostCommandBytes ? wire::kCutMark : text);
+      return;
+    }
+    case wire::Exiting::kKind:
+      if (!process_.exit_status) process_.exit_status = event.as<wire::Exiting>().status & 0xff;
+      return;
+    case wire::ExecBegun::kKind: {
+      const auto [pid, path] = event.as<wire::ExecBegun>();
+      return tell(pid, {FamilyNews::Kind::exec_begun, pid, std::string(path)});
+    }
+    case wire::ExecFailed::kKind: {
+      const pid_t pid = event.as<wire::ExecFailed>().pid;
+      return tell(pid, {FamilyNews::Kind::exec_failed, pid});
+    }
+    case wire::ChildReaped::kKind: {
+      const auto [pid, wait_status] = event.as<wire::ChildReaped>();
+      return tell(pid, {FamilyNews::Kind::reaped, pid, "", wait_status});
+    }
+    default:
+      return;
+  }
+}
+
+void ProcessImage::end(capture::Ending ending, uint64_t now_ns) {
+  if (has_ended()) return;
+  process_.ending = ending;
+  process_.end_ns = now_ns;
+  if (recording_ && ending != capture::Ending::left_running) recording_->drain_remains(now_ns);
+  if (recording_) add_to_timeline(now_ns);
+  if (ending != capture::Ending::vanished) return;
+  if (is_in_exec_) {
+    process_.ending = capture::Ending::replaced;
+  } else if (process_.exit_status) {
+    process_.ending = capture::Ending::exited;
+  }
+}
+
+void ProcessImage::set_wait_status(int wait_status) {
+  const bool was_killed = WIFSIGNALED(wait_status);
+  process_.ending = was_killed ? capture::Ending::signalled : capture::Ending::exited;
+  process_.signal = was_killed ? WTERMSIG(wait_status) : 0;
+  process_.exit_status = was_killed ? 128 + process_.signal : WEXITSTATUS(wait_status);
+}
+
+capture::Process ProcessImage::report(uint64_t now_ns) {
+  capture::Process process = process_;
+  if (!has_ended()) process.end_ns = now_ns;
+  process.timeline = timeline_.points();
+  if (recording_) recording_->fill(process);
+  if (hugetlb_bytes_ > 0) {
+    process.warnings.push_back(fmt::format(
+        "It also held {} MiB of hugetlbfs pages, which the kernel leaves out of RSS.", hugetlb_bytes_ >> 20));
+  }
+  return process;
+}
+
+}  // namespace memtally::collect

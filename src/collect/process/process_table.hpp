@@ -1,0 +1,150 @@
+// The process images of a run, and how they descend from each other.
+//
+// An image that loads the probe announces itself. One that does not is known from its parent's word that it
+// has started a program, or is found from outside. Such an image is expected. It becomes part of the run,
+// with RSS only, if it plainly cannot connect, or if it ends or lives a while without connecting.
+#pragma once
+
+#include <absl/container/node_hash_map.h>
+
+#include <list>
+
+#include "collect/rss/cgroup.hpp"
+#include "collect/rss/job_peak.hpp"
+#include "collect/process/process_finder.hpp"
+#include "collect/process/process_image.hpp"
+#include "collect/process/sighting.hpp"
+
+namespace memtally::collect {
+
+class ProcessTable final : JobPeak::Job {
+ public:
+  struct Reaping {
+    int wait_status = 0;
+    /// The kernel's figure, which covers all of the process's images and the children that it waited for.
+    std::optional<uint64_t> peak_rss_bytes;
+    bool had_children = true;
+    uint64_t time_ns = 0;
+  };
+
+  /// Make it while the program is held before its exec.
+  ProcessTable(RunContext& run, pid_t supervisor, pid_t program, std::string job_directory);
+
+  void on_program_started(const std::string& path);
+  void connect(Connection connection);
+  /// It has loaded the probe, but could not hand in a ring.
+  void on_unconnected(pid_t pid);
+  void on_reaped(pid_t pid, Reaping reaping);
+
+  /// True if there may be more.
+  bool drain();
+  /// A poll is these two with a drain between them.
+  void read_statuses();
+  void use_statuses();
+  /// Takes in the processes that nobody has announced. True if there were any. See ProcessFinder::find_new.
+  bool find_others(bool is_needed);
+  /// Call after each poll. True if the cgroup has come so much nearer to its limit that a commit is due.
+  bool has_approached_limit();
+  void forget_approach() {
+    if (cgroup_) cgroup_->forget_approach();
+  }
+
+  /// Of the live processes together, as last polled.
+  uint64_t rss_bytes() const;
+  size_t live_count() const { return live_.size(); }
+  bool is_live(pid_t pid) const { return live_.contains(pid); }
+  void leave_rest_running();
+
+  /// The reports of the images that are live, and of those that have ended since the last call.
+  std::vector<capture::Process> take_reports(bool is_last);
+  /// False where /proc does not show the job's processes.
+  bool can_read_rss() const { return launcher_rss_bytes_ != 0; }
+  /// Adds the job's peaks and its cgroup.
+  void fill(capture::Run& run);
+
+ private:
+  /// Longer than the loader takes to reach the probe, as a rule. An image that connects later takes its entry
+  /// over.
+  static constexpr uint64_t kPatienceNs = 1000 * kMillisecond;
+  /// What a process may touch between the last reading of its RSS and its exec.
+  static constexpr uint64_t kExecBytes = 1 << 20;
+
+  /// How the table came to know of an image that has not connected.
+  enum class Origin { found, announced_exec, announced_fork };
+  struct Entry {
+    Entry(RunContext& run, pid_t pid, uint64_t start_ns) : image(run, pid, start_ns) {}
+    ProcessImage image;
+    uint64_t key = 0;
+    bool is_listed = false;
+    MemoryCgroup* cgroup = nullptr;
+    std::string image_id;
+    /// The most that the pid's earlier images can have added to the kernel's peak, if that is known.
+    std::optional<uint64_t> earlier_peak_bytes;
+
+    Origin origin = Origin::found;
+    std::optional<Sighting> sighting;
+    bool is_unconnected = false;
+  };
+  /// The images that have a pid now. Both, while a recorded one is in an exec that may yet fail.
+  struct Holders {
+    std::unique_ptr<Entry> recorded;
+    std::unique_ptr<Entry> expected;
+  };
+  /// What outlasts an image, for its children's sake.
+  struct Lineage {
+    capture::ProcessId id{};
+    pid_t parent_pid = 0;
+    std::vector<std::string> command;
+    std::string executable;
+    std::string allocator;
+    uint64_t seen_ns = 0;
+    std::string not_recorded;
+    std::optional<uint64_t> peak_bytes;  ///< Of this image and the pid's earlier ones, if that is known.
+  };
+
+  std::unique_ptr<Entry> make_entry(pid_t pid, pid_t parent_pid, bool is_forked, uint64_t start_ns);
+  void list(Entry& entry);
+  void remember(Entry& entry);
+  Lineage* lineage_of(pid_t pid);
+  void collect_news(Entry& entry);
+  void act_on_news();
+  Entry& expect(pid_t pid, pid_t parent_pid, Origin origin, const std::string& path = "");
+  void watch_expected(Holders& holders);
+  bool is_worth_listing(Entry& expected) const;
+  static void take_kernel_peak(Entry& entry, const Reaping& reaping);
+  static capture::Process report_of(Entry& entry, uint64_t now_ns);
+  void retire(std::unique_ptr<Entry>& entry, capture::Ending ending);
+  void retire_all(pid_t pid, capture::Ending ending);
+  void settle_ended(bool is_last);
+
+  std::vector<PssBounds::Member> members() override;
+  bool refresh() override;
+  bool has_newcomer() override;
+
+  RunContext& run_;
+  pid_t supervisor_;
+  pid_t program_;
+  std::string job_directory_;
+  ProcessFinder finder_{supervisor_, program_};
+  std::vector<ProcessFinder::Found> found_;
+  uint64_t launcher_rss_bytes_;  ///< What the program's process holds of memtally's, before its exec.
+  absl::node_hash_map<pid_t, Holders> live_;
+  std::list<std::unique_ptr<Entry>> ended_;  ///< Waiting a moment for their parent to say how.
+  /// Freeing their books takes a while, so at the end of the run that waits until the last commit has begun.
+  std::vector<std::unique_ptr<Entry>> settled_;
+  std::vector<capture::Process> final_reports_;
+  absl::flat_hash_map<pid_t, Lineage> lineages_;
+  absl::flat_hash_map<pid_t, Reaping> wait_statuses_;  ///< For processes whose end has yet to be seen.
+  std::vector<std::pair<pid_t, FamilyNews>> news_;
+  uint32_t listed_count_ = 0;
+  uint64_t last_key_ = 0;
+
+  absl::node_hash_map<std::string, MemoryCgroup> cgroups_;
+  MemoryCgroup* cgroup_ = nullptr;  ///< The one with the tightest limit, or in which a process was killed.
+  JobPeak job_peak_{*this, run_.budgets.job_pss};
+  uint64_t largest_peak_bytes_ = 0;
+  uint64_t kernel_peak_bytes_ = 0;
+  bool is_program_reaped_ = false;
+};
+
+}  // namespace memtally::collect

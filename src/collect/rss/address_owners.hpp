@@ -1,0 +1,41 @@
+// Divides a process's address space among the parts of RSS.
+//
+// The kernel merges neighbouring mappings, so a line of maps may have several owners. Each line gets a part
+// by its name first. What the books know is then laid over the anonymous ones, the surest knowledge last.
+#pragma once
+
+#include <absl/container/btree_set.h>
+
+#include <vector>
+
+#include "collect/heap/mapping_books.hpp"
+#include "collect/stacks/module_file.hpp"
+#include "collect/process/proc_files.hpp"
+#include "collect/stacks/stack_decoder.hpp"
+
+namespace memtally::collect {
+
+constexpr std::string_view kProbeFileName = "libmemtally_probe.so";
+
+/// What the collector has learnt of a process from its records.
+struct KnownMemory {
+  const StackLedger& ledger;
+  const HeapBooks& heap;
+  const MappingBooks& mappings;
+  const absl::btree_set<uint64_t>& stack_tops;
+  const std::vector<AddressRange>& inherited;  ///< The anonymous mappings that it was forked with.
+  const StackDecoder& stacks;
+};
+
+struct OwnedRange : AddressRange {
+  capture::RssPart part{};  ///< Never heap_live: blocks share pages.
+  const std::string* file = nullptr;
+};
+
+/// In order of address, covering `mappings` exactly, into which the file names point.
+std::vector<OwnedRange> find_owners(const std::vector<Mapping>& mappings, const KnownMemory& known);
+
+/// The private anonymous memory of a process that has just been forked.
+std::vector<AddressRange> inherited_ranges(const std::vector<Mapping>& mappings, uint64_t program_break);
+
+}  // namespace memtally::collect

@@ -1,0 +1,47 @@
+// Which pages of another process are resident. The shared zero page is present, but not resident.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "collect/process/proc_files.hpp"
+
+namespace memtally::collect {
+
+class Residency {
+ public:
+  enum class Method {
+    scan,     ///< The PAGEMAP_SCAN request of Linux 6.7, which skips what is not there.
+    pagemap,  ///< A word per page, until each mapping's resident size is found.
+    coarse,   ///< smaps alone: each mapping is taken as evenly resident.
+  };
+
+  /// By the best method that works, from `first` on. Nothing if the process cannot be read at all.
+  static std::optional<Residency> read(const ProcFiles& files, Method first = Method::scan);
+
+  Method method() const { return method_; }
+  const std::vector<Mapping>& mappings() const { return mappings_; }
+
+  uint64_t resident_bytes(uint64_t begin, uint64_t end) const {
+    return bytes_below(end) - bytes_below(begin);
+  }
+
+ private:
+  struct Run {
+    uint64_t begin;
+    uint64_t end;
+    uint64_t resident_bytes;  ///< Less than its length only where pages could not be told apart.
+    uint64_t bytes_before;
+  };
+
+  bool scan(int pagemap);
+  bool read_pages(int pagemap, const Mapping& mapping);
+  void add(uint64_t begin, uint64_t end, uint64_t resident_bytes);
+  uint64_t bytes_below(uint64_t address) const;
+
+  Method method_ = Method::scan;
+  std::vector<Mapping> mappings_;
+  std::vector<Run> runs_;
+};
+
+}  // namespace memtally::collect

@@ -1,0 +1,109 @@
+#include "collect/stacks/stack_decoder.hpp"
+
+#include <absl/strings/escaping.h>
+
+#include <filesystem>
+
+namespace memtally::collect {
+
+void StackDecoder::on(const wire::ModuleLoaded& event) {
+  Module module{event.end, event.bias};
+  if (!event.is_probe) {
+    // "." is dropped; ".." stays, as it may follow a link.
+    std::filesystem::path path;
+    for (const auto& part : std::filesystem::path(event.path)) {
+      if (part != ".") path /= part;
+    }
+    module.id =
+        table_.module({path, absl::BytesToHexString({event.build_id.data(), event.build_id.size()})}, root_);
+  }
+  modules_[event.begin] = module;
+}
+
+std::vector<AddressRange> StackDecoder::unwind_tables() const {
+  std::vector<AddressRange> tables;
+  for (const auto& [begin, module] : modules_) {
+    for (const AddressRange& table : table_.unwind_tables(module.id.value_or(capture::ModuleId::none)))
+      tables.push_back({module.bias + table.begin, module.bias + table.end});
+  }
+  return tables;
+}
+
+void StackDecoder::on(const wire::ModuleUnloaded& event) {
+  modules_.erase(event.begin);
+  frames_by_address_.clear();
+}
+
+void StackDecoder::on(const wire::ScriptFrameDescribed& event) {
+  script_frames_[event.key] = table_.python_frame(event.function, event.file, event.line);
+}
+
+std::optional<core::FrameId> StackDecoder::frame_at(uint64_t return_address) {
+  if (const auto known = frames_by_address_.find(return_address); known != frames_by_address_.end())
+    return known->second;
+  const uint64_t call = return_address - 1;
+  const auto after = modules_.upper_bound(call);
+  if (after == modules_.begin() || call >= std::prev(after)->second.end) {
+    return table_.native_frame(capture::ModuleId::none, call);
+  }
+  const Module& module = std::prev(after)->second;
+  std::optional<core::FrameId>& frame = frames_by_address_[return_address];
+  if (module.id) frame = table_.native_frame(*module.id, call - module.bias);
+  return frame;
+}
+
+size_t StackDecoder::update(Thread& thread, const wire::StackDescribed& event) {
+  size_t unchanged =
+      std::exchange(thread.is_truncated, event.is_truncated) == event.is_truncated ? event.kept : 0;
+  const auto stop_before_changed_script = [&] {
+    if (event.script_kept < thread.script.size())
+      unchanged = std::min(unchanged, std::max<uint64_t>(thread.script[event.script_kept].outside, 1) - 1);
+  };
+  thread.native.resize(event.kept);
+  for (const uint64_t address : event.addresses) thread.native.push_back({frame_at(address)});
+
+  stop_before_changed_script();
+  thread.script.resize(event.script_kept);
+  for (size_t at = 0; at + 1 < event.script.size(); at += 2) {
+    const auto frame = script_frames_.find(event.script[at]);
+    thread.script.push_back(
+        {frame != script_frames_.end() ? frame->second : table_.marker_frame(capture::kUnknownMarker),
+         event.script[at + 1]});
+  }
+  stop_before_changed_script();
+  return unchanged;
+}
+
+core::StackId StackDecoder::decode(const wire::StackDescribed& event, wire::ThreadIndex thread_index) {
+  Thread& thread = threads_[thread_index];
+  // The description that this one builds on was lost.
+  if (event.kept > thread.native.size() || event.script_kept > thread.script.size() ||
+      std::max(event.kept, event.script_kept) > wire::kMaxMessageWords)
+    return unknown_stack();
+  const size_t unchanged = update(thread, event);
+
+  size_t depth = unchanged > 0 ? thread.native[unchanged - 1].woven_depth : 0;
+  size_t script_depth = unchanged > 0 ? thread.native[unchanged - 1].script_depth : 0;
+  auto stack = depth > 0 ? thread.woven[depth - 1].second : core::StackId::empty;
+  const auto descend = [&](core::FrameId frame) {
+    if (depth == thread.woven.size() || thread.woven[depth].first != frame) {
+      thread.woven.resize(depth);
+      thread.woven.emplace_back(frame, table_.child(stack, frame));
+    }
+    stack = thread.woven[depth++].second;
+  };
+
+  if (event.is_truncated && unchanged == 0) descend(table_.marker_frame(capture::kTruncatedMarker));
+  for (size_t outside = unchanged + 1; outside <= thread.native.size(); ++outside) {
+    NativeFrame& native = thread.native[outside - 1];
+    if (native.frame) descend(*native.frame);
+    while (script_depth < thread.script.size() && thread.script[script_depth].outside <= outside)
+      descend(thread.script[script_depth++].frame);
+    native.woven_depth = depth;
+    native.script_depth = script_depth;
+  }
+  if (event.backs_device) descend(table_.marker_frame(capture::kDeviceBackingMarker));
+  return depth > 0 ? stack : unknown_stack();
+}
+
+}  // namespace memtally::collect

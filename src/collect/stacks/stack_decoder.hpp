@@ -1,0 +1,71 @@
+// Turns one process's descriptions of modules and stacks into stacks of the run's table.
+#pragma once
+
+#include <absl/container/btree_map.h>
+#include <absl/container/flat_hash_map.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collect/stacks/stack_table.hpp"
+#include "wire/process_events.hpp"
+#include "wire/ring.hpp"
+
+namespace memtally::collect {
+
+class StackDecoder {
+ public:
+  /// `root` is the process's /proc/PID/root.
+  StackDecoder(StackTable& table, std::string root) : table_(table), root_(std::move(root)) {}
+
+  const std::string& root() const { return root_; }
+  /// Those of the modules that have turned up in its stacks, by their addresses in the process.
+  std::vector<AddressRange> unwind_tables() const;
+
+  void on(const wire::ModuleLoaded& event);
+  void on(const wire::ModuleUnloaded& event);
+  void on(const wire::ScriptFrameDescribed& event);
+
+  /// The stack without the probe's own frames, and with script frames woven in.
+  core::StackId decode(const wire::StackDescribed& event, wire::ThreadIndex thread);
+
+  core::StackId unknown_stack() { return table_.with_marker(core::StackId::empty, capture::kUnknownMarker); }
+
+ private:
+  struct Module {
+    uint64_t end = 0;
+    uint64_t bias = 0;
+    std::optional<capture::ModuleId> id;  ///< None for the probe.
+  };
+  struct NativeFrame {
+    std::optional<core::FrameId> frame;
+    /// How far the weaving had come after this frame and the script frames that it runs.
+    size_t woven_depth = 0;
+    size_t script_depth = 0;
+  };
+  struct ScriptFrame {
+    core::FrameId frame;
+    uint64_t outside;  ///< How many native frames lie outside it.
+  };
+  /// The last stack that a thread described, outermost first.
+  struct Thread {
+    bool is_truncated = false;
+    std::vector<NativeFrame> native;
+    std::vector<ScriptFrame> script;
+    std::vector<std::pair<core::FrameId, core::StackId>> woven;
+  };
+
+  std::optional<core::FrameId> frame_at(uint64_t return_address);
+  /// Returns how many outer native frames are unchanged, along with the script frames that they run.
+  size_t update(Thread& thread, const wire::StackDescribed& event);
+
+  StackTable& table_;
+  std::string root_;
+  absl::btree_map<uint64_t, Module> modules_;
+  absl::flat_hash_map<uint64_t, std::optional<core::FrameId>> frames_by_address_;
+  absl::flat_hash_map<uint64_t, core::FrameId> script_frames_;
+  absl::flat_hash_map<wire::ThreadIndex, Thread> threads_;
+};
+
+}  // namespace memtally::collect

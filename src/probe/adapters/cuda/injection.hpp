@@ -1,0 +1,43 @@
+// The CUDA injection: what its parts share.
+//
+// Callbacks give stacks, allocations and host time. Activity records give kernels, copies and device time.
+// The collector joins the two by correlation id. All of it has been tested against a simulated driver only.
+#pragma once
+
+#include <cstdint>
+
+#include "probe/adapters/cuda/cupti_library.hpp"
+#include "probe/runtime/emit.hpp"
+#include "wire/device_events.hpp"
+
+namespace memtally::probe::cuda {
+
+constexpr wire::DeviceApi kApi = wire::DeviceApi::cuda;
+
+/// How much of CUPTI is ours. It only ever shrinks.
+enum class Holding : uint8_t { nothing, callbacks, callbacks_and_records };
+
+/// Collects our records, and leaves all but `kept` to the program. It can come before the injection starts.
+void hand_over(Holding kept);
+/// CUPTI has shut itself down. It makes no CUPTI call.
+void on_fatal_error(CUptiResult error, const char* message);
+
+/// False in a forked child, where a CUPTI call can hang, and while we hold nothing.
+bool is_active();
+/// Whether our exit handler has run.
+bool is_exiting();
+
+/// Returns `ordinal`, having noted that the device needs a name.
+uint64_t seen_device(uint32_t ordinal);
+
+void CUPTIAPI on_callback(void* unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data);
+CUptiResult enable_callbacks(CUpti_SubscriberHandle subscriber);
+
+CUptiResult enable_activity();
+void disable_activity();
+/// Has CUPTI deliver its records. Never call it from a buffer or resource callback.
+void flush_activity(uint32_t flag);
+/// The same, if the records are still ours and the last flush is still to come.
+void flush_before_reset();
+
+}  // namespace memtally::probe::cuda

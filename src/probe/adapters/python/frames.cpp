@@ -1,0 +1,136 @@
+// Walks the calling thread's Python frames. Only that thread changes them, so no GIL is needed.
+#include <bit>
+
+#include "probe/runtime/adapters.hpp"
+#include "probe/runtime/imports/field.hpp"
+#include "probe/adapters/python/code_text.hpp"
+#include "probe/adapters/python/interpreter.hpp"
+#include "unwind/hashes.hpp"
+
+namespace memtally::probe {
+namespace python {
+namespace {
+
+using imports::field;
+
+/// Values of a frame's owner. From kOwnedByC up, it is an entry frame on the C stack.
+constexpr uint8_t kOwnedByGenerator = 1, kOwnedByC = 3;
+
+const void* code_of(const Layout& layout, const void* frame) {
+  constexpr uintptr_t kReferenceTags = 3;  // From 3.14 on.
+  return reinterpret_cast<const void*>(field<uintptr_t>(frame, layout.frame.code) & ~kReferenceTags);
+}
+
+/// In two-byte units; negative before the first has run.
+intptr_t instruction_of(const Layout& layout, const void* frame, const void* code) {
+  if (layout.chain == FrameChain::objects) return field<int>(frame, layout.frame.instruction);
+  const uint16_t* first = &field<uint16_t>(code, layout.code.size);
+  // Without the GIL, each further thread runs a copy of its own.
+  if (const int copy = layout.frame.bytecode_copy ? field<int>(frame, layout.frame.bytecode_copy) : 0)
+    first = field<const uint16_t*>(field(code, layout.code.bytecode_copies), (1 + copy) * sizeof(void*));
+  return field<const uint16_t*>(frame, layout.frame.instruction) - first;
+}
+
+/// Tracebacks leave out a frame that is still being set up, and the shims that never leave that state.
+bool has_begun(const Layout& layout, const void* frame, const void* code, intptr_t instruction) {
+  return layout.chain == FrameChain::objects ||
+         instruction >= field<int>(code, layout.code.first_traceable) ||
+         field<uint8_t>(frame, layout.frame.owner) == kOwnedByGenerator;
+}
+
+uint64_t key_of(const void* code, intptr_t instruction) {
+  const uint64_t position = uint64_t{code_generation(code)} << 32 | static_cast<uint32_t>(instruction);
+  const uint64_t mixed = reinterpret_cast<uintptr_t>(code) * 0xbf58476d1ce4e5b9;
+  return (mixed ^ mixed >> 29) + position * 0x94d049bb133111eb;
+}
+
+/// The layout is a copy, which the stores to `frames` cannot change.
+size_t walk(const Layout layout, const void* frame, const void* c_frame, std::span<ScriptFrame> frames) {
+  size_t count = 0, anchored = 0;
+  const auto anchor_at = [&](const void* address) {
+    for (; anchored < count; ++anchored) frames[anchored].anchor = reinterpret_cast<uintptr_t>(address);
+  };
+  for (; frame && anchored < frames.size(); frame = field(frame, layout.frame.previous)) {
+    if (layout.chain == FrameChain::entry_frames && field<uint8_t>(frame, layout.frame.owner) >= kOwnedByC) {
+      anchor_at(frame);
+      continue;
+    }
+    const void* code = code_of(layout, frame);
+    const intptr_t instruction = instruction_of(layout, frame, code);
+    if (count < frames.size() && has_begun(layout, frame, code, instruction))
+      frames[count++] = {key_of(code, instruction), 0, frame};
+
+    if (layout.chain == FrameChain::entry_frames) continue;
+    if (layout.chain == FrameChain::objects || field<bool>(frame, layout.frame.is_entry)) {
+      // The last C frame is part of the thread's state, and is not on the stack.
+      const void* outer = field(c_frame, layout.previous_c_frame);
+      if (!outer) continue;
+      anchor_at(c_frame);
+      c_frame = outer;
+    }
+  }
+  anchor_at(reinterpret_cast<const void*>(anchored ? frames[anchored - 1].anchor : 0));
+  return count;
+}
+
+struct Innermost {
+  const Layout* layout = nullptr;
+  const void* frame = nullptr;  ///< Null if the thread runs no Python.
+  const void* c_frame = nullptr;
+};
+
+[[gnu::always_inline]] inline Innermost find_innermost() {
+  const Interpreter* python = interpreter();
+  if (!python) return {};
+  // Finalizing frees the states of threads that still run native code. It raises its flag first, so what was
+  // read from a state is good if the flag is still down afterwards.
+  const Layout& layout = python->layout;
+  const void* thread = python->is_finalizing() ? nullptr : python->thread_state();
+  if (!thread) return {};
+  const void* c_frame = layout.thread.c_frame ? field(thread, layout.thread.c_frame) : thread;
+  if (!c_frame || python->is_finalizing()) return {};
+  const void* frame = field(layout.chain == FrameChain::objects ? thread : c_frame, layout.thread.frame);
+  return python->is_finalizing() ? Innermost{} : Innermost{&layout, frame, c_frame};
+}
+
+}  // namespace
+}  // namespace python
+
+ScriptSummary summarise_script_frames() {
+  using imports::field;
+  const python::Innermost innermost = python::find_innermost();
+  if (!innermost.frame) return {};
+  // It takes every link of the chain as it stands, and so reads no code object.
+  constexpr uint64_t kMostLinks = 3 * kMaxScriptFrames;
+  const python::Layout& layout = *innermost.layout;
+  const uint64_t instruction_mask = layout.chain == python::FrameChain::objects ? UINT32_MAX : UINT64_MAX;
+  unwind::PairHash hash(0);
+  const void* frame = innermost.frame;
+  for (uint64_t links = kMostLinks; frame && links > 0; --links) {
+    // From 3.11 on, a frame's callers lie just below it.
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(frame) - 768));
+    const void* code = python::code_of(layout, frame);
+    const uint64_t instruction = field<uint64_t>(frame, layout.frame.instruction) & instruction_mask;
+    hash.add(reinterpret_cast<uintptr_t>(code),
+             instruction ^ std::rotl<uint64_t>(python::code_generation(code), 40));
+    frame = field(frame, layout.frame.previous);
+  }
+  return {hash.value(), reinterpret_cast<uintptr_t>(innermost.c_frame)};
+}
+
+size_t read_script_frames(std::span<ScriptFrame> frames) {
+  const auto [layout, frame, c_frame] = python::find_innermost();
+  return frame ? python::walk(*layout, frame, c_frame, frames) : 0;
+}
+
+ScriptLocation describe_script_frame(const ScriptFrame& frame, std::span<char> scratch) {
+  using imports::field;
+  const python::Layout& layout = python::interpreter()->layout;
+  const void* code = python::code_of(layout, frame.handle);
+  const size_t name_room = scratch.size() / 4;
+  return {python::text_of(layout, field(code, layout.code.name), scratch.first(name_room)),
+          python::text_of(layout, field(code, layout.code.file), scratch.subspan(name_room)),
+          python::line_of(layout, code, python::instruction_of(layout, frame.handle, code))};
+}
+
+}  // namespace memtally::probe

@@ -1,0 +1,105 @@
+#include "probe/adapters/python/interpreter.hpp"
+
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+
+#include "probe/runtime/adapters.hpp"
+#include "probe/runtime/emit.hpp"
+#include "probe/runtime/imports/field.hpp"
+#include "unwind/code.hpp"
+#include "unwind/module.hpp"
+#include "wire/notice.hpp"
+
+namespace memtally::probe {
+
+bool has_script_frames = false;
+
+namespace python {
+
+uint32_t code_deaths[1 << kCodeDeathBits];
+Interpreter adopted;
+constinit std::atomic<uint32_t> found_in_generation = UINT32_MAX;
+
+namespace {
+
+using imports::field;
+using imports::LoadedModule;
+
+/// Set if the interpreter is a library, which the program may unload.
+unwind::Module library;
+bool is_from_start_up;
+void (*free_code)(void*);
+
+void count_and_free_code(void* code) {
+  __atomic_fetch_add(&deaths_at(code), 1, __ATOMIC_RELAXED);
+  free_code(code);
+}
+
+/// The size of a code object tells an ordinary build from those that lay objects out differently.
+const Layout* layout_for(const char* version, const void* code_type) {
+  if (std::strncmp(version, "3.", 2) != 0) return nullptr;
+  const long minor = std::strtol(version + 2, nullptr, 10);
+  for (const Layout& layout : kLayouts)
+    if (layout.minor_version == minor &&
+        field<intptr_t>(code_type, layout.object_header + kTypeBasicSize) == layout.code.size)
+      return &layout;
+  return nullptr;
+}
+
+/// Greenlets take turns on their thread's stack, so what lies above a greenlet's first frame is another's.
+void consider_greenlet(const LoadedModule& module) {
+  if (!module.find("PyInit__greenlet")) return;
+  const auto first = module.exports().function_starting_with("_ZN8greenlet12UserGreenlet15inner_bootstrapE");
+  unwind::mark_stack_start(id_of(first.data()), first.size());
+}
+
+}  // namespace
+
+void consider(const LoadedModule& module, bool is_start_up) {
+  consider_greenlet(module);
+  Interpreter found{};
+  const char* (*version)() = nullptr;
+  if (!module.find("PyGILState_GetThisThreadState", found.thread_state) ||
+      !module.find("Py_GetVersion", version))
+    return;
+  // An executable that embeds Python may hold the live copy of the library's object.
+  const void* code_type = module.executable().find("PyCode_Type");
+  if (!code_type) code_type = module.find("PyCode_Type");
+  if (interpreter() && found.thread_state != adopted.thread_state) return;
+
+  const Layout* layout = code_type ? layout_for(version(), code_type) : nullptr;
+  if (!layout || !(module.find("Py_IsFinalizing", found.is_finalizing) ||
+                   module.find("_Py_IsFinalizing", found.is_finalizing))) {
+    send(
+        wire::Notice{"This build of Python is not one that memtally knows (CPython 3.10 to 3.15), so stacks "
+                     "have no Python lines and NumPy's arrays appear as plain bytes."});
+    return;
+  }
+  found.layout = *layout;
+  auto& dealloc = field<void (*)(void*)>(code_type, layout->object_header + kTypeDealloc);
+  if (dealloc != &count_and_free_code) {
+    free_code = dealloc;
+    dealloc = &count_and_free_code;
+  }
+  adopted = found;
+  is_from_start_up = is_start_up;
+  library = module.contains(module.executable().extent().map->l_ld) ? unwind::Module{} : module.extent();
+  __atomic_store_n(&has_script_frames, true, __ATOMIC_RELEASE);
+}
+
+const Interpreter* look_for_interpreter() {
+  if (!__atomic_load_n(&has_script_frames, __ATOMIC_ACQUIRE)) return nullptr;
+  const uint32_t generation = unwind::current_generation();
+  if (library.map) {
+    const auto now = unwind::find_module(library.begin);
+    if (!now || now->map != library.map || now->end != library.end) return nullptr;
+  }
+  // The loader unmaps a library a moment before the probe hears of it, so one from dlopen is always looked
+  // for.
+  if (is_from_start_up) found_in_generation.store(generation, std::memory_order_release);
+  return &adopted;
+}
+
+}  // namespace python
+}  // namespace memtally::probe

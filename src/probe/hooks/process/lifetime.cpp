@@ -1,0 +1,77 @@
+// The start and the end of a process image.
+#include "probe/runtime/adapters.hpp"
+#include "probe/runtime/emit.hpp"
+#include "probe/hooks/heap/recording.hpp"
+#include "probe/runtime/modules.hpp"
+#include "probe/runtime/pictures.hpp"
+#include "wire/process_events.hpp"
+
+// Weak, so that the probe can be loaded into a program that uses musl. The second is what pthread_atfork
+// calls.
+#pragma weak on_exit
+extern "C" [[gnu::weak, gnu::visibility("default")]] int __register_atfork(void (*)(), void (*)(), void (*)(),
+                                                                           void*);
+
+namespace memtally::probe {
+namespace {
+
+void report_exit(int status) {
+  // A vfork child that exits is not the end of the image whose memory it shares.
+  if (!is_recording() || own_pid() != connection.pid) return;
+  send(wire::Exiting{status & 0xff});
+  wait_for_picture(true);
+}
+
+void report_program(std::span<char* const> arguments) {
+  const NextFunctions& functions = next();
+  std::array<char, wire::kMaxTextBytes> path;
+  send(wire::ProgramStarted{executable_path(path),
+                            functions.allocator.map ? functions.allocator.map->l_name : ""});
+  for (const char* argument : arguments) send(wire::Argument{argument});
+
+  if (executable_has_own_malloc())
+    send(
+        wire::HeapGap{"its executable has a malloc of its own, so its heap is seen only as the mappings that "
+                      "it makes; link the allocator as a shared library to see blocks"});
+}
+
+void before_fork() {
+  if (!connection.is_disconnected_for_good.load()) connection.job->pending_forks.fetch_add(1);
+}
+
+/// A child that never allocates should be listed too. One made by _Fork or clone connects when it first does.
+void after_fork_in_child() {
+  if (connection.is_disconnected_for_good.load()) return;
+  local.random = local.skip_bytes = local.more_skip_bytes = 0;
+  ensure_connected();
+  connection.job->pending_forks.fetch_sub(1);
+}
+
+[[gnu::constructor]] void start_probe(int argc, char** argv) {
+  const int saved_errno = errno;
+  const OwnWork own_work;
+  next();
+  const bool is_recorded = is_recording();
+  releases_are_filtered.store(!is_recorded || connection.sample_bytes != 0);
+  if (is_recorded) {
+    update_module_list();
+    report_program({argv, static_cast<size_t>(argc)});
+    __register_atfork(before_fork, nullptr, after_fork_in_child, nullptr);
+    // Registered before libc registers the modules' destructors, so it runs after them.
+    on_exit([](int status, void*) { report_exit(status); }, nullptr);
+    start_adapters();
+  }
+  errno = saved_errno;
+}
+
+}  // namespace
+
+MEMTALLY_HOOK void _exit(int status) {
+  report_exit(status);
+  next()._exit(status);
+  __builtin_unreachable();
+}
+
+MEMTALLY_HOOK void _Exit(int status) noexcept { _exit(status); }
+
+}  // namespace memtally::probe

@@ -1,0 +1,202 @@
+#include "probe/runtime/connection.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cstring>
+
+#include "probe/runtime/emit.hpp"
+#include "probe/runtime/next.hpp"
+#include "probe/runtime/side_stack.hpp"
+#include "wire/seccomp.hpp"
+
+namespace memtally::probe {
+
+constinit ImageState image{};
+constinit Connection connection;
+
+namespace {
+
+using wire::system_call;
+
+constinit sockaddr_un collector_address{};
+constinit uint32_t last_image_number = 0;
+constinit size_t ring_slots = 0;
+
+class Descriptor {
+ public:
+  explicit Descriptor(long number) : number_(static_cast<int>(number)) {}
+  ~Descriptor() {
+    if (number_ >= 0) system_call(SYS_close, number_);
+  }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+/// Whether a seccomp filter has been installed since memtally started the job.
+bool is_in_sandbox(const char* page_path) {
+  const uint64_t level = wire::seccomp_level();
+  if (level == 0) return false;
+  const Descriptor file(system_call(SYS_openat, AT_FDCWD, page_path, O_RDONLY | O_CLOEXEC));
+  std::array<uint64_t, offsetof(wire::JobPage, seccomp_level) / sizeof(uint64_t) + 1> words{};
+  system_call(SYS_read, file.get(), words.data(), sizeof words);
+  return level > words.back();
+}
+
+/// Valgrind takes the program's malloc over, and would report the probe's checks of memory as the program's
+/// errors.
+bool is_under_valgrind() {
+  const char* preload = find_variable("LD_PRELOAD");
+  return preload && std::strstr(preload, "/vgpreload_core-");
+}
+
+/// Only the calls that the loader has made too may come before the test for a sandbox.
+[[gnu::noinline]] void join_job() {
+  const char* directory = find_variable(wire::kJobVariable);
+  char* path = collector_address.sun_path;
+  if (!directory ||
+      std::strlen(directory) + std::strlen(wire::kJobSocketName) >= sizeof collector_address.sun_path)
+    return;
+  char* name = stpcpy(path, directory);
+  stpcpy(name, wire::kJobPageName);
+  if (is_in_sandbox(path)) return;
+  const Descriptor file(system_call(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC));
+  collector_address.sun_family = AF_UNIX;
+  stpcpy(name, wire::kJobSocketName);
+
+  auto* job =
+      static_cast<wire::JobPage*>(map_directly(nullptr, sizeof(wire::JobPage), MAP_SHARED, file.get()));
+  if (!job || job->magic != wire::kJobMagic) return;
+  connection.job = job;
+  connection.sample_bytes = job->sample_bytes;
+}
+
+uint64_t soft_limit(int resource) {
+  rlimit limit{};
+  system_call(SYS_prlimit64, 0, resource, nullptr, &limit);
+  return limit.rlim_cur;
+}
+
+/// Growing a file past RLIMIT_FSIZE would raise a signal, and a tight RLIMIT_AS is the program's to spend.
+size_t affordable_slots() {
+  const uint64_t file_bytes = soft_limit(RLIMIT_FSIZE);
+  const uint64_t max_bytes = std::min(file_bytes, soft_limit(RLIMIT_AS) / 64);
+  size_t slots = wire::kMostSlots;
+  while (slots > wire::kFewestSlots && wire::ring_bytes(slots) > max_bytes) slots /= 2;
+  return wire::ring_bytes(slots) <= file_bytes ? slots : 0;
+}
+
+bool hand_over(int socket, int ring, const wire::Hello& hello) {
+  iovec data{const_cast<wire::Hello*>(&hello), sizeof hello};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof ring)> control{};
+  msghdr message{
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+  cmsghdr* rights = CMSG_FIRSTHDR(&message);
+  *rights = {.cmsg_len = CMSG_LEN(sizeof ring), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  std::memcpy(CMSG_DATA(rights), &ring, sizeof ring);
+  return system_call(SYS_connect, socket, &collector_address, sizeof collector_address) == 0 &&
+         system_call(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) == sizeof hello;
+}
+
+bool open_ring() {
+  const bool is_forked = last_image_number > 0;
+  const wire::Hello hello{
+      .pid = own_pid(),
+      .parent_pid = is_forked ? connection.pid : static_cast<pid_t>(system_call(SYS_getppid)),
+      .is_forked = is_forked,
+      .time_ns = wire::kernel_monotonic_ns(),
+      .program_break = static_cast<uint64_t>(system_call(SYS_brk, 0))};
+  const size_t slots = is_forked ? std::min(ring_slots, affordable_slots()) : affordable_slots();
+  const Descriptor socket(system_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const Descriptor file(system_call(SYS_memfd_create, wire::kRingName, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (slots == 0 || socket.get() < 0 ||
+      system_call(SYS_ftruncate, file.get(), wire::ring_bytes(slots)) != 0 ||
+      system_call(SYS_fcntl, file.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0) {
+    return false;
+  }
+  // A child's ring takes the place of its parent's, which a hook that the fork interrupted may still write
+  // to.
+  void* place = is_forked ? &connection.ring.header() : nullptr;
+  void* ring = map_directly(place, wire::ring_bytes(slots), MAP_SHARED | (place ? MAP_FIXED : 0), file.get());
+  if (!ring || !hand_over(socket.get(), file.get(), hello)) return false;
+  ring_slots = slots;
+  connection.ring = {static_cast<wire::RingHeader*>(ring), slots, connection.job};
+  connection.pid = hello.pid;
+  return true;
+}
+
+void connect_image() {
+  wire::JobPage* job = connection.job;
+  // A child does not inherit mlockall.
+  if (last_image_number > 0) connection.locks_new_memory.store(false);
+  if (system_call(SYS_madvise, &image, sizeof image, MADV_WIPEONFORK) == 0 && open_ring()) {
+    image.number.store(++last_image_number, std::memory_order_release);
+  } else {
+    job->unconnected_pids[job->unconnected.fetch_add(1) % job->unconnected_pids.size()].store(own_pid());
+  }
+  job->call_collector();
+}
+
+[[gnu::noinline]] void settle() {
+  // Other threads may be waiting for this one, so no signal handler may take it away.
+  const ScopedBlockSignals blocked;
+  auto expected = ImageState::unconnected;
+  if (image.phase.compare_exchange_strong(expected, ImageState::connecting)) {
+    connect_image();
+    image.phase.store(ImageState::settled, std::memory_order_release);
+  }
+  constexpr uint64_t kMaxWaitNs = 10'000'000'000;
+  for (wire::WaitClock clock; image.phase.load() != ImageState::settled;) {
+    if (clock.tick(0) >= kMaxWaitNs) return image.phase.store(ImageState::settled);
+    system_call(SYS_sched_yield);
+  }
+}
+
+}  // namespace
+
+const char* find_variable(const char* name) {
+  const size_t length = std::strlen(name);
+  for (char** entry = environ; entry && *entry; ++entry) {
+    if (std::strncmp(*entry, name, length) == 0 && (*entry)[length] == '=') return *entry + length + 1;
+  }
+  return nullptr;
+}
+
+void* map_directly(void* address, size_t bytes, int flags, int descriptor) {
+  const long result = system_call(SYS_mmap, address, bytes, PROT_READ | PROT_WRITE, flags, descriptor, 0);
+  if (result < 0) return nullptr;
+  if (connection.locks_new_memory.load()) system_call(SYS_munlock, result, bytes);
+  return reinterpret_cast<void*>(result);
+}
+
+bool ensure_connected() {
+  if (connection.is_disconnected_for_good.load()) return false;
+  if (!connection.job) {
+    // A sanitizer's runtime can allocate before libc has set up the environment.
+    if (!environ) return false;
+    // There is no other thread yet, since pthread_create comes this way too.
+    if (next().is_glibc() && !is_under_valgrind()) join_job();
+    connection.is_disconnected_for_good.store(!connection.job);
+    if (!connection.job) return false;
+  }
+  if (image.phase.load(std::memory_order_acquire) != ImageState::settled) with_stack_room([] { settle(); });
+  return image.number.load(std::memory_order_acquire) != 0;
+}
+
+void stop_recording() {
+  if (image.number.exchange(0) != 0) connection.job->gave_up.fetch_add(1);
+}
+
+bool disconnect_for_good() {
+  connection.is_disconnected_for_good.store(true);
+  return image.number.exchange(0) != 0;
+}
+
+}  // namespace memtally::probe

@@ -1,0 +1,71 @@
+#include "probe/runtime/emit.hpp"
+
+#include <sys/mman.h>
+
+#include <utility>
+
+#include "probe/runtime/side_stack.hpp"
+#include "probe/runtime/stacks.hpp"
+#include "wire/process_events.hpp"
+
+namespace memtally::probe {
+
+bool is_recording() { return this_thread() != nullptr; }
+
+uint32_t image_number() { return is_recording() ? local.image_number : 0; }
+
+void write_words(wire::Kind kind, wire::ThreadIndex thread, wire::StackHash stack, wire::Words words) {
+  const auto produce = [&](auto put) {
+    for (const uint64_t word : words) put(word);
+  };
+  if (!connection.ring.write_message(kind, thread, stack, words.size(), produce)) stop_recording();
+}
+
+namespace {
+
+[[gnu::noinline]] void send_as(ThreadState& thread, wire::Kind kind, wire::Words words,
+                               const unwind::Registers* innermost, bool backs_device) {
+  if (words.empty() || words.size() > wire::kMaxMessageWords) {
+    return send(wire::Notice{"An event was too long to record.", 1});
+  }
+  write_words(kind, thread.index,
+              innermost ? capture_stack(thread, *innermost, backs_device) : wire::kNoStack, words);
+}
+
+}  // namespace
+
+void send_words(wire::Kind kind, wire::Words words, const unwind::Registers* innermost, bool backs_device) {
+  if (ThreadState* thread = this_thread())
+    with_stack_room([=] { send_as(*thread, kind, words, innermost, backs_device); });
+}
+
+[[gnu::noinline]] void send_words(wire::Kind kind, wire::Words words, bool with_stack) {
+  const unwind::Registers innermost = unwind::caller();
+  send_words(kind, words, with_stack ? &innermost : nullptr);
+  // The walk reads this frame's return address, so the call above must not be a jump.
+  asm volatile("");
+}
+
+void* map_own_memory(size_t bytes) {
+  void* memory = map_directly(nullptr, bytes, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+  if (memory) send(wire::Mapped{reinterpret_cast<uintptr_t>(memory), bytes, wire::MappingKind::profiler});
+  return memory;
+}
+
+OwnWork::OwnWork() : outer_(std::exchange(local.is_own_work, true)) {}
+OwnWork::~OwnWork() { local.is_own_work = outer_; }
+
+DeviceCall::DeviceCall(size_t least_bytes) : outer_(std::exchange(local.backing_bytes, least_bytes)) {}
+DeviceCall::~DeviceCall() { local.backing_bytes = outer_; }
+
+}  // namespace memtally::probe
+
+/// The library's way in: see wire::SendFunction.
+MEMTALLY_HOOK void memtally_probe_send_v1(uint32_t kind, const uint64_t* words, size_t count,
+                                          const void* innermost) {
+  using namespace memtally;
+  unwind::Registers start = unwind::caller();
+  if (!probe::is_recording()) return;
+  if (innermost) probe::with_stack_room([&] { start = unwind::skip_to(start, probe::id_of(innermost)); });
+  probe::send_words(static_cast<wire::Kind>(kind), {words, count}, innermost ? &start : nullptr);
+}

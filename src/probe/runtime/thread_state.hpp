@@ -1,0 +1,98 @@
+// What the probe keeps for each thread.
+//
+// A few words are thread-local. The rest is mapped on first use and passed on once its thread has died, which
+// needs no destructor: a thread may allocate until its very last instruction.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "probe/runtime/adapters.hpp"
+#include "probe/runtime/connection.hpp"
+#include "probe/runtime/modules.hpp"
+#include "unwind/shortcuts.hpp"
+#include "wire/message.hpp"
+
+namespace memtally::probe {
+
+struct ThreadState {
+  std::atomic<uint64_t> owner;  ///< The image's number and the thread's id.
+  wire::ThreadIndex index;
+  /// Where the hook that is using everything below was called, or 0. A signal handler must leave it all
+  /// alone.
+  uintptr_t walking_sp;
+  /// How many outer frames the walker shares with the last stack that was described.
+  size_t described_depth;
+  RecentModules modules;
+  unwind::Shortcuts shortcuts;
+  unwind::Walker walker;
+  std::array<ScriptFrame, kMaxScriptFrames> script_frames;
+  // The script frames of the last stack that was described. The arrays have the outermost first.
+  ScriptSummary described_script;
+  size_t described_script_depth;
+  std::array<uint64_t, kMaxScriptFrames> described_script_marks;
+  std::array<uint16_t, kMaxScriptFrames> described_script_outside;
+  std::array<char, wire::kMaxTextBytes> scratch;
+
+  /// Forgets the last stack, which a hook that never finished may have left half updated.
+  void forget_stack() {
+    walker.forget();
+    shortcuts.forget();
+    walking_sp = described_depth = described_script_depth = 0;
+    described_script = {};
+  }
+};
+static_assert(sizeof(ThreadState) <= 72 << 10);
+
+/// What is known of the thread's own stack: see side_stack.hpp.
+struct OwnStack {
+  /// With its stack pointer in this range, the thread has room for any of the probe's work.
+  uintptr_t roomy_from = 0;
+  size_t roomy_bytes = 0;
+  uintptr_t cramped_until = 0;  ///< Up to here, it is on another stack or near the end of its own.
+  bool is_on_side_stack = false;
+};
+
+struct Local {
+  /// A block of fewer bytes is not recorded, and only counts this down. Always 0 in exact recording.
+  size_t skip_bytes = 0;
+  size_t more_skip_bytes = 0;  ///< The rest of the way to the next sample.
+  size_t bytes_to_sample_at_record = 0;
+  uint64_t random = 0;
+
+  uint32_t image_number = UINT32_MAX;  ///< `state` is good while this is the image's.
+  ThreadState* state = nullptr;
+  OwnStack stack;
+
+  // How far releases are ahead of allocations: see pictures.hpp.
+  size_t net_released_bytes = 0;
+  uint32_t net_releases = 0;
+
+  bool is_own_work = false;
+  size_t backing_bytes = SIZE_MAX;  ///< Allocations of at least this size back a device buffer.
+
+  /// operator new is about to ask malloc for `rounded_bytes`, though the program asked for `requested_bytes`.
+  size_t rounded_bytes = 0;
+  size_t requested_bytes = 0;
+
+  size_t bytes_to_sample() const { return skip_bytes + more_skip_bytes; }
+};
+
+extern constinit thread_local Local local [[gnu::visibility("hidden"), gnu::tls_model("initial-exec")]];
+
+ThreadState* attach_thread();
+
+/// Whether `local.state` is good.
+[[gnu::always_inline]] inline bool is_attached() {
+  return local.image_number == image.number.load(std::memory_order_relaxed);
+}
+
+/// Null if the process is not being recorded.
+[[gnu::always_inline]] inline ThreadState* this_thread() {
+  if (is_attached()) [[likely]]
+    return local.state;
+  return attach_thread();
+}
+
+}  // namespace memtally::probe

@@ -1,0 +1,18 @@
+// One HTML file that needs no network. Flame graphs and tables are cut to size; the totals in them are exact.
+#pragma once
+
+#include <ostream>
+
+#include "analysis/metric.hpp"
+#include "analysis/memory/suppressions.hpp"
+
+namespace memtally::report {
+
+void write_html(std::ostream& out, const analysis::Selection& selection,
+                const analysis::Suppressions& suppressions);
+
+/// It has a differential flame graph for every metric, and opens on `metric`.
+void write_diff_html(std::ostream& out, const analysis::Job& old_job, const analysis::Job& new_job,
+                     analysis::Metric metric);
+
+}  // namespace memtally::report

@@ -1,0 +1,188 @@
+// Puts a Page into the HTML that web/inline.cmake assembles.
+//
+// Each view and each graph is packed on its own (JSON, gzip, base64), so the browser unpacks only what it
+// shows. Base64 has no character that means anything in HTML, so no name from the program reaches the parser.
+#include "report/html/page.hpp"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/strings/escaping.h>
+
+#include <sstream>
+
+#include "report/gzip.hpp"
+#include "report/json/json_support.hpp"
+#include "report/printable.hpp"
+#include "report/text/wrap.hpp"
+
+namespace memtally::report::page {
+namespace {
+
+using json::array_of;
+using json::Json;
+
+constexpr char kTemplate[] =
+#include "page_template.inc"
+    ;
+constexpr std::string_view kDataMark = "{{data}}";
+
+std::string packed(const Json& value) {
+  std::ostringstream bytes;
+  GzipWriter gzip(bytes);
+  gzip.write(json::dumped(value, -1));
+  gzip.finish();
+  return absl::Base64Escape(bytes.str());
+}
+
+/// The frames of all graphs, each once.
+class FrameList {
+ public:
+  /// In a comparison a node stands for all lines of its function, and for all unnamed frames of a module.
+  explicit FrameList(bool is_comparison) : is_comparison_(is_comparison) {}
+
+  size_t index_of(const analysis::Symbol* symbol) {
+    const auto [entry, is_new] = indices_.try_emplace(symbol, frames_.size());
+    if (is_new) {
+      analysis::Symbol shown = *symbol;
+      if (shown.kind == capture::FrameKind::python) shown.name = shown.function;
+      if (is_comparison_) {
+        shown.line = 0;
+        if (shown.kind != capture::FrameKind::python) shown.name = shown.function = symbol->stable_name();
+      }
+      frames_.push_back({brief(shown.text()), kind_of(shown), brief(shown.name),
+                         brief(shown.file.empty() ? shown.module : shown.file), shown.line});
+    }
+    return entry->second;
+  }
+  const Json& frames() const { return frames_; }
+
+ private:
+  /// A template's name can run to many kilobytes.
+  static std::string brief(const std::string& text) { return shortened(printable(text), 400); }
+
+  static std::string_view kind_of(const analysis::Symbol& symbol) {
+    if (symbol.role == analysis::Role::user) return "own";
+    if (symbol.role == analysis::Role::marker) return "marker";
+    if (is_plumbing(symbol.role)) return "plumbing";
+    return symbol.kind == capture::FrameKind::python ? "python" : "native";
+  }
+
+  bool is_comparison_;
+  absl::flat_hash_map<const analysis::Symbol*, size_t> indices_;
+  Json frames_ = Json::array();
+};
+
+/// In columns, which compress well. A parent is given by how far back it lies.
+Json flame_json(const analysis::Flame& flame, bool with_old, FrameList& frames) {
+  std::vector<uint64_t> back, frame, self, old_self;
+  for (const analysis::CallTree::Node& node : flame.tree.nodes) {
+    back.push_back(back.size() - node.parent);
+    frame.push_back(node.symbol != nullptr ? frames.index_of(node.symbol) : 0);
+    self.push_back(node.self);
+    if (with_old) old_self.push_back(node.old_self);
+  }
+  return {
+      {"back", back}, {"frame", frame}, {"self", self}, {"oldSelf", old_self}, {"pruned", flame.is_pruned}};
+}
+
+Json graph_json(const Graph& graph, bool with_old, FrameList& frames) {
+  const Json flames = array_of(graph.flames, [&](const analysis::FlamePair& pair) {
+    return Json::array(
+        {flame_json(pair.top_down, with_old, frames), flame_json(pair.inverted, with_old, frames)});
+  });
+  const analysis::MetricInfo& metric = info(graph.metric);
+  return {{"metric", metric.name},
+          {"description", metric.description},
+          {"unit", unit_name(metric.unit)},
+          {"estimated", graph.estimated},
+          {"flames", packed(flames)}};
+}
+
+Json cell_json(const Cell& cell) {
+  Json entry = {{"text", printable(cell.text)}};
+  if (cell.value) entry["value"] = json::number(*cell.value);
+  if (cell.view) entry["view"] = *cell.view;
+  if (!cell.trend.empty()) entry["trend"] = cell.trend;
+  return entry;
+}
+
+Json table_json(const Table& table) {
+  const auto column_json = [](const Column& column) {
+    return Json{{"title", column.title}, {"kind", column.kind}};
+  };
+  return {{"title", table.title},
+          {"note", printable(table.note)},
+          {"metric", table.metric ? info(*table.metric).name : ""},
+          {"columns", array_of(table.columns, column_json)},
+          {"rows", array_of(table.rows, [](const auto& row) { return array_of(row, cell_json); })},
+          {"leftOut", table.left_out}};
+}
+
+Json series_json(const Series& series) {
+  return {{"label", printable(series.label)},
+          {"key", series.key},
+          {"stacked", series.stacked},
+          {"estimated", series.estimated},
+          {"times", series.times_ns},
+          {"values", array_of(series.values, json::number)},
+          {"holds", series.holds},
+          {"isTotal", series.is_total}};
+}
+
+Json chart_json(const Chart& chart) {
+  return {{"title", printable(chart.title)},
+          {"note", printable(chart.note)},
+          {"unit", unit_name(chart.unit)},
+          {"series", array_of(chart.series, series_json)},
+          {"limit", json::or_null(chart.limit)}};
+}
+
+Json tile_json(const Tile& tile) {
+  return {{"label", tile.label}, {"text", tile.text}, {"note", printable(tile.note)}, {"tone", tile.tone}};
+}
+
+Json advice_json(const analysis::Finding& finding) {
+  return {{"id", finding.id},
+          {"evidence", printable(finding.evidence)},
+          {"remedy", printable(finding.remedy)},
+          {"urgent", finding.urgent}};
+}
+
+Json step_json(const capture::StepMark& step) { return {{"number", step.number}, {"time", step.time_ns}}; }
+
+Json view_json(const View& view, bool with_old, FrameList& frames) {
+  const Json content = {{"command", printable(view.command)},
+                        {"summary", printable(view.summary)},
+                        {"notRecorded", printable(view.not_recorded)},
+                        {"tiles", array_of(view.tiles, tile_json)},
+                        {"findings", array_of(view.findings, advice_json)},
+                        {"charts", array_of(view.charts, chart_json)},
+                        {"steps", array_of(view.steps, step_json)},
+                        {"isSummed", view.is_summed},
+                        {"tables", array_of(view.tables, table_json)}};
+  return {{"label", printable(view.label)},
+          {"group", printable(view.group)},
+          {"depth", view.depth},
+          {"content", packed(content)},
+          {"graphs",
+           array_of(view.graphs, [&](const Graph& graph) { return graph_json(graph, with_old, frames); })}};
+}
+
+}  // namespace
+
+void write_page(std::ostream& out, const Page& page) {
+  FrameList frames(page.is_comparison);
+  Json data = {{"warnings", array_of(page.warnings, printable)},
+               {"estimated", page.estimated},
+               {"isComparison", page.is_comparison},
+               {"firstView", page.first_view},
+               {"firstMetric", info(page.first_metric).name}};
+  data["views"] =
+      array_of(page.views, [&](const View& view) { return view_json(view, page.is_comparison, frames); });
+  data["frames"] = frames.frames();
+
+  const std::string_view html(kTemplate, sizeof kTemplate - 1);
+  const size_t mark = html.find(kDataMark);
+  out << html.substr(0, mark) << packed(data) << html.substr(mark + kDataMark.size());
+}
+
+}  // namespace memtally::report::page

@@ -1,0 +1,106 @@
+// What the HTML page shows, as plain data. The scripts in web/ draw it and know nothing of captures.
+// Texts are the program's own bytes; write_page() makes them printable.
+#pragma once
+
+#include <optional>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "analysis/findings/findings.hpp"
+#include "analysis/stacks/flames.hpp"
+#include "analysis/metric.hpp"
+
+namespace memtally::report::page {
+
+using analysis::Metric;
+using analysis::Process;
+using analysis::Unit;
+
+struct Cell {
+  std::string text;
+  std::optional<double> value;  ///< What it sorts by, if not its text.
+  std::optional<size_t> view;   ///< Makes it a link.
+  std::vector<uint64_t> trend;  ///< Drawn as a small chart.
+};
+
+struct Column {
+  std::string title;
+  /// "number", "bar" (a number with its share of the largest), "change", "trend", "text", "code", "faint", or
+  /// "site" (a frame to look for in the flame graph).
+  std::string_view kind = "number";
+};
+
+struct Table {
+  std::string title;
+  std::string note;
+  std::vector<Column> columns;   ///< One whose cells are all empty is not shown.
+  std::optional<Metric> metric;  ///< The flame graph that its sites lead to.
+  std::vector<std::vector<Cell>> rows;
+  size_t left_out = 0;  ///< Rows that there was no room for.
+};
+
+/// A headline figure.
+struct Tile {
+  std::string label;
+  std::string text;
+  std::string note;
+  std::string_view tone;  ///< "bad", "good" or nothing.
+};
+
+struct Series {
+  std::string label;
+  std::string key;       ///< Chooses its colour. Without one, its position does.
+  bool stacked = false;  ///< It is a part of the total, and is known only at its own times.
+  bool estimated = false;
+  std::vector<uint64_t> times_ns;  ///< The same for all that are stacked.
+  std::vector<double> values;
+  /// A value holds until the next. Otherwise it is the highest of the interval that ends at its time.
+  bool holds = false;
+  bool is_total = false;  ///< It is drawn as the area that the stacked series divide.
+};
+
+struct Chart {
+  std::string title;
+  std::string note;
+  Unit unit = Unit::bytes;
+  std::vector<Series> series;
+  std::optional<uint64_t> limit;
+};
+
+/// The flame graphs of one metric.
+struct Graph {
+  Metric metric{};
+  bool estimated = false;
+  std::vector<analysis::FlamePair> flames;  ///< Indexed by FlameDetail.
+};
+
+/// One entry of the process picker.
+struct View {
+  std::string label;
+  std::string group;  ///< Its rank, in a job of several.
+  size_t depth = 0;   ///< In the tree of processes.
+  std::string command;
+  std::string summary;
+  std::string not_recorded;
+  std::vector<Tile> tiles;
+  std::vector<analysis::Finding> findings;
+  std::vector<Chart> charts;  ///< All on one clock.
+  std::vector<capture::StepMark> steps;
+  std::vector<Graph> graphs;
+  std::vector<Table> tables;
+  bool is_summed = false;  ///< Its flame graphs add up several processes.
+};
+
+struct Page {
+  std::vector<std::string> warnings;
+  bool estimated = false;
+  bool is_comparison = false;  ///< Flame graphs have old values too.
+  std::vector<View> views;     ///< At least one.
+  size_t first_view = 0;
+  Metric first_metric = Metric::peak;
+};
+
+void write_page(std::ostream& out, const Page& page);
+
+}  // namespace memtally::report::page

@@ -1,0 +1,75 @@
+#include "report/text/rows.hpp"
+
+#include <fmt/format.h>
+
+#include "report/json/json.hpp"
+#include "report/printable.hpp"
+
+namespace memtally::report {
+namespace {
+
+using capture::SqlValue;
+
+std::vector<std::string> row_texts(std::span<const SqlValue> values) {
+  std::vector<std::string> texts;
+  for (const SqlValue& value : values) {
+    texts.push_back(std::visit(
+        []<class T>(const T& held) {
+          if constexpr (std::is_null_pointer_v<T>) {
+            return std::string();
+          } else {
+            return fmt::format("{}", held);
+          }
+        },
+        value));
+  }
+  return texts;
+}
+
+void write_tabbed(std::ostream& out, std::span<const std::string> fields) {
+  for (size_t i = 0; i < fields.size(); ++i) out << (i > 0 ? "\t" : "") << printable(fields[i]);
+  out << '\n';
+}
+
+void write_aligned(std::ostream& out, const std::string& path, const std::string& sql, const Style& style) {
+  Table table;
+  capture::query(
+      path, sql,
+      [&](std::span<const std::string> names) {
+        for (const std::string& name : names) table.columns.push_back({printable(name)});
+      },
+      [&](std::span<const SqlValue> values) {
+        table.add(row_texts(values));
+        for (size_t i = 0; i < values.size(); ++i) {
+          if (std::holds_alternative<std::string>(values[i])) table.columns[i].fit = Column::Fit::whole;
+          // A column that the user asked for must not be left out for being empty.
+          if (table.rows.back().cells[i].empty()) table.rows.back().cells[i] = " ";
+        }
+      });
+  Sheet sheet(out, style);
+  if (table.rows.empty()) sheet.line("No rows.");
+  sheet.table(std::move(table));
+}
+
+}  // namespace
+
+void write_query(std::ostream& out, const std::string& path, const std::string& sql, RowFormat format,
+                 const Style& style) {
+  if (format == RowFormat::aligned) return write_aligned(out, path, sql, style);
+  if (format == RowFormat::tabs) {
+    return capture::query(
+        path, sql, [&](std::span<const std::string> names) { write_tabbed(out, names); },
+        [&](std::span<const SqlValue> values) { write_tabbed(out, row_texts(values)); });
+  }
+  std::vector<std::string> columns;
+  bool any = false;
+  capture::query(
+      path, sql, [&](std::span<const std::string> names) { columns.assign(names.begin(), names.end()); },
+      [&](std::span<const SqlValue> values) {
+        out << (any ? ",\n " : "[") << row_json(columns, values);
+        any = true;
+      });
+  out << (any ? "]\n" : "[]\n");
+}
+
+}  // namespace memtally::report

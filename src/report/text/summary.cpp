@@ -1,0 +1,124 @@
+#include "report/text/summary.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "analysis/coverage.hpp"
+#include "analysis/work/devices.hpp"
+#include "analysis/memory/growers.hpp"
+#include "analysis/stacks/names.hpp"
+#include "analysis/overview.hpp"
+#include "analysis/memory/rss.hpp"
+#include "analysis/units.hpp"
+#include "report/printable.hpp"
+
+namespace memtally::report {
+namespace {
+
+using analysis::bytes_text;
+using analysis::count_text;
+using analysis::device_peak_bytes;
+using capture::Process;
+
+/// "peak RSS 369 MiB: 53% freed but kept by glibc, 17% mapped files".
+std::string rss_summary(const capture::Run& run, const Process& process, std::string_view about) {
+  std::string line = "peak RSS " + analysis::peak_rss_text(run, process);
+  if (!process.not_recorded.empty() || !process.peak_picture) return line;
+  const uint64_t total = process.peak_picture->picture.total();
+  const auto rows = analysis::rss_rows(process);
+  for (size_t i = 0; i < std::min<size_t>(rows.size(), 3) && rows[i].bytes >= total / 10; ++i) {
+    line += fmt::format("{} {}{} {}", i == 0 ? ":" : ",", analysis::is_heap(rows[i].part) ? about : "",
+                        analysis::share_text(rows[i].bytes, total), rows[i].label);
+  }
+  return line;
+}
+
+/// Empty if nothing failed.
+std::string failure_summary(std::span<const capture::FailedRequest> failures, const std::string& where,
+                            std::string_view about) {
+  const auto largest = std::ranges::max_element(failures, {}, &capture::FailedRequest::bytes);
+  if (largest == failures.end()) return "";
+  return fmt::format("a request for {}{} failed, with {}{} live", bytes_text(largest->bytes), where, about,
+                     bytes_text(largest->live_bytes));
+}
+
+std::string shortage_summary(const capture::Run& run, const Process& process, std::string_view about) {
+  if (process.oom_killed) {
+    return fmt::format(
+        "{} (pid {}) was killed for lack of memory{}", analysis::program_name(process), process.pid,
+        run.memory_limit_bytes ? "; its cgroup allows " + bytes_text(*run.memory_limit_bytes) : "");
+  }
+  for (const capture::Device& device : process.devices) {
+    if (!device.failures.empty()) return failure_summary(device.failures, " on " + device.name, "");
+  }
+  return failure_summary(process.failures, "", about);
+}
+
+const capture::Device* fullest_device(std::span<const Process> processes) {
+  const capture::Device* fullest = nullptr;
+  for (const Process& process : processes) {
+    for (const capture::Device& device : process.devices) {
+      if (fullest == nullptr || device_peak_bytes(device) > device_peak_bytes(*fullest)) fullest = &device;
+    }
+  }
+  return fullest;
+}
+
+}  // namespace
+
+std::string summary(const capture::Run& run, std::span<const Process> processes, std::string_view path) {
+  std::string text;
+  const auto say = [&](const std::string& line) { text += fmt::format("memtally: {}\n", printable(line)); };
+  const std::string_view about = run.sample_bytes != 0 ? "about " : "";
+
+  std::vector<const Process*> all;
+  std::string shortage;
+  analysis::Growth fastest;
+  const Process* grower = nullptr;
+  for (const Process& process : processes) {
+    all.push_back(&process);
+    if (shortage.empty() || process.oom_killed) shortage = shortage_summary(run, process, about);
+    if (const analysis::Growth growth = analysis::total_growth(process); growth.bytes > fastest.bytes) {
+      fastest = growth;
+      grower = &process;
+    }
+  }
+  if (!shortage.empty()) say(shortage);
+  const Process* main = analysis::main_process(all);
+  if (main != nullptr) {
+    if (const size_t count = analysis::pid_count(processes); count > 1) {
+      const auto together = analysis::peak_pss_text(run, processes);
+      say(fmt::format("{} processes{}; the figures below are for {}", count_text(count),
+                      together ? fmt::format(", with a peak of {} together", *together) : "",
+                      analysis::program_name(*main)));
+    }
+    say(rss_summary(run, *main, about));
+    if (main->not_recorded.empty()) {
+      const bool is_short =
+          analysis::accuracy(run, *main, analysis::Evidence::heap) == analysis::Accuracy::lower_bound;
+      say(fmt::format(
+          "peak requested {0}{1}, {0}{2}", fmt::format("{}{}", is_short ? "at least " : "", about),
+          bytes_text(main->totals.peak_bytes), count_text(main->totals.allocations, "allocation")));
+    }
+  }
+  if (const capture::Device* device = fullest_device(processes)) {
+    say(fmt::format("peak {} on {}, {}", bytes_text(device_peak_bytes(*device)),
+                    analysis::device_label(*device),
+                    count_text(analysis::device_counter(*device, "executed_op_count").value_or(0), "launch",
+                               "launches")));
+  }
+  if (grower != nullptr && fastest.bytes >= analysis::kNotableGrowthBytes) {
+    say(fmt::format(
+        "memory keeps growing by {}{} ({} so far){}", about, rate_text(fastest), bytes_text(fastest.bytes),
+        grower == main ? "" : fmt::format(" in {} (pid {})", analysis::program_name(*grower), grower->pid)));
+  }
+  constexpr size_t kMostWarnings = 5;
+  const std::vector<std::string> warnings = analysis::warnings(run, processes);
+  for (size_t i = 0; i < std::min(warnings.size(), kMostWarnings); ++i) say("warning: " + warnings[i]);
+  if (warnings.size() > kMostWarnings) say(count_text(warnings.size() - kMostWarnings, "more warning"));
+  if (!path.empty()) say("to see who owns it: memtally report " + analysis::shell_word(path));
+  return text;
+}
+
+}  // namespace memtally::report

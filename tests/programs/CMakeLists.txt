@@ -1,0 +1,1 @@
+memtally_add_subfolders()

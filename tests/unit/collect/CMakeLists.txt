@@ -1,0 +1,1 @@
+memtally_unit_test(collect memtally_collect)

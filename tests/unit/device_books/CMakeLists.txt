@@ -1,1 +1,0 @@
-memtally_unit_test(device_books memtally_collect memtally_symbols)

@@ -1,1 +1,0 @@
-memtally_unit_test(recording memtally_collect)

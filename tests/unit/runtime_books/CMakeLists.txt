@@ -1,1 +1,0 @@
-memtally_unit_test(runtime_books memtally_collect)

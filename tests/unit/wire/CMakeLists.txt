@@ -1,0 +1,1 @@
+memtally_unit_test(wire memtally_wire Threads::Threads)
