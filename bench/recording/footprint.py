@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What recording costs in large processes: pictures of RSS, the collector's memory, the capture's size.
+"""What recording costs in large processes: snapshots of RSS, the collector's memory, the capture's size.
 
 It needs the tests' programs (scripts/test builds them) and 12 GiB of memory.
 """
@@ -25,8 +25,8 @@ def seconds(command: list[str]) -> float:
     return time.perf_counter() - start
 
 
-def pictures() -> None:
-    print("| Process | Alone | Recorded | Of that, pictures |\n|---|---|---|---|")
+def snapshots() -> None:
+    print("| Process | Alone | Recorded | Of that, snapshots |\n|---|---|---|---|")
     for name, scenario in {
         "8 GiB resident": ["large", "8192"],
         "1 TiB reserved": ["reserved", "1024"],
@@ -35,8 +35,8 @@ def pictures() -> None:
         alone = min(seconds([RESIDENT, *scenario]) for _ in range(2))
         recorded = seconds([*RECORD, RESIDENT, *scenario])
         with closing(sqlite3.connect("run.db")) as capture:
-            (picture_ns,) = capture.execute("SELECT picture_time_ns FROM raw_run").fetchone()
-        print(f"| {name} | {alone:.2f} s | {recorded:.2f} s | {picture_ns / 1e9:.3f} s |", flush=True)
+            (snapshot_ns,) = capture.execute("SELECT picture_time_ns FROM raw_run").fetchone()
+        print(f"| {name} | {alone:.2f} s | {recorded:.2f} s | {snapshot_ns / 1e9:.3f} s |", flush=True)
 
 
 def collector_peak_bytes(blocks: int) -> int:
@@ -70,7 +70,7 @@ def capture_size() -> None:
 
 
 def main() -> None:
-    measures = {"pictures": pictures, "collector": collector, "capture": capture_size}
+    measures = {"snapshots": snapshots, "collector": collector, "capture": capture_size}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
     measure = measures[parser.parse_args().measure]

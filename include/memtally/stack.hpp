@@ -13,7 +13,7 @@
 #include "memtally/abi.hpp"
 
 namespace memtally {
-namespace core {
+namespace library {
 class StackBody;
 }
 
@@ -52,8 +52,8 @@ class MEMTALLY_ABI_STD Stack {
   bool operator==(const Stack& other) const { return body_ == other.body_ || frames() == other.frames(); }
 
  private:
-  friend core::StackBody;
-  std::shared_ptr<const core::StackBody> body_;
+  friend library::StackBody;
+  std::shared_ptr<const library::StackBody> body_;
 };
 
 /// The frames on one line, with " > " between them.

@@ -5,7 +5,7 @@
 #include <array>
 #include <iterator>
 
-#include "accounting/device_tally.hpp"
+#include "accounting/device_events.hpp"
 
 namespace memtally {
 namespace {
@@ -138,7 +138,7 @@ DeviceFigures& DeviceFigures::operator+=(const DeviceFigures& other) {
     sum = {sum.count + timer.count, sum.time_ns + timer.time_ns};
   }
   for (const auto& [operation, timers] : other.phases)
-    for (const auto& [phase, timer] : timers) core::tally_phase(*this, operation, phase, timer);
+    for (const auto& [phase, timer] : timers) accounting::record_phase(*this, operation, phase, timer);
   return *this;
 }
 

@@ -48,12 +48,12 @@ std::optional<std::string> range_text(uint64_t measured, std::optional<uint64_t>
 }
 
 /// Why the capture as a whole misses something of every kind. Empty if it does not.
-std::string recording_gap(const Recording& recording) {
-  const capture::Run& run = recording.run;
+std::string file_gap(const CaptureFile& file) {
+  const capture::Run& run = file.run;
   if (!run.stop_reason.empty()) return "stopped before the job ended: " + run.stop_reason;
-  if (!run.finished) return recording.being_written ? "is still being written" : "was cut short";
+  if (!run.finished) return file.being_written ? "is still being written" : "was cut short";
   if (run.lost_events > 0) return "lost " + count_text(run.lost_events, "event");
-  return recording.process_count == 0 ? "has no process" : "";
+  return file.process_count == 0 ? "has no process" : "";
 }
 
 /// Why a process that has ended lacks some of what the probe reports. Empty if it does not.
@@ -66,49 +66,48 @@ std::string probe_gap(const Process& process, Evidence evidence) {
   return fmt::format("used {}, which was not recorded: {}", gap.api, gap.reason);
 }
 
-void add_process_gap(const Recording& recording, const Process& process, Evidence evidence,
+void add_process_gap(const CaptureFile& file, const Process& process, Evidence evidence,
                      std::vector<Gap>& gaps) {
   const auto add = [&](std::string reason, std::optional<uint64_t> at_most = {}) {
-    if (!reason.empty()) gaps.push_back({&recording, &process, std::move(reason), at_most});
+    if (!reason.empty()) gaps.push_back({&file, &process, std::move(reason), at_most});
   };
   if (process.ending == capture::Ending::left_running) {
     add("was still running when the recording ended; a longer --linger waits for it");
   } else if (!has_ended(process)) {
     // If the capture has a gap, that says it once for all of its processes.
-    if (recording_gap(recording).empty()) add("was not seen to end");
+    if (file_gap(file).empty()) add("was not seen to end");
   } else if (evidence == Evidence::heap || evidence == Evidence::device) {
     add(probe_gap(process, evidence));
   } else if (evidence == Evidence::pss) {
-    if (lacks_rss(process) && !recording.run.peak_pss_bound_bytes) add("never had its RSS measured");
+    if (lacks_rss(process) && !file.run.peak_pss_bound_bytes) add("never had its RSS measured");
   } else if (lacks_rss(process)) {
-    add("never had its RSS measured", recording.run.kernel_peak_rss_bytes);
+    add("never had its RSS measured", file.run.kernel_peak_rss_bytes);
   } else if (!process.peak_rss_is_final && process.peak_rss_bytes > 0) {
-    add("did not have its RSS measured at its end", recording.run.kernel_peak_rss_bytes);
+    add("did not have its RSS measured at its end", file.run.kernel_peak_rss_bytes);
   }
 }
 
 /// The kernel may have counted a process that memtally never listed.
-void add_unlisted_gap(const Job& job, const Recording& recording, std::vector<Gap>& gaps) {
+void add_unlisted_gap(const Job& job, const CaptureFile& file, std::vector<Gap>& gaps) {
   uint64_t seen = 0;
-  for (const Process& process : job.processes_of(recording)) seen = std::max(seen, process.peak_rss_bytes);
-  if (const auto bound = recording.run.kernel_peak_rss_bytes; bound > seen + kMeasuringNoise) {
-    gaps.push_back({&recording, nullptr, "has no process as large as the kernel's own count of RSS", bound});
+  for (const Process& process : job.processes_of(file)) seen = std::max(seen, process.peak_rss_bytes);
+  if (const auto bound = file.run.kernel_peak_rss_bytes; bound > seen + kMeasuringNoise) {
+    gaps.push_back({&file, nullptr, "has no process as large as the kernel's own count of RSS", bound});
   }
 }
 
 void add_pss_gaps(const Job& job, std::vector<Gap>& gaps) {
   std::vector<uint64_t> bounds;
-  bounds.reserve(job.recordings.size());
-  for (const Recording& each : job.recordings) bounds.push_back(pss_bound(each.run, job.processes_of(each)));
+  bounds.reserve(job.files.size());
+  for (const CaptureFile& each : job.files) bounds.push_back(pss_bound(each.run, job.processes_of(each)));
   const uint64_t together = highest_together(job, bounds);
   for (size_t index = 0; index < bounds.size(); ++index) {
-    const Recording& recording = job.recordings[index];
-    if (recording.run.peak_pss_bytes == 0) {
-      gaps.push_back({&recording, nullptr, "has no measurement of PSS",
+    const CaptureFile& file = job.files[index];
+    if (file.run.peak_pss_bytes == 0) {
+      gaps.push_back({&file, nullptr, "has no measurement of PSS",
                       bounds[index] > 0 ? std::optional(together) : std::nullopt});
-    } else if (bounds[index] > recording.run.peak_pss_bytes) {
-      gaps.push_back(
-          {&recording, nullptr, "may have missed the peak between two measurements of PSS", together});
+    } else if (bounds[index] > file.run.peak_pss_bytes) {
+      gaps.push_back({&file, nullptr, "may have missed the peak between two measurements of PSS", together});
     }
   }
 }
@@ -144,19 +143,19 @@ Coverage coverage(const Selection& selection, Evidence evidence) {
   const Job& job = selection.job;
   Coverage result;
   std::vector<Gap>& gaps = result.gaps;
-  for (const Recording& recording : job.recordings) {
-    if (std::string reason = recording_gap(recording); !reason.empty())
-      gaps.push_back({&recording, nullptr, std::move(reason)});
+  for (const CaptureFile& file : job.files) {
+    if (std::string reason = file_gap(file); !reason.empty())
+      gaps.push_back({&file, nullptr, std::move(reason)});
   }
   bool has_figure = false;
   for (const Process* process : selection.processes) {
-    const Recording& recording = job.recording_of(*process);
-    add_process_gap(recording, *process, evidence, gaps);
-    has_figure = has_figure || accuracy(recording.run, *process, evidence) != Accuracy::not_recorded;
+    const CaptureFile& file = job.file_of(*process);
+    add_process_gap(file, *process, evidence, gaps);
+    has_figure = has_figure || accuracy(file.run, *process, evidence) != Accuracy::not_recorded;
   }
   if (evidence == Evidence::pss) add_pss_gaps(job, gaps);
   if (evidence == Evidence::rss) {
-    for (const Recording& recording : job.recordings) add_unlisted_gap(job, recording, gaps);
+    for (const CaptureFile& file : job.files) add_unlisted_gap(job, file, gaps);
   }
 
   bool is_short = !gaps.empty();
@@ -176,9 +175,9 @@ Coverage coverage(const Selection& selection, Evidence evidence) {
 }
 
 std::string gap_text(const Job& job, const Gap& gap) {
-  return fmt::format(
-      "{} {}{}", gap.process != nullptr ? process_label(job, *gap.process) : gap.recording->path, gap.reason,
-      gap.at_most_bytes ? fmt::format(" (up to {})", bytes_text(*gap.at_most_bytes)) : "");
+  return fmt::format("{} {}{}", gap.process != nullptr ? process_label(job, *gap.process) : gap.file->path,
+                     gap.reason,
+                     gap.at_most_bytes ? fmt::format(" (up to {})", bytes_text(*gap.at_most_bytes)) : "");
 }
 
 std::string peak_rss_text(const capture::Run& run, const Process& process, std::string_view at_least) {
@@ -198,10 +197,10 @@ std::optional<std::string> peak_pss_text(const capture::Run& run, std::span<cons
 }
 
 bool is_complete(const Job& job) {
-  const auto whole = [](const Recording& each) {
+  const auto whole = [](const CaptureFile& each) {
     return each.run.finished && each.run.lost_events == 0 && each.run.stop_reason.empty();
   };
-  return std::ranges::all_of(job.recordings, whole) &&
+  return std::ranges::all_of(job.files, whole) &&
          std::ranges::all_of(job.processes, [](const Process& process) { return process.lost_events == 0; });
 }
 

@@ -32,7 +32,7 @@ constexpr std::array<std::string_view, 4> kAccuracyNames = {"exact", "estimated"
 
 /// A reason why a figure may be higher than the capture says.
 struct Gap {
-  const Recording* recording = nullptr;
+  const CaptureFile* file = nullptr;
   const Process* process = nullptr;  ///< Null if the gap is in the capture as a whole.
   std::string reason;                ///< It follows the process's or the capture's name: "was not recorded".
   std::optional<uint64_t> at_most_bytes;  ///< How high the figure can have been there, if that is known.

@@ -22,8 +22,8 @@ std::string signal_name(int signal) {
 }
 
 /// The last image of the process that `memtally run` started. Null if there is none.
-const Process* started_program(const Job& job, const Recording& recording) {
-  const auto all = job.processes_of(recording);
+const Process* started_program(const Job& job, const CaptureFile& file) {
+  const auto all = job.processes_of(file);
   const auto found = std::ranges::find_if(all, [&](const Process& each) {
     return each.pid == all[0].pid && each.ending != capture::Ending::replaced;
   });
@@ -44,12 +44,12 @@ std::string bad_ending(const Process& process) {
 bool ended_early(const Job& job, const Process& process) {
   if (process.oom_killed || has_crashed(process)) return true;
   if (process.signal != SIGKILL) return false;
-  const Process* program = started_program(job, job.recording_of(process));
+  const Process* program = started_program(job, job.file_of(process));
   return program == nullptr || program->exit_status != 0;
 }
 
 bool is_running(const Job& job, const Process& process) {
-  return process.ending == capture::Ending::running && job.recording_of(process).being_written;
+  return process.ending == capture::Ending::running && job.file_of(process).being_written;
 }
 
 bool is_cut_off(const Job& job, const Process& process) {
@@ -85,20 +85,20 @@ std::vector<Gap> early_ends(const Selection& selection) {
   std::vector<Gap> gaps;
   for (const Process* process : selection.processes) {
     if (!ended_early(selection.job, *process)) continue;
-    gaps.push_back({&selection.job.recording_of(*process), process,
-                    bad_ending(*process) + ", so it did not run to its end"});
+    gaps.push_back(
+        {&selection.job.file_of(*process), process, bad_ending(*process) + ", so it did not run to its end"});
   }
   return gaps;
 }
 
 std::vector<Gap> bad_endings(const Job& job) {
   std::vector<Gap> endings;
-  for (const Recording& recording : job.recordings) {
-    const Process* program = started_program(job, recording);
-    for (const Process& process : job.processes_of(recording)) {
+  for (const CaptureFile& file : job.files) {
+    const Process* program = started_program(job, file);
+    for (const Process& process : job.processes_of(file)) {
       if (&process != program && !ended_early(job, process)) continue;
       if (const std::string how = bad_ending(process); !how.empty())
-        endings.push_back({&recording, &process, how});
+        endings.push_back({&file, &process, how});
     }
   }
   return endings;

@@ -10,7 +10,7 @@
 #include "analysis/endings.hpp"
 #include "analysis/stacks/imports.hpp"
 #include "analysis/stacks/names.hpp"
-#include "capture/sqlite/claim.hpp"
+#include "capture/sqlite/file_lock.hpp"
 
 namespace memtally::analysis {
 namespace {
@@ -19,7 +19,7 @@ namespace {
 constexpr size_t kReadsAtOnce = 3;
 
 struct Loaded {
-  Recording recording;
+  CaptureFile file;
   std::vector<Process> processes;
 };
 
@@ -52,24 +52,24 @@ void append(Loaded loaded, Job& job) {
     if (process.parent) process.parent = renumbered(*process.parent);
     job.processes.push_back(std::move(process));
   }
-  loaded.recording.first_process = first;
-  loaded.recording.process_count = loaded.processes.size();
-  job.recordings.push_back(std::move(loaded.recording));
+  loaded.file.first_process = first;
+  loaded.file.process_count = loaded.processes.size();
+  job.files.push_back(std::move(loaded.file));
 }
 
 }  // namespace
 
-const Recording& Job::recording_of(const Process& process) const {
+const CaptureFile& Job::file_of(const Process& process) const {
   const auto index = static_cast<size_t>(process.id);
-  return *std::prev(std::ranges::upper_bound(recordings, index, {}, &Recording::first_process));
+  return *std::prev(std::ranges::upper_bound(files, index, {}, &CaptureFile::first_process));
 }
 
-std::span<const Process> Job::processes_of(const Recording& recording) const {
-  return std::span(processes).subspan(recording.first_process, recording.process_count);
+std::span<const Process> Job::processes_of(const CaptureFile& file) const {
+  return std::span(processes).subspan(file.first_process, file.process_count);
 }
 
 bool Job::is_sampled() const {
-  return std::ranges::any_of(recordings, [](const Recording& each) { return each.run.sample_bytes != 0; });
+  return std::ranges::any_of(files, [](const CaptureFile& each) { return each.run.sample_bytes != 0; });
 }
 
 Job load_job(std::span<const std::string> paths, const LoadOptions& options) {
@@ -102,7 +102,7 @@ Job load_job(std::span<const std::string> paths, const LoadOptions& options) {
     const bool finished = capture.run.finished;
     all.push_back({{path, std::move(capture.run), being_written && !finished}, std::move(capture.processes)});
   }
-  std::ranges::stable_sort(all, {}, [](const Loaded& loaded) { return loaded.recording.run.rank; });
+  std::ranges::stable_sort(all, {}, [](const Loaded& loaded) { return loaded.file.run.rank; });
   for (Loaded& loaded : all) append(std::move(loaded), job);
   return job;
 }
@@ -111,8 +111,8 @@ Selection::Selection(const Job& job) : job(job) {
   for (const Process& process : job.processes) processes.push_back(&process);
 }
 
-Selection::Selection(const Job& job, const Recording& recording) : job(job) {
-  for (const Process& process : job.processes_of(recording)) processes.push_back(&process);
+Selection::Selection(const Job& job, const CaptureFile& file) : job(job) {
+  for (const Process& process : job.processes_of(file)) processes.push_back(&process);
 }
 
 std::string program_name(const Process& process) {
@@ -121,14 +121,12 @@ std::string program_name(const Process& process) {
 }
 
 std::string process_label(const Job& job, const Process& process) {
-  const std::string where =
-      job.recordings.size() > 1 ? recording_label(job.recording_of(process)) + ", " : "";
+  const std::string where = job.files.size() > 1 ? file_label(job.file_of(process)) + ", " : "";
   return fmt::format("{} ({}pid {})", program_name(process), where, process.pid);
 }
 
-std::string recording_label(const Recording& recording) {
-  return recording.run.rank ? fmt::format("rank {}", *recording.run.rank)
-                            : std::string(base_name(recording.path));
+std::string file_label(const CaptureFile& file) {
+  return file.run.rank ? fmt::format("rank {}", *file.run.rank) : std::string(base_name(file.path));
 }
 
 }  // namespace memtally::analysis

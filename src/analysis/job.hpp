@@ -14,7 +14,7 @@ namespace memtally::analysis {
 using capture::Process;
 
 /// One capture file.
-struct Recording {
+struct CaptureFile {
   std::string path;
   capture::Run run;
   bool being_written = false;  ///< Otherwise a run that has not finished was cut short.
@@ -23,12 +23,12 @@ struct Recording {
 };
 
 struct Job {
-  std::vector<Recording> recordings;
+  std::vector<CaptureFile> files;
   std::vector<Process> processes;  ///< Indexed by ProcessId: `id` and `parent` are renumbered across the job.
   Stacks stacks;
 
-  const Recording& recording_of(const Process& process) const;
-  std::span<const Process> processes_of(const Recording& recording) const;
+  const CaptureFile& file_of(const Process& process) const;
+  std::span<const Process> processes_of(const CaptureFile& file) const;
   /// Whether figures of small heap blocks are estimates.
   bool is_sampled() const;
 };
@@ -50,7 +50,7 @@ struct Selection {
       : job(job), processes(std::move(processes)) {}
 
   /// The processes of one capture.
-  Selection(const Job& job, const Recording& recording);
+  Selection(const Job& job, const CaptureFile& file);
 
   bool is_whole() const { return processes.size() == job.processes.size(); }
 
@@ -63,6 +63,6 @@ std::string program_name(const Process& process);
 /// "python (pid 7)", and in a job of several captures "python (rank 2, pid 7)".
 std::string process_label(const Job& job, const Process& process);
 /// "rank 2", or the file's name if it has no rank.
-std::string recording_label(const Recording& recording);
+std::string file_label(const CaptureFile& file);
 
 }  // namespace memtally::analysis

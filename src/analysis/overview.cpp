@@ -9,11 +9,11 @@ namespace memtally::analysis {
 uint64_t highest_together(const Job& job, std::span<const uint64_t> bytes) {
   uint64_t highest = 0;
   // The most runs overlap at the start of one of them.
-  for (const Recording& starting : job.recordings) {
+  for (const CaptureFile& starting : job.files) {
     const uint64_t moment = starting.run.start_unix_ns;
     uint64_t together = 0;
-    for (size_t other = 0; other < job.recordings.size(); ++other) {
-      const capture::Run& run = job.recordings[other].run;
+    for (size_t other = 0; other < job.files.size(); ++other) {
+      const capture::Run& run = job.files[other].run;
       if (run.host == starting.run.host && run.start_unix_ns <= moment &&
           moment - run.start_unix_ns <= run.duration_ns) {
         together += bytes[other];
@@ -26,8 +26,8 @@ uint64_t highest_together(const Job& job, std::span<const uint64_t> bytes) {
 
 uint64_t peak_pss_bytes(const Job& job) {
   std::vector<uint64_t> peaks;
-  peaks.reserve(job.recordings.size());
-  for (const Recording& recording : job.recordings) peaks.push_back(recording.run.peak_pss_bytes);
+  peaks.reserve(job.files.size());
+  for (const CaptureFile& file : job.files) peaks.push_back(file.run.peak_pss_bytes);
   return highest_together(job, peaks);
 }
 
@@ -38,8 +38,8 @@ const Process* main_process(std::span<const Process* const> processes) {
   return found == processes.end() ? nullptr : *found;
 }
 
-capture::Picture rss_at_peak(const Process& process) {
-  return process.peak_picture ? process.peak_picture->picture : capture::Picture();
+capture::RssSnapshot rss_at_peak(const Process& process) {
+  return process.peak_snapshot ? process.peak_snapshot->snapshot : capture::RssSnapshot();
 }
 
 size_t pid_count(std::span<const Process> processes) {

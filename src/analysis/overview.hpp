@@ -20,7 +20,7 @@ uint64_t peak_pss_bytes(const Job& job);
 const Process* main_process(std::span<const Process* const> processes);
 
 /// The process's breakdown of RSS nearest its peak. It is empty if no snapshot was taken.
-capture::Picture rss_at_peak(const Process& process);
+capture::RssSnapshot rss_at_peak(const Process& process);
 
 /// How long the process had been running at that time of the run.
 inline uint64_t age_ns(const Process& process, uint64_t time_ns) {

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-namespace memtally::collect {
+namespace memtally::base {
 
 void close_inherited_descriptors(bool keeps_stderr) {
   const Descriptor nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
@@ -16,4 +16,4 @@ void close_inherited_descriptors(bool keeps_stderr) {
   }
 }
 
-}  // namespace memtally::collect
+}  // namespace memtally::base

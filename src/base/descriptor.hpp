@@ -5,7 +5,7 @@
 
 #include <utility>
 
-namespace memtally::collect {
+namespace memtally::base {
 
 class Descriptor {
  public:
@@ -30,4 +30,4 @@ class Descriptor {
 /// closes it. Its own are told apart by being close-on-exec. The standard three are pointed at /dev/null.
 void close_inherited_descriptors(bool keeps_stderr);
 
-}  // namespace memtally::collect
+}  // namespace memtally::base

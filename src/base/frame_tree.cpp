@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace memtally::core {
+namespace memtally::base {
 
 StackId FrameTree::child(StackId parent, FrameId frame) {
   const size_t next = index_of(parent) + 1;
@@ -27,4 +27,4 @@ std::vector<FrameId> FrameTree::frames(StackId stack) const {
   return path;
 }
 
-}  // namespace memtally::core
+}  // namespace memtally::base

@@ -12,7 +12,7 @@
 
 #include "base/ids.hpp"
 
-namespace memtally::core {
+namespace memtally::base {
 
 class FrameTree {
  public:
@@ -33,4 +33,4 @@ class FrameTree {
   std::vector<absl::flat_hash_map<std::pair<StackId, FrameId>, StackId>> branches_;
 };
 
-}  // namespace memtally::core
+}  // namespace memtally::base

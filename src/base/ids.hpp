@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace memtally::core {
+namespace memtally::base {
 
 /// An index into whichever table of frames goes with the tree.
 enum class FrameId : uint32_t {};
@@ -20,4 +20,4 @@ struct StackNode {
 constexpr size_t index_of(FrameId id) { return static_cast<size_t>(id); }
 constexpr size_t index_of(StackId id) { return static_cast<size_t>(id); }
 
-}  // namespace memtally::core
+}  // namespace memtally::base

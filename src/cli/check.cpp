@@ -12,17 +12,18 @@ namespace {
 
 struct Limit {
   const char* option;
-  analysis::Figure figure;
+  analysis::ProcessMetric figure;
   const char* help;
 };
 
 constexpr std::array<Limit, 5> kLimits = {{
-    {"--max-peak", analysis::Figure::peak, "The most that a process may have requested at once"},
-    {"--max-rss", analysis::Figure::rss, "The most that a process may have had resident"},
-    {"--max-leaked", analysis::Figure::leaked,
+    {"--max-peak", analysis::ProcessMetric::peak, "The most that a process may have requested at once"},
+    {"--max-rss", analysis::ProcessMetric::rss, "The most that a process may have had resident"},
+    {"--max-leaked", analysis::ProcessMetric::leaked,
      "The most that a process may leave unfreed, suppressions aside"},
-    {"--max-growth", analysis::Figure::growth, "The most that a process's growing stacks may gain"},
-    {"--max-device-peak", analysis::Figure::device_peak, "The most that a process may hold on one device"},
+    {"--max-growth", analysis::ProcessMetric::growth, "The most that a process's growing stacks may gain"},
+    {"--max-device-peak", analysis::ProcessMetric::device_peak,
+     "The most that a process may hold on one device"},
 }};
 
 std::vector<Option> check_options() {
@@ -51,7 +52,7 @@ std::string first_doubt(const analysis::Verdict& verdict) {
   const bool of_baseline = verdict.doubts.empty();
   const analysis::Gap& gap = of_baseline ? verdict.baseline_doubts[0] : verdict.doubts[0];
   return fmt::format("cannot vouch for '{}': {}{} {}", verdict.label, of_baseline ? "in the baseline, " : "",
-                     gap.process != nullptr ? analysis::program_name(*gap.process) : gap.recording->path,
+                     gap.process != nullptr ? analysis::program_name(*gap.process) : gap.file->path,
                      gap.reason);
 }
 

@@ -13,7 +13,7 @@ int diff_captures(const Arguments& arguments) {
     throw UsageError("--rows does not apply to diff --json, which lists every change; leave it out");
   }
   const report::TextOptions options = text_options(arguments);
-  const analysis::Metric metric = selected_metric(arguments).value_or(analysis::Metric::peak);
+  const analysis::StackMetric metric = selected_metric(arguments).value_or(analysis::StackMetric::peak);
   const analysis::Job old_job = analysis::load_job(std::span(arguments.operands).first(1));
   const analysis::Job new_job = analysis::load_job(std::span(arguments.operands).last(1));
   write_output(arguments.text("--html"), [&](std::ostream& out) {

@@ -21,7 +21,7 @@ namespace {
 struct Format {
   std::string_view name;
   /// The metric is the one that the user asked for, if any.
-  void (*write)(std::ostream&, const analysis::Selection&, std::optional<analysis::Metric>);
+  void (*write)(std::ostream&, const analysis::Selection&, std::optional<analysis::StackMetric>);
   bool binary = false;       ///< It is not written to a terminal.
   bool needs_trace = false;  ///< It shows spans and large blocks, not a figure per stack.
 };

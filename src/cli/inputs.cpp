@@ -11,9 +11,9 @@ namespace memtally::cli {
 namespace {
 
 std::string read_suppression_file(const std::string& path) {
-  constexpr size_t kMostBytes = 1 << 20;
+  constexpr size_t kMaxBytes = 1 << 20;
   std::ifstream file(path, std::ios::binary);
-  std::string text(kMostBytes + 1, '\0');
+  std::string text(kMaxBytes + 1, '\0');
   file.read(text.data(), static_cast<std::streamsize>(text.size()));
   if (!file.is_open() || file.bad()) {
     throw UsageError(fmt::format("cannot read {}: {}; --suppressions takes a file of leak:PATTERN lines",
@@ -44,8 +44,8 @@ analysis::Selection selected_processes(const analysis::Job& job, const Arguments
       throw UsageError(fmt::format("no process has pid {}; memtally report --rows 1000 lists them", *pid));
     }
     // Ranks in containers often have the same pid.
-    const analysis::Recording& first = job.recording_of(*selection.processes.front());
-    const analysis::Recording& last = job.recording_of(*selection.processes.back());
+    const analysis::CaptureFile& first = job.file_of(*selection.processes.front());
+    const analysis::CaptureFile& last = job.file_of(*selection.processes.back());
     if (&first != &last) {
       throw UsageError(
           fmt::format("both {} and {} have a process with pid {}; name only the capture that you mean",
@@ -57,12 +57,12 @@ analysis::Selection selected_processes(const analysis::Job& job, const Arguments
 
 Option metric_option(std::string help) {
   Option option{"--metric", "METRIC", std::move(help), 'm'};
-  for (const auto& metric : analysis::kMetrics) option.choices.emplace_back(metric.name);
+  for (const auto& metric : analysis::kStackMetrics) option.choices.emplace_back(metric.name);
   return option;
 }
 
-std::optional<analysis::Metric> selected_metric(const Arguments& arguments) {
-  for (const auto& metric : analysis::kMetrics) {
+std::optional<analysis::StackMetric> selected_metric(const Arguments& arguments) {
+  for (const auto& metric : analysis::kStackMetrics) {
     if (arguments.text("--metric") == metric.name) return metric.metric;
   }
   return {};

@@ -1,7 +1,7 @@
 // The operands and options that the reading commands share.
 #pragma once
 
-#include "analysis/metric.hpp"
+#include "analysis/stack_metric.hpp"
 #include "cli/command.hpp"
 #include "report/text/text.hpp"
 
@@ -16,7 +16,7 @@ analysis::Selection selected_processes(const analysis::Job& job, const Arguments
 
 /// --metric, and the one that it names.
 Option metric_option(std::string help);
-std::optional<analysis::Metric> selected_metric(const Arguments& arguments);
+std::optional<analysis::StackMetric> selected_metric(const Arguments& arguments);
 
 /// --suppressions and --no-default-suppressions, and what they ask for.
 Option suppressions_option();

@@ -6,7 +6,7 @@
 #include <ostream>
 #include <string>
 
-#include "report/text/sheet.hpp"
+#include "report/text/terminal_writer.hpp"
 
 namespace memtally::cli {
 

@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <thread>
 
-#include "analysis/overview.hpp"
 #include "analysis/memory/timeline.hpp"
-#include "capture/sqlite/claim.hpp"
+#include "analysis/overview.hpp"
+#include "capture/sqlite/file_lock.hpp"
 #include "cli/inputs.hpp"
 #include "cli/output.hpp"
 #include "cli/screen.hpp"
@@ -32,7 +32,7 @@ class Watcher {
 
   /// Returns how long it is until the next reading is due.
   std::chrono::milliseconds refresh() {
-    if (paused_ || !job_.recordings[0].being_written) return 1h;
+    if (paused_ || !job_.files[0].being_written) return 1h;
     if (const auto start = TopClock::now(); start >= due_) {
       analysis::Job job = analysis::load_job(paths_);
       rates_.resize(job.processes.size());
@@ -58,13 +58,13 @@ class Watcher {
   }
 
   std::vector<std::string> lines(size_t height) const {
-    const analysis::Recording& recording = job_.recordings[0];
+    const analysis::CaptureFile& file = job_.files[0];
     const analysis::Process* process = shown();
     const char* live = paused_ ? "paused" : "recording";
-    const char* over = recording.run.finished ? "finished" : "cut short";
+    const char* over = file.run.finished ? "finished" : "cut short";
     return report::live_lines(
         job_, {process, process != nullptr ? rates_[static_cast<size_t>(process->id)] : 0, sorted_by(),
-               recording.being_written ? live : over, terminal_style(), height});
+               file.being_written ? live : over, terminal_style(), height});
   }
 
  private:

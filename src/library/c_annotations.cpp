@@ -67,19 +67,19 @@ void memtally_step() { memtally::mark_step(); }
                                              .device = or_unknown(info->device),
                                              .view_of = info->view_of};
   const uint64_t id = c_log().announce(buffer, info->length, origin);
-  c_log().write(origin,
-                [&](memtally::core::BufferHistory& history, const memtally::core::Occasion& occasion) {
-                  history.create({.id = id,
-                                  .name = std::string(buffer.name),
-                                  .data_type = std::string(buffer.dtype),
-                                  .length = info->length,
-                                  .bytes = buffer.bytes,
-                                  .shape = {buffer.shape.begin(), buffer.shape.end()},
-                                  .pool = buffer.pool,
-                                  .device = std::string(buffer.device),
-                                  .view_of = buffer.view_of},
-                                 occasion);
-                });
+  c_log().write(
+      origin, [&](memtally::library::BufferHistory& history, const memtally::library::EventContext& context) {
+        history.create({.id = id,
+                        .name = std::string(buffer.name),
+                        .data_type = std::string(buffer.dtype),
+                        .length = info->length,
+                        .bytes = buffer.bytes,
+                        .shape = {buffer.shape.begin(), buffer.shape.end()},
+                        .pool = buffer.pool,
+                        .device = std::string(buffer.device),
+                        .view_of = buffer.view_of},
+                       context);
+      });
   return id;
 }
 

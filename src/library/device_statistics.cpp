@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include "accounting/device_tally.hpp"
+#include "accounting/device_events.hpp"
 #include "library/recorder.hpp"
 #include "memtally/clock.hpp"
 #include "memtally/error.hpp"
@@ -48,11 +48,11 @@ DeviceStatistics::DeviceStatistics(std::string name, std::string api) : state_(s
 DeviceStatistics::~DeviceStatistics() = default;
 
 [[gnu::noinline]] void DeviceStatistics::record(const DeviceEvent& event) {
-  if (const std::string_view rule = core::broken_rule(event); !rule.empty())
+  if (const std::string_view rule = accounting::broken_rule(event); !rule.empty())
     throw Error(ErrorCode::invalid_argument, rule);
   // Sending under the lock gives the capture the same order, and so the same peak.
   const std::lock_guard lock(state_->mutex);
-  core::tally(state_->figures, event);
+  accounting::record_event(state_->figures, event);
   send_device_event(state_->name, state_->api, event, __builtin_return_address(0));
 }
 
@@ -60,7 +60,7 @@ void DeviceStatistics::record_phase(std::string_view operation, std::string_view
   if (operation.empty() || phase.empty())
     throw Error(ErrorCode::invalid_name, "a phase timer needs an operation's name and a phase's name");
   const std::lock_guard lock(state_->mutex);
-  core::tally_phase(state_->figures, operation, phase, {1, time_ns});
+  accounting::record_phase(state_->figures, operation, phase, {1, time_ns});
 }
 
 void DeviceStatistics::set_executed_op_count(uint64_t count) {
@@ -107,7 +107,8 @@ void DeviceStatistics::reset() {
                                         .converted = event->converted != 0,
                                         .by_size = event->by_size != 0,
                                         .copy_time_ns = event->copy_time_ns};
-  if (const std::string_view rule = memtally::core::broken_rule(converted); !rule.empty()) return rule.data();
+  if (const std::string_view rule = memtally::accounting::broken_rule(converted); !rule.empty())
+    return rule.data();
   memtally::send_device_event(device ? device : "device", api ? api : "runtime", converted,
                               __builtin_return_address(0));
   return nullptr;

@@ -22,7 +22,7 @@ std::ifstream open_proc_file(const std::string& path) {
 
 }  // namespace
 
-MemorySnapshot core::read_snapshot(const std::string& proc_directory) {
+MemorySnapshot library::read_snapshot(const std::string& proc_directory) {
   uint64_t vm_pages = 0;
   uint64_t rss_pages = 0;
   if (!(open_proc_file(proc_directory + "/statm") >> vm_pages >> rss_pages))
@@ -39,7 +39,7 @@ MemorySnapshot core::read_snapshot(const std::string& proc_directory) {
   return {rss_pages * page_bytes, vm_pages * page_bytes, peak_kib * 1024};
 }
 
-MemorySnapshot MemorySnapshot::capture() { return core::read_snapshot("/proc/self"); }
+MemorySnapshot MemorySnapshot::capture() { return library::read_snapshot("/proc/self"); }
 
 MemoryDifference MemorySnapshot::operator-(const MemorySnapshot& earlier) const {
   return {static_cast<int64_t>(rss_bytes - earlier.rss_bytes),

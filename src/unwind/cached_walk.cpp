@@ -15,7 +15,7 @@ namespace {
 
 // Meeting a frame whose callers turn out to have changed costs two mispredicted branches, or about five
 // steps. While that is frequent, a walk takes its first steps without looking for the last stack.
-constexpr uint32_t kMostBlindSteps = 8;
+constexpr uint32_t kMaxBlindSteps = 8;
 constexpr uint32_t kCalmWalksPerStep = 64;
 
 /// Nothing unless `bytes` is a positive number of words that fits in so many bits.
@@ -178,13 +178,13 @@ class Stepper {
 }  // namespace
 
 Registers skip_to(const Registers& from, uintptr_t return_address) {
-  constexpr int kMostSkipped = 16;
+  constexpr int kMaxSkipped = 16;
   // These are frames of the library's own compiled code, whose tables need no checking.
   uintptr_t begin = from.sp;
   uintptr_t end = UINTPTR_MAX;
   Stepper stepper(begin, end);
   Registers at = from;
-  for (int i = 0; i < kMostSkipped && at.ip != return_address; ++i) {
+  for (int i = 0; i < kMaxSkipped && at.ip != return_address; ++i) {
     if (!stepper.step(at, rule_at(at.ip))) break;
   }
   return at.ip == return_address ? at : from;
@@ -236,7 +236,7 @@ void Walker::walk(const Registers& innermost) {
     if (!stepper.step(at, rule)) break;
   }
 
-  restless_ = was_misled ? std::min(restless_ + kCalmWalksPerStep, kMostBlindSteps * kCalmWalksPerStep)
+  restless_ = was_misled ? std::min(restless_ + kCalmWalksPerStep, kMaxBlindSteps * kCalmWalksPerStep)
                          : restless_ - (restless_ > 0);
   reused_ = kept;
   uint64_t hash = kept ? frames_[kept - 1].hash : seed();

@@ -16,13 +16,13 @@ constinit std::array<std::array<Shortcuts::Known, 2>, 2048> Shortcuts::known_{};
 namespace {
 
 /// A thread's outermost frame lies within this much of the end of its stack.
-constexpr uintptr_t kMostAboveOutermost = 1 << 20;
+constexpr uintptr_t kMaxAboveOutermost = 1 << 20;
 constinit std::atomic<bool> may_abut_thread_stack = false;
 
 }  // namespace
 
 void Shortcuts::expect_unguarded_stack(size_t bytes) {
-  if (bytes < kMostAboveOutermost) may_abut_thread_stack.store(true);
+  if (bytes < kMaxAboveOutermost) may_abut_thread_stack.store(true);
 }
 
 void Shortcuts::forget() {
@@ -36,7 +36,7 @@ bool Shortcuts::is_own_stack(uintptr_t sp) {
   if (own_end_ == 0) {
     const bool is_first = syscall(SYS_gettid) == getpid();
     own_from_ = own_end_ = is_first ? getauxval(AT_RANDOM) : pthread_self();
-    foreign_until_ = !is_first && may_abut_thread_stack.load() ? own_end_ : own_end_ - kMostAboveOutermost;
+    foreign_until_ = !is_first && may_abut_thread_stack.load() ? own_end_ : own_end_ - kMaxAboveOutermost;
   }
   if (sp > foreign_until_ && sp < own_from_) (is_readable(sp, own_from_) ? own_from_ : foreign_until_) = sp;
   return sp >= own_from_ && sp < own_end_;
@@ -49,7 +49,7 @@ const Shortcuts::Shape* Shortcuts::keep_shape(const Walker& walker) {
   const uint32_t generation = walker.generation();
   const bool needs_fp = links.back().needs_fp;
   const Frame& innermost = frames.back();
-  if (slots_used_ + kMostSlots + kSlotsPerRound > slots_.size()) {
+  if (slots_used_ + kMaxSlots + kSlotsPerRound > slots_.size()) {
     sets_ = {};
     slots_used_ = 0;
   }
@@ -61,7 +61,7 @@ const Shortcuts::Shape* Shortcuts::keep_shape(const Walker& walker) {
     seed = extend_hash(seed, slots[count++]);
   };
   for (size_t i = frames.size() - 1; i > 0; --i) {
-    if (links[i].is_irregular || count + 2 > kMostSlots) return nullptr;
+    if (links[i].is_irregular || count + 2 > kMaxSlots) return nullptr;
     const uintptr_t caller_sp = frames[i - 1].sp;
     const uintptr_t saved_fp = caller_sp - links[i].saved_fp_words * sizeof caller_sp;
     if (saved_fp < innermost.sp || (caller_sp - innermost.sp) % sizeof caller_sp != 0) return nullptr;
@@ -86,7 +86,7 @@ const Shortcuts::Shape* Shortcuts::keep_shape(const Walker& walker) {
 
 void Shortcuts::learn(const Walker& walker) {
   const std::span<const Frame> frames = walker.frames();
-  if (walker.links().size() < 2 || frames.size() > kMostSlots ||
+  if (walker.links().size() < 2 || frames.size() > kMaxSlots ||
       frames[0].sp - frames.back().sp > UINT16_MAX * sizeof(uintptr_t) || !is_own_stack(frames[0].sp))
     return;
   const Shape* shape = keep_shape(walker);

@@ -51,7 +51,7 @@ class Shortcuts {
 
  private:
   static constexpr size_t kSlotsPerRound = 4;
-  static constexpr size_t kMostSlots = 256;
+  static constexpr size_t kMaxSlots = 256;
 
   struct Shape {
     uintptr_t ip;

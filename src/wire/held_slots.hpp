@@ -14,7 +14,7 @@ namespace memtally::wire {
 class HeldSlots {
  public:
   struct Range {
-    uint64_t first = 0;  ///< The position for which its first slot was claimed.
+    uint64_t first = 0;  ///< The position for which its first slot was reserved.
     uint64_t next = 0;   ///< The next position at which that slot comes round.
     uint64_t since_ns = 0;
     size_t entry = 0;  ///< In RingHeader::held.
@@ -26,7 +26,7 @@ class HeldSlots {
 
   HeldSlots(RingHeader& header, size_t capacity) : header_(header), capacity_(capacity) {}
 
-  /// In the order in which they were claimed.
+  /// In the order in which they were reserved.
   std::vector<Range>& ranges() { return ranges_; }
 
   /// The range that the reader will come to first, or null.

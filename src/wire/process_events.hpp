@@ -39,19 +39,19 @@ struct ModuleUnloaded {
 };
 
 /// Says what the message's stack hash stands for, as a change to the last stack that this thread described.
-struct StackDescribed {
+struct StackInterned {
   static constexpr Kind kKind = kind_in(Family::process, 5);
   bool is_truncated = false;
   bool backs_device = false;
   uint64_t kept = 0;                    ///< How many outer native frames stay.
   std::span<const uint64_t> addresses;  ///< The return addresses that follow them, outermost first.
-  /// Pairs, outermost first: a script frame's key, and how many native frames lie outside it.
-  std::span<const uint64_t> script;
-  uint64_t script_kept = 0;  ///< How many outer script frames stay, before those.
-  void fields(auto& visit) { visit(is_truncated, backs_device, kept, addresses, script, script_kept); }
+  /// Pairs, outermost first: a Python frame's key, and how many native frames lie outside it.
+  std::span<const uint64_t> python;
+  uint64_t python_kept = 0;  ///< How many outer Python frames stay, before those.
+  void fields(auto& visit) { visit(is_truncated, backs_device, kept, addresses, python, python_kept); }
 };
 
-struct ScriptFrameDescribed {
+struct PythonFrameDescribed {
   static constexpr Kind kKind = kind_in(Family::process, 6);
   uint64_t key = 0;
   uint32_t line = 0;

@@ -1,16 +1,16 @@
 // The ring in which one process image's threads leave records for the collector.
 //
-// Writers claim consecutive positions from `head`, and that order is the order of events. A slot is filled
+// Writers reserve consecutive positions from `head`, and that order is the order of events. A slot is filled
 // once its header bears its position, so nothing is ever cleared.
 //
-// A writer can be interrupted between claiming a slot and filling it, for long (a garbage collector parks its
-// thread) or for good (a signal handler calls _exit or siglongjmp). Its hook has not returned, so no later
-// record can depend on it. The reader therefore goes on without it, and holds the slot for that writer:
+// A writer can be interrupted between reserving a slot and filling it, for long (a garbage collector parks
+// its thread) or for good (a signal handler calls _exit or siglongjmp). Its hook has not returned, so no
+// later record can depend on it. The reader therefore goes on without it, and holds the slot for that writer:
 //
 //     lap 1:  [read] [read] [    ] [read] [read]    The reader passes position 2, and holds its slot.
-//     lap 2:  [read] [read] [held] [read] [read]    Whoever claims position 7 leaves it, and claims again.
-//     lap 3:  [read] [read] [late] [read] [read]    The writer came back. Its record is read, the slot
-//     released.
+//     lap 2:  [read] [read] [held] [read] [read]    Whoever reservations position 7 leaves it, and
+//     reservations again. lap 3:  [read] [read] [late] [read] [read]    The writer came back. Its record is
+//     read, the slot released.
 #pragma once
 
 #include <array>
@@ -28,22 +28,22 @@ enum class SlotKind : uint8_t {
   resize_failed,
   message,  ///< kind and length, stack, first word.
   more,     ///< The next three words of a message.
-  padding,  ///< Nothing: the slot was claimed, and is not needed after all.
+  padding,  ///< Nothing: the slot was reserved, and is not needed after all.
 };
 
 /// A small number that stands for a thread. It is handed on once its thread has ended.
 enum class ThreadIndex : uint32_t {};
 constexpr size_t kMaxThreads = 1 << 16;
 
-/// A stack travels as its hash, after a StackDescribed has said what that stands for.
+/// A stack travels as its hash, after a StackInterned has said what that stands for.
 using StackHash = uint64_t;
 constexpr StackHash kNoStack = 0;
 
 /// The probe remembers one described hash for each place, and describes a stack again if it has lost its own.
 /// It uses a few of the places, which stay in the processor's cache, until the collector finds that too few.
-constexpr size_t kDescribedPlaces = 1 << 17;
-constexpr size_t kFirstDescribedPlaces = 1 << 12;
-constexpr size_t described_place(uint64_t hash) { return (hash >> 20) % kDescribedPlaces; }
+constexpr size_t kStackCacheSlots = 1 << 17;
+constexpr size_t kFirstStackCacheSlots = 1 << 12;
+constexpr size_t stack_cache_slot(uint64_t hash) { return (hash >> 20) % kStackCacheSlots; }
 
 struct alignas(32) Slot {
   static constexpr size_t kWords = 3;
@@ -72,7 +72,7 @@ struct FreeRange {
   }
 };
 
-/// Slots that are held for the writers who claimed them at these positions. Only 48 bits of those are kept.
+/// Slots that are held for the writers who reserved them at these positions. Only 48 bits of those are kept.
 struct HeldRange {
   static constexpr size_t kMaxSlots = 0xffff;
   uint64_t first;
@@ -86,19 +86,19 @@ constexpr size_t kMaxHeldRanges = 384;
 
 /// Each group has a cache line of its own, as the two sides write to different ones.
 struct alignas(4096) RingHeader {
-  std::atomic<uint64_t> head;  ///< The next position to claim.
+  std::atomic<uint64_t> head;  ///< The next position to reserve.
 
-  /// A FreeRange, in which claims need not wake the collector. Writers set it, and any value that one of them
-  /// ever worked out stays true.
+  /// A FreeRange, in which reservations need not wake the collector. Writers set it, and any value that one
+  /// of them ever worked out stays true.
   alignas(128) std::atomic<uint64_t> free;
   /// The bits of a described place that the probe uses besides those of the first places. Seldom changed.
-  std::atomic<uint32_t> more_place_bits;
+  std::atomic<uint32_t> more_slot_bits;
 
   alignas(128) std::atomic<uint64_t> tail;  ///< The collector is done with everything before it.
-  /// Before it gives back this many bytes or more, the program waits for a picture of its RSS. 0 for never.
-  std::atomic<uint64_t> picture_threshold_bytes;
-  /// RSS stands well above the last picture, so a long run of small releases is a reason to wait too.
-  std::atomic<uint32_t> is_picture_due;
+  /// Before it gives back this many bytes or more, the program waits for a snapshot of its RSS. 0 for never.
+  std::atomic<uint64_t> snapshot_threshold_bytes;
+  /// RSS stands well above the last snapshot, so a long run of small releases is a reason to wait too.
+  std::atomic<uint32_t> is_snapshot_due;
   std::atomic<uint32_t> is_closed;
 
   alignas(128) std::atomic<uint32_t> writers_wait;
@@ -110,8 +110,8 @@ struct alignas(4096) RingHeader {
 static_assert(sizeof(RingHeader) == 4096);
 
 /// 4 MiB. A ring is smaller only where a resource limit demands it.
-constexpr size_t kMostSlots = 1 << 17;
-constexpr size_t kFewestSlots = 1 << 11;
+constexpr size_t kMaxSlots = 1 << 17;
+constexpr size_t kMinSlots = 1 << 11;
 
 constexpr size_t ring_bytes(size_t slots) { return sizeof(RingHeader) + slots * sizeof(Slot); }
 constexpr const char* kRingName = "memtally-ring";

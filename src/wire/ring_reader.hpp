@@ -62,7 +62,7 @@ class RingReader {
       futex_wake_all(header_->writers_wait);
   }
 
-  /// Reads all that is left once the writers are dead. Each may have died between claiming a slot and
+  /// Reads all that is left once the writers are dead. Each may have died between reserving a slot and
   /// filling it, also one that was announcing itself. That is no loss: the call never returned.
   template <class Visitor>
   void drain_remains(Visitor& visitor) {
@@ -144,7 +144,7 @@ class RingReader {
     tail_ = tail;
   }
 
-  /// Reads the held slots that have been filled by now. A record that depends on one of them was claimed
+  /// Reads the held slots that have been filled by now. A record that depends on one of them was reserved
   /// later still, so this must come between loading `head` and reading up to it.
   template <class Visitor>
   [[gnu::noinline]] void read_held(Visitor& visitor) {
@@ -190,7 +190,7 @@ class RingReader {
     return slots_for_message(count);
   }
 
-  /// Closes the ring if `head` makes no sense: claims run ahead of it only by what waiting threads have
+  /// Closes the ring if `head` makes no sense: reservations run ahead of it only by what waiting threads have
   /// taken.
   uint64_t checked_head() {
     const uint64_t head = header_->head.load();
@@ -227,7 +227,7 @@ class RingReader {
       return true;
     }
 
-    // All slots that are claimed by now will have had as long to be filled, so one wait covers them all.
+    // All slots that are reserved by now will have had as long to be filled, so one wait covers them all.
     if (tail_ >= waited_until_) {
       waited_until_ = head;
       waited_since_ns_ = now_ns;

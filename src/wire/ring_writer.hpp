@@ -33,7 +33,7 @@ class RingWriter {
   bool may_have_other_writers() const { return !*is_single_threaded_; }
 
   bool write(SlotKind kind, ThreadIndex thread, uint64_t a, uint64_t b = 0, uint64_t c = 0) const {
-    const std::optional<uint64_t> position = make_room(claim(1), 1);
+    const std::optional<uint64_t> position = make_room(reserve(1), 1);
     if (position) fill(*position, kind, thread, a, b, c);
     return position.has_value();
   }
@@ -41,7 +41,7 @@ class RingWriter {
   // The steps of `write`, for a caller that keeps the wait off its fast path.
 
   /// Returns the first position. The slots must be filled, but not before there is room.
-  [[gnu::always_inline]] uint64_t claim(uint64_t slots) const {
+  [[gnu::always_inline]] uint64_t reserve(uint64_t slots) const {
 #ifdef __x86_64__
     // One instruction is proof against signal handlers. A lock would also wait for the earlier slots' stores.
     if (*is_single_threaded_) {
@@ -49,7 +49,7 @@ class RingWriter {
       return slots;
     }
 #endif
-    // A reader that sees this claim also sees any held slot that was filled before it.
+    // A reader that sees this reserve also sees any held slot that was filled before it.
     return header_->head.fetch_add(slots, std::memory_order_release);
   }
 
@@ -59,7 +59,7 @@ class RingWriter {
                             true);
   }
 
-  /// Waits until the claimed slots may be filled, and returns their position. That is a later one if some of
+  /// Waits until the reserved slots may be filled, and returns their position. That is a later one if some of
   /// them are held for another writer.
   [[gnu::always_inline]] std::optional<uint64_t> make_room(uint64_t position, size_t slots) const {
     return has_room(position, slots) ? position : make_room_slowly(position, slots);
@@ -68,7 +68,8 @@ class RingWriter {
   [[gnu::always_inline]] void fill(uint64_t position, SlotKind kind, ThreadIndex thread, uint64_t a,
                                    uint64_t b = 0, uint64_t c = 0) const {
     Slot& slot = at(position);
-    // The collector read this part of the ring last; fetching ahead keeps that miss off the next claims.
+    // The collector read this part of the ring last; fetching ahead keeps that miss off the next
+    // reservations.
     constexpr uintptr_t kAheadBytes = 16 * sizeof(Slot);
     __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(&slot) + kAheadBytes), 1);
     slot.words[0].store(a, std::memory_order_relaxed);
@@ -81,7 +82,7 @@ class RingWriter {
   template <class Produce>
   bool write_message(Kind kind, ThreadIndex thread, StackHash stack, size_t count, Produce produce) const {
     const size_t slots = slots_for_message(count);
-    const std::optional<uint64_t> room = make_room(claim(slots), slots);
+    const std::optional<uint64_t> room = make_room(reserve(slots), slots);
     if (!room) return false;
     const uint64_t position = *room;
     size_t index = 0;
@@ -126,7 +127,7 @@ class RingWriter {
     return count;
   }
 
-  /// Whether the writer who claimed this position, for which there is room, may fill it. The order of the
+  /// Whether the writer who reserved this position, for which there is room, may fill it. The order of the
   /// tests matters: the reader pads a held slot before it releases it, and holds one before it moves `tail`
   /// past it.
   bool is_mine(uint64_t position) const {
@@ -140,7 +141,8 @@ class RingWriter {
 
   /// Wakes the collector once for each quarter of the ring.
   [[gnu::noinline]] std::optional<uint64_t> make_room_slowly(uint64_t position, size_t slots) const {
-    for (size_t passed_over = 0; passed_over < 2 * capacity_; passed_over += slots, position = claim(slots)) {
+    for (size_t passed_over = 0; passed_over < 2 * capacity_;
+         passed_over += slots, position = reserve(slots)) {
       const uint64_t end = position + slots;
       if (!wait_for_tail(end > capacity_ ? end - capacity_ : 0)) return {};
       const uint64_t next_quarter = (end | (capacity_ / 4 - 1)) + 1;

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import build, folded, folded_total, largest, output, report, run, run_recorded
+from harness import ROOT, build, folded, folded_total, largest, output, report, run, run_recorded
 
 SOURCES = ROOT / "tests/programs/runtimes"
 

@@ -23,8 +23,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const analysis::Selection all(job);
     report::write_text(out, all, {}, {});
     report::write_json(out, all, {}, 10);
-    report::write_folded(out, all, analysis::Metric::allocations);
-    report::write_diff_text(out, diff(analysis::Job(), job, analysis::Metric::peak), {});
+    report::write_folded(out, all, analysis::StackMetric::allocations);
+    report::write_diff_text(out, diff(analysis::Job(), job, analysis::StackMetric::peak), {});
   } catch (const capture::Error&) {
     out.str("");
   }

@@ -1,14 +1,14 @@
 // Writes any records and messages to a ring, scribbles over it, and keeps the books from it.
 #include <fuzzer/FuzzedDataProvider.h>
 
-#include "collect/process/recording.hpp"
+#include "collect/process/process_state.hpp"
 #include "wire/ring_writer.hpp"
 
 namespace {
 
 using namespace memtally;
 
-struct Deaf final : collect::RecordingListener {
+struct Deaf final : collect::ProcessListener {
   void on_about_to_shrink(bool) override {}
   void on_process_event(const collect::Event&) override {}
 };
@@ -23,7 +23,7 @@ uint64_t any_word(FuzzedDataProvider& input) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  constexpr size_t kSlots = wire::kFewestSlots;
+  constexpr size_t kSlots = wire::kMinSlots;
   constexpr size_t kBytes = wire::ring_bytes(kSlots);
   void* memory = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   auto* header = static_cast<wire::RingHeader*>(memory);
@@ -33,7 +33,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   FuzzedDataProvider input(data, size);
   collect::RunContext run{.sample_bytes = input.ConsumeBool() ? 4096U : 0U};
   Deaf listener;
-  collect::Recording recording(run, {.ring = {header, collect::Unmap{kBytes}}, .slots = kSlots}, listener, 0);
+  collect::ProcessState recording(run, {.ring = {header, collect::Unmap{kBytes}}, .slots = kSlots}, listener,
+                                  0);
   uint64_t now_ns = 0;
   while (input.remaining_bytes() > 0) {
     const auto choice = input.ConsumeIntegral<uint8_t>();

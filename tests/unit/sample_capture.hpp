@@ -4,8 +4,8 @@
 #include <initializer_list>
 #include <string>
 
-#include "capture/model/model.hpp"
 #include "base/frame_tree.hpp"
+#include "capture/model/model.hpp"
 
 namespace memtally::sample {
 
@@ -16,22 +16,22 @@ constexpr uint64_t kSecond = 1'000'000'000;
 class Builder {
  public:
   /// A frame with no locations has no name.
-  core::FrameId native(const std::string& module, std::vector<capture::Location> locations) {
+  base::FrameId native(const std::string& module, std::vector<capture::Location> locations) {
     const auto id = static_cast<capture::ModuleId>(update_.modules.size() + 1);
     update_.modules.push_back({id, {module, "0123abcd"}});
     return add({capture::FrameKind::native, id, 0x1f0, std::move(locations)});
   }
-  core::FrameId python(const std::string& function, const std::string& file, uint32_t line) {
+  base::FrameId python(const std::string& function, const std::string& file, uint32_t line) {
     return add({.kind = capture::FrameKind::python, .locations = {{function, file, line}}});
   }
-  core::FrameId marker(const std::string& name) {
+  base::FrameId marker(const std::string& name) {
     return add({.kind = capture::FrameKind::marker, .locations = {{name}}});
   }
 
   /// Outermost first.
-  core::StackId stack(std::initializer_list<core::FrameId> frames) {
-    core::StackId stack{};
-    for (const core::FrameId frame : frames) stack = tree_.child(stack, frame);
+  base::StackId stack(std::initializer_list<base::FrameId> frames) {
+    base::StackId stack{};
+    for (const base::FrameId frame : frames) stack = tree_.child(stack, frame);
     return stack;
   }
 
@@ -39,7 +39,7 @@ class Builder {
   capture::Update finish(std::vector<capture::Process> processes) const {
     capture::Update update = update_;
     update.run.finished = true;
-    update.first_node = core::StackId{1};
+    update.first_node = base::StackId{1};
     update.nodes.assign(tree_.nodes().begin() + 1, tree_.nodes().end());
     for (capture::Process& process : processes) {
       process.id = static_cast<capture::ProcessId>(update.processes.size());
@@ -50,17 +50,17 @@ class Builder {
   }
 
  private:
-  core::FrameId add(capture::Frame frame) {
-    const auto id = static_cast<core::FrameId>(update_.frames.size());
+  base::FrameId add(capture::Frame frame) {
+    const auto id = static_cast<base::FrameId>(update_.frames.size());
     update_.frames.emplace_back(id, std::move(frame));
     return id;
   }
 
   capture::Update update_;
-  core::FrameTree tree_;
+  base::FrameTree tree_;
 };
 
-inline capture::Device device(core::StackId upload, core::StackId launch) {
+inline capture::Device device(base::StackId upload, base::StackId launch) {
   return {.name = "Example GPU",
           .api = "opencl",
           .counters = {{"alloc_count", 3},
@@ -117,17 +117,17 @@ inline capture::Update update(const std::string& name = "") {
   trainer.peak_rss_is_final = true;
   trainer.timeline = {{4 * kSecond, 120 * kMiB, 200 * kMiB, 900 * kMiB, 16 * kMiB},
                       {8 * kSecond, 148 * kMiB, 260 * kMiB, 950 * kMiB, 32 * kMiB}};
-  const capture::Picture picture{
+  const capture::RssSnapshot snapshot{
       7 * kSecond,
       {58 * kMiB, 70 * kMiB, 8 * kMiB, 90 * kMiB, 20 * kMiB, kMiB, 2 * kMiB, 4 * kMiB, 0, 3 * kMiB},
       5 * kMiB};
-  trainer.peak_picture = {
-      picture,
+  trainer.peak_snapshot = {
+      snapshot,
       false,
       {{text("/srv/job/weights.bin"), capture::RssPart::mapped_files, 128 * kMiB, 90 * kMiB},
        {torch, capture::RssPart::code, 40 * kMiB, 20 * kMiB}},
       {{tensors, 48 * kMiB, 48 * kMiB}, {loading, 100 * kMiB, 10 * kMiB}}};
-  trainer.pictures = {{kSecond, {kMiB}}, picture};
+  trainer.snapshots = {{kSecond, {kMiB}}, snapshot};
   trainer.time_history = {{4 * kSecond, 8 * kSecond}, {kMiB, 2 * kMiB}, {{loading, {kMiB, kMiB}}}};
   trainer.step_history.series = {{tensors}};
   trainer.step_count = 6;
@@ -195,7 +195,7 @@ inline capture::Update update(const std::string& name = "") {
       .peak_pss_bytes = 270 * kMiB,
       .peak_pss_time_ns = 7 * kSecond,
       .memory_limit_bytes = 2048 * kMiB,
-      .picture_time_ns = 3'000'000,
+      .snapshot_time_ns = 3'000'000,
       .kernel_peak_rss_bytes = 260 * kMiB,
       .peak_pss_bound_bytes = 280 * kMiB,
       .cgroup = {

@@ -6,16 +6,16 @@
 
 #include "analysis/coverage.hpp"
 #include "analysis/endings.hpp"
-#include "analysis/stacks/names.hpp"
-#include "analysis/overview.hpp"
 #include "analysis/memory/rss.hpp"
+#include "analysis/overview.hpp"
+#include "analysis/stacks/names.hpp"
 
 namespace memtally::analysis {
 namespace {
 
-uint64_t limit_from(uint64_t baseline, Figure figure, double tolerance) {
+uint64_t limit_from(uint64_t baseline, ProcessMetric figure, double tolerance) {
   const double allowed = std::min(static_cast<double>(baseline) * tolerance, 0x1p62);
-  const bool measured = figure == Figure::rss || figure == Figure::growth;
+  const bool measured = figure == ProcessMetric::rss || figure == ProcessMetric::growth;
   return baseline + std::max(static_cast<uint64_t>(allowed), measured ? kMeasuringNoise : 0);
 }
 
@@ -31,7 +31,7 @@ Selection without_ignored(const Job& job, const Budgets& budgets) {
 }
 
 /// The early ends, and the gaps in which the figure may have been above `limit_bytes`.
-std::vector<Gap> doubts_about(const Selection& selection, const Coverage& covered, Figure figure,
+std::vector<Gap> doubts_about(const Selection& selection, const Coverage& covered, ProcessMetric figure,
                               uint64_t limit_bytes) {
   std::vector<Gap> doubts = early_ends(selection);
   for (const Gap& gap : covered.gaps) {
@@ -43,8 +43,8 @@ std::vector<Gap> doubts_about(const Selection& selection, const Coverage& covere
 
 /// Those that make a twentieth or more of the gain on `base`, which may be null.
 std::vector<Change> gaining_parts(const Job& job, const Process* base, const Process& process) {
-  if (base != nullptr && !base->peak_picture) return {};
-  const capture::Picture before = base != nullptr ? rss_at_peak(*base) : capture::Picture();
+  if (base != nullptr && !base->peak_snapshot) return {};
+  const capture::RssSnapshot before = base != nullptr ? rss_at_peak(*base) : capture::RssSnapshot();
   std::vector<Change> parts;
   double gain = 0;
   for (const RssRow& row : rss_rows(process)) {
@@ -58,11 +58,11 @@ std::vector<Change> gaining_parts(const Job& job, const Process* base, const Pro
 }
 
 /// `base` is the baseline's process, if there is one.
-void name_responsible(Verdict& verdict, const Job& job, Figure figure, const Process* base,
+void name_responsible(Verdict& verdict, const Job& job, ProcessMetric figure, const Process* base,
                       const Budgets& budgets, size_t depth) {
   if (!verdict.broken() || verdict.found.process == nullptr) return;
   const Suppressions& suppressions = budgets.suppressions;
-  if (figure == Figure::rss) verdict.parts = gaining_parts(job, base, *verdict.found.process);
+  if (figure == ProcessMetric::rss) verdict.parts = gaining_parts(job, base, *verdict.found.process);
   const Job& old_job = base != nullptr ? *budgets.baseline : job;
   verdict.responsible = changed_stacks(
       old_job.stacks,
@@ -73,21 +73,23 @@ void name_responsible(Verdict& verdict, const Job& job, Figure figure, const Pro
 }
 
 /// A verdict that has its figure and no limit yet.
-Verdict measure(const Selection& selection, const FigureInfo& figure, const Suppressions& suppressions) {
+Verdict measure(const Selection& selection, const ProcessMetricInfo& figure,
+                const Suppressions& suppressions) {
   return {.label = figure.label,
           .found = highest(selection, figure.figure, suppressions),
           .estimated = is_estimate(selection.job, figure),
           .coverage = coverage(selection, figure.evidence)};
 }
 
-Verdict against_limit(Verdict verdict, const Selection& selection, Figure figure, uint64_t limit_bytes) {
+Verdict against_limit(Verdict verdict, const Selection& selection, ProcessMetric figure,
+                      uint64_t limit_bytes) {
   verdict.limit_bytes = limit_bytes;
   if (!verdict.broken()) verdict.doubts = doubts_about(selection, verdict.coverage, figure, limit_bytes);
   return verdict;
 }
 
-Verdict against_baseline(Verdict verdict, const Selection& selection, Figure figure, const Verdict& base,
-                         const Selection& baseline, double tolerance) {
+Verdict against_baseline(Verdict verdict, const Selection& selection, ProcessMetric figure,
+                         const Verdict& base, const Selection& baseline, double tolerance) {
   verdict.limit_bytes = limit_from(base.found.bytes, figure, tolerance);
   const bool has_base = base.coverage.accuracy != Accuracy::not_recorded;
   if (has_base) verdict.baseline_bytes = base.found.bytes;
@@ -113,7 +115,7 @@ bool has_name(const Process& process, std::string_view name) {
 std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_t depth) {
   const Selection checked = without_ignored(job, budgets);
   std::vector<Verdict> verdicts;
-  const auto add = [&](Verdict verdict, Figure figure, const Process* base = nullptr) {
+  const auto add = [&](Verdict verdict, ProcessMetric figure, const Process* base = nullptr) {
     name_responsible(verdict, job, figure, base, budgets, depth);
     verdicts.push_back(std::move(verdict));
   };
@@ -124,15 +126,16 @@ std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_
     const Verdict together{.label = "peak PSS",
                            .found = {peak_pss_bytes(job), main_process(Selection(job).processes)},
                            .coverage = coverage(checked, Evidence::pss)};
-    add(against_limit(together, checked, Figure::rss, *budgets.pss_limit), Figure::rss);
+    add(against_limit(together, checked, ProcessMetric::rss, *budgets.pss_limit), ProcessMetric::rss);
   }
   if (budgets.baseline == nullptr) return verdicts;
 
   const Selection baseline = without_ignored(*budgets.baseline, budgets);
-  for (const FigureInfo& each : kFigures) {
+  for (const ProcessMetricInfo& each : kProcessMetrics) {
     const Verdict base = measure(baseline, each, budgets.suppressions);
     const Verdict found = measure(checked, each, budgets.suppressions);
-    if (each.figure == Figure::device_peak && base.found.bytes == 0 && found.found.bytes == 0) continue;
+    if (each.figure == ProcessMetric::device_peak && base.found.bytes == 0 && found.found.bytes == 0)
+      continue;
     add(against_baseline(found, checked, each.figure, base, baseline, budgets.tolerance), each.figure,
         base.found.process);
   }

@@ -7,15 +7,15 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/coverage.hpp"
 #include "analysis/compare/diff.hpp"
-#include "analysis/compare/figures.hpp"
+#include "analysis/compare/process_metric.hpp"
+#include "analysis/coverage.hpp"
 
 namespace memtally::analysis {
 
 struct Budgets {
-  std::map<Figure, uint64_t> limits;  ///< Each holds for every process on its own.
-  std::optional<uint64_t> pss_limit;  ///< For all processes at once.
+  std::map<ProcessMetric, uint64_t> limits;  ///< Each holds for every process on its own.
+  std::optional<uint64_t> pss_limit;         ///< For all processes at once.
   const Job* baseline = nullptr;  ///< If set, no figure may exceed the baseline's by more than `tolerance`.
   double tolerance = 0.05;
   Suppressions suppressions;

@@ -7,12 +7,12 @@
 #include <functional>
 #include <map>
 
-#include "analysis/memory/buffers.hpp"
+#include "analysis/compare/process_metric.hpp"
 #include "analysis/coverage.hpp"
-#include "analysis/work/devices.hpp"
-#include "analysis/compare/figures.hpp"
+#include "analysis/memory/buffers.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/stacks/owners.hpp"
+#include "analysis/work/devices.hpp"
 
 namespace memtally::analysis {
 namespace {
@@ -48,10 +48,10 @@ std::vector<Change> changed_by_name(const Job& old_job, const Job& new_job,
 }
 
 void list_categories(const Process& process, const AddValue& add) {
-  if (is_fork_before_exec(process) || !process.peak_picture) return;
-  const capture::Picture picture = rss_at_peak(process);
-  for (size_t part = 0; part < picture.parts.size(); ++part) {
-    add(std::string(capture::kRssPartNames[part]), Unit::bytes, picture.parts[part]);
+  if (is_fork_before_exec(process) || !process.peak_snapshot) return;
+  const capture::RssSnapshot snapshot = rss_at_peak(process);
+  for (size_t part = 0; part < snapshot.parts.size(); ++part) {
+    add(std::string(capture::kRssPartNames[part]), Unit::bytes, snapshot.parts[part]);
   }
 }
 
@@ -88,7 +88,7 @@ void list_counters(const Process& process, const AddValue& add) {
 /// Whether the job's resident memory was broken down, at least for the process that matters most.
 bool has_rss_snapshot(const Job& job) {
   const Process* main = main_process(Selection(job).processes);
-  return main != nullptr && main->peak_picture;
+  return main != nullptr && main->peak_snapshot;
 }
 
 /// A figure that either side did not record is left out.
@@ -104,14 +104,14 @@ std::vector<Change> changed_totals(const Job& old_job, const Job& new_job, bool 
   };
   if (both_have(Evidence::rss)) {
     add("peak-rss", Unit::bytes,
-        [](const Job& job) { return highest(Selection(job), Figure::rss, {}).bytes; });
+        [](const Job& job) { return highest(Selection(job), ProcessMetric::rss, {}).bytes; });
   }
   if (both_have(Evidence::pss)) add("peak-pss", Unit::bytes, peak_pss_bytes);
   if (!recorded) return totals;
-  for (const MetricInfo& metric : kMetrics) {
-    if (metric.metric == Metric::resident && !(has_rss_snapshot(old_job) && has_rss_snapshot(new_job)))
+  for (const StackMetricInfo& metric : kStackMetrics) {
+    if (metric.metric == StackMetric::resident && !(has_rss_snapshot(old_job) && has_rss_snapshot(new_job)))
       continue;
-    if (metric.metric >= Metric::device_peak && !both_have(Evidence::device)) continue;
+    if (metric.metric >= StackMetric::device_peak && !both_have(Evidence::device)) continue;
     add(metric.name, metric.unit,
         [&](const Job& job) { return total_of(stack_values(Selection(job), metric.metric)); });
     totals.back().estimated = is_estimate(old_job, metric.metric) || is_estimate(new_job, metric.metric);
@@ -176,7 +176,7 @@ std::vector<StackChange> changed_stacks(const Stacks& old_stacks, std::span<cons
   return changes;
 }
 
-Diff diff(const Job& old_job, const Job& new_job, Metric metric, size_t depth) {
+Diff diff(const Job& old_job, const Job& new_job, StackMetric metric, size_t depth) {
   Diff result{metric, old_job.is_sampled() || new_job.is_sampled()};
   for (const std::string& text : warnings(old_job)) result.warnings.push_back("old: " + text);
   for (const std::string& text : warnings(new_job)) result.warnings.push_back("new: " + text);

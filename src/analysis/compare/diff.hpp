@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/metric.hpp"
+#include "analysis/stack_metric.hpp"
 #include "analysis/stacks/site.hpp"
 
 namespace memtally::analysis {
@@ -32,7 +32,7 @@ std::vector<StackChange> changed_stacks(const Stacks& old_stacks, std::span<cons
 /// Values are summed over processes, except for the peaks of RSS (the largest process's) and PSS. Apart from
 /// `totals`, which is in a fixed order, each list holds what has changed, largest change first.
 struct Diff {
-  Metric metric = Metric::peak;  ///< That of `stacks`.
+  StackMetric metric = StackMetric::peak;  ///< That of `stacks`.
   bool estimated = false;
   bool recorded = true;    ///< Otherwise one side has nothing but RSS, and nothing else is compared.
   bool is_summed = false;  ///< A side has several processes.
@@ -45,6 +45,6 @@ struct Diff {
   std::vector<Change> counters;    ///< The devices' among them.
 };
 
-Diff diff(const Job& old_job, const Job& new_job, Metric metric, size_t depth = kUsualDepth);
+Diff diff(const Job& old_job, const Job& new_job, StackMetric metric, size_t depth = kUsualDepth);
 
 }  // namespace memtally::analysis

@@ -10,22 +10,22 @@ namespace memtally::analysis {
 
 Ranks compare_ranks(const Job& job, const Suppressions& suppressions) {
   Ranks ranks;
-  if (job.recordings.size() < 2) return ranks;
-  for (const Recording& recording : job.recordings) {
-    RankRow& row = ranks.rows.emplace_back(RankRow{&recording});
-    for (size_t figure = 0; figure < kFigures.size(); ++figure) {
-      row.figures[figure] = highest(Selection(job, recording), kFigures[figure].figure, suppressions);
+  if (job.files.size() < 2) return ranks;
+  for (const CaptureFile& file : job.files) {
+    RankRow& row = ranks.rows.emplace_back(RankRow{&file});
+    for (size_t figure = 0; figure < kProcessMetrics.size(); ++figure) {
+      row.figures[figure] = highest(Selection(job, file), kProcessMetrics[figure].figure, suppressions);
     }
-    const Process* largest = row.figures[static_cast<size_t>(Figure::rss)].process;
-    for (size_t figure = 0; figure < kFigures.size(); ++figure) {
+    const Process* largest = row.figures[static_cast<size_t>(ProcessMetric::rss)].process;
+    for (size_t figure = 0; figure < kProcessMetrics.size(); ++figure) {
       row.recorded[figure] =
           largest != nullptr &&
-          (accuracy(recording.run, *largest, kFigures[figure].evidence) != Accuracy::not_recorded);
+          (accuracy(file.run, *largest, kProcessMetrics[figure].evidence) != Accuracy::not_recorded);
     }
   }
 
   uint64_t widest = 4 * kMiB - 1;
-  for (size_t figure = 0; figure < kFigures.size(); ++figure) {
+  for (size_t figure = 0; figure < kProcessMetrics.size(); ++figure) {
     const auto bytes = [&](size_t row) { return ranks.rows[row].figures[figure].bytes; };
     std::vector<size_t> order;
     for (size_t row = 0; row < ranks.rows.size(); ++row) {
@@ -38,14 +38,14 @@ Ranks compare_ranks(const Job& job, const Suppressions& suppressions) {
     const uint64_t excess = spread.most - spread.median;
     if (excess > widest && excess >= spread.median / 5) {
       widest = excess;
-      ranks.standout = {order.back(), middle, kFigures[figure].figure};
+      ranks.standout = {order.back(), middle, kProcessMetrics[figure].figure};
     }
   }
   return ranks;
 }
 
 std::vector<size_t> leading_ranks(const Ranks& ranks, size_t count) {
-  const auto figure = static_cast<size_t>(ranks.standout ? ranks.standout->figure : Figure::rss);
+  const auto figure = static_cast<size_t>(ranks.standout ? ranks.standout->figure : ProcessMetric::rss);
   std::vector<size_t> rows(ranks.rows.size());
   std::iota(rows.rbegin(), rows.rend(), 0);
   std::ranges::stable_sort(rows, std::greater{},

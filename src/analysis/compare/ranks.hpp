@@ -3,15 +3,15 @@
 
 #include <optional>
 
-#include "analysis/compare/figures.hpp"
+#include "analysis/compare/process_metric.hpp"
 
 namespace memtally::analysis {
 
 struct RankRow {
-  const Recording* recording = nullptr;
-  std::array<Highest, kFigures.size()> figures;  ///< Indexed by Figure.
+  const CaptureFile* file = nullptr;
+  std::array<Highest, kProcessMetrics.size()> figures;  ///< Indexed by Figure.
   /// Whether its largest process has each figure. One that it lacks is left out of the spread.
-  std::array<bool, kFigures.size()> recorded{};
+  std::array<bool, kProcessMetrics.size()> recorded{};
 };
 
 /// One figure across the ranks. Of an even number of values, the median is the lower middle one.
@@ -25,12 +25,12 @@ struct Spread {
 struct Standout {
   size_t row = 0;
   size_t median_row = 0;
-  Figure figure{};
+  ProcessMetric figure{};
 };
 
 struct Ranks {
   std::vector<RankRow> rows;  ///< In the order of Job::recordings.
-  std::array<Spread, kFigures.size()> spreads;
+  std::array<Spread, kProcessMetrics.size()> spreads;
   std::optional<Standout> standout;
 };
 

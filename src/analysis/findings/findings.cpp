@@ -4,16 +4,16 @@
 
 #include <algorithm>
 
-#include "analysis/memory/cgroup_parts.hpp"
-#include "analysis/work/devices.hpp"
 #include "analysis/compare/diff.hpp"
 #include "analysis/endings.hpp"
+#include "analysis/memory/cgroup_parts.hpp"
 #include "analysis/memory/growers.hpp"
-#include "analysis/stacks/names.hpp"
-#include "analysis/overview.hpp"
-#include "analysis/stacks/owners.hpp"
 #include "analysis/memory/rss.hpp"
+#include "analysis/overview.hpp"
+#include "analysis/stacks/names.hpp"
+#include "analysis/stacks/owners.hpp"
 #include "analysis/units.hpp"
+#include "analysis/work/devices.hpp"
 
 namespace memtally::analysis {
 namespace {
@@ -31,15 +31,15 @@ constexpr uint64_t kTinyCopyBytes = 16 << 10;
 std::string_view about(const Job& job) { return job.is_sampled() ? "about " : ""; }
 
 std::string limit_text(const Job& job, const Process& process) {
-  const auto limit = job.recording_of(process).run.memory_limit_bytes;
+  const auto limit = job.file_of(process).run.memory_limit_bytes;
   return limit ? fmt::format(" Its cgroup allows {}.", bytes_text(*limit)) : "";
 }
 
 /// The bytes of a part of RSS if they are notable and at least one in `parts` of the whole, else zero.
 uint64_t notable_part(const Process& process, RssPart part, uint64_t parts) {
-  if (!process.peak_picture || !process.not_recorded.empty()) return 0;
-  const capture::Picture& picture = process.peak_picture->picture;
-  return picture[part] >= std::max(kNotablePartBytes, picture.total() / parts) ? picture[part] : 0;
+  if (!process.peak_snapshot || !process.not_recorded.empty()) return 0;
+  const capture::RssSnapshot& snapshot = process.peak_snapshot->snapshot;
+  return snapshot[part] >= std::max(kNotablePartBytes, snapshot.total() / parts) ? snapshot[part] : 0;
 }
 
 /// "after 2.00 s, with at least 1.00 GiB resident."
@@ -51,7 +51,7 @@ std::string last_moment_text(const Process& process) {
 }
 
 std::string live_text(const Job& job, const Process& process) {
-  const auto live = owners(Selection(job, process), Metric::leaked);
+  const auto live = owners(Selection(job, process), StackMetric::leaked);
   if (live.empty()) return "";
   return fmt::format(" Of {}{} then live, {} was from {}.", about(job),
                      bytes_text(process.totals.leaked_bytes), bytes_text(live[0].values[0]),
@@ -69,7 +69,7 @@ std::string shortage_remedy(const capture::Run& run) {
 
 Found out_of_memory(const Job& job, const Process& process) {
   if (!process.oom_killed) return {};
-  const capture::Run& run = job.recording_of(process).run;
+  const capture::Run& run = job.file_of(process).run;
   return Finding{
       "out-of-memory",
       "Killed for lack of memory " + last_moment_text(process) + cgroup_text(run) + live_text(job, process),
@@ -87,10 +87,10 @@ std::string cause_of_cut(const capture::Run& run) {
 /// A kill of the whole cgroup takes memtally too, and leaves only the last commit to go by.
 Found cut_off(const Job& job, const Process& process) {
   if (!is_cut_off(job, process)) return {};
-  const Recording& recording = job.recording_of(process);
-  const capture::Run& run = recording.run;
+  const CaptureFile& file = job.file_of(process);
+  const capture::Run& run = file.run;
   // The finding about that kill says all of this.
-  if (std::ranges::any_of(job.processes_of(recording), &Process::oom_killed)) return {};
+  if (std::ranges::any_of(job.processes_of(file), &Process::oom_killed)) return {};
   std::string remedy = "The figures are those of the last commit, and memory may have risen after it.";
   if (!sign_of_shortage(run).empty()) {
     remedy = shortage_remedy(run);
@@ -245,7 +245,7 @@ Found untracked(const Job& /*job*/, const Process& process) {
 Found temporaries(const Job& job, const Process& process) {
   const uint64_t least = std::max(kNotableTemporaries, process.totals.allocations / 4);
   if (process.totals.temporary < least) return {};
-  const auto all = owners(Selection(job, process), Metric::temporary);
+  const auto all = owners(Selection(job, process), StackMetric::temporary);
   if (all.empty() || all[0].values[0] < least) return {};
   const uint64_t count = all[0].values[0];
   return Finding{
@@ -345,7 +345,7 @@ Finding rank_stands_out(const Job& job, const Ranks& ranks, const Standout& stan
                               : std::vector<StackValue>();
   };
   std::string evidence =
-      fmt::format("{} stands out: {} is {}{}, against a median of {}.", recording_label(*row.recording),
+      fmt::format("{} stands out: {} is {}{}, against a median of {}.", file_label(*row.file),
                   info(standout.figure).label, is_estimate(job, info(standout.figure)) ? "about " : "",
                   bytes_text(odd.bytes), bytes_text(usual.bytes));
   const auto changes =
@@ -359,8 +359,7 @@ Finding rank_stands_out(const Job& job, const Ranks& ranks, const Standout& stan
   return {"rank-stands-out",
           evidence,
           fmt::format("See all that it does differently: memtally diff {} {}",
-                      shell_word(ranks.rows[standout.median_row].recording->path),
-                      shell_word(row.recording->path)),
+                      shell_word(ranks.rows[standout.median_row].file->path), shell_word(row.file->path)),
           odd.bytes,
           false,
           odd.process};

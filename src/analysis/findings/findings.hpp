@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/job.hpp"
 #include "analysis/compare/ranks.hpp"
+#include "analysis/job.hpp"
 
 namespace memtally::analysis {
 

@@ -72,14 +72,14 @@ class WarningList {
 
 std::vector<std::string> warnings(const Job& job) {
   WarningList list;
-  for (const Recording& recording : job.recordings) {
-    const std::string who = job.recordings.size() > 1 ? recording_label(recording) : "";
-    if (!recording.run.finished && recording.run.stop_reason.empty()) {
-      list.add(who, recording.being_written
+  for (const CaptureFile& file : job.files) {
+    const std::string who = job.files.size() > 1 ? file_label(file) : "";
+    if (!file.run.finished && file.run.stop_reason.empty()) {
+      list.add(who, file.being_written
                         ? "the recording is still going on; the figures are those of its last commit"
                         : "the recording was cut short; the figures are those of its last commit");
     }
-    list.add_run(who, recording.run, job.processes_of(recording));
+    list.add_run(who, file.run, job.processes_of(file));
   }
   for (const Process& process : job.processes) {
     list.add_process(job.processes.size() > 1 ? process_label(job, process) : "", process);

@@ -25,9 +25,9 @@ std::vector<Grower> growers(const Selection& selection, size_t depth) {
     std::map<std::vector<uint64_t>, size_t> by_frames;
     for (const Growth& growth : find_growth(*process)) {
       const Site site = site_of(selection.job.stacks, growth.stack, depth);
-      std::vector<uint64_t> looks;
-      for (const Symbol* frame : site.frames) looks.push_back(frame->look);
-      const auto [entry, is_new] = by_frames.try_emplace(looks, found.size());
+      std::vector<uint64_t> display_hashes;
+      for (const Symbol* frame : site.frames) display_hashes.push_back(frame->display_hash);
+      const auto [entry, is_new] = by_frames.try_emplace(display_hashes, found.size());
       if (is_new) found.push_back({{growth.stack}, process, site});
       Grower& grower = found[entry->second];
       add_growth(grower, growth);

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "analysis/memory/growth.hpp"
 #include "analysis/job.hpp"
+#include "analysis/memory/growth.hpp"
 #include "analysis/stacks/site.hpp"
 
 namespace memtally::analysis {

@@ -11,11 +11,11 @@ namespace {
 using Series = std::span<const uint64_t>;
 
 // Fewer steps than this show no trend, and the windows of time are used instead.
-constexpr size_t kLeastSteps = 5;
+constexpr size_t kMinSteps = 5;
 // A stack must have risen in this many windows.
-constexpr size_t kLeastRises = 4;
+constexpr size_t kMinRises = 4;
 // Stacks that each gain too little count if together they gain this many times enough.
-constexpr uint64_t kLeastCrowd = 32;
+constexpr uint64_t kMinCrowd = 32;
 
 /// Smaller gains are the ordinary drift of interned strings and lazily filled tables.
 uint64_t least_gain_bytes(uint64_t total_bytes) {
@@ -31,7 +31,7 @@ size_t last_working_window(Series totals) {
   return last;
 }
 
-/// Where a series is highest, or else where it last came well up again: a fall before that was no takedown.
+/// Where a series is highest, or else where it last came well up again: a fall before that was no teardown.
 size_t last_top(Series series) {
   size_t top = std::ranges::max_element(series) - series.begin();
   const uint64_t highest = series[top];
@@ -65,7 +65,7 @@ std::optional<Rise> lasting_rise(const capture::History::Series& series, size_t 
   for (size_t i = 1; i <= end; ++i) {
     if (kept[i] > kept[i - 1]) rises.push_back(i);
   }
-  if (rises.size() < kLeastRises) return {};
+  if (rises.size() < kMinRises) return {};
   const auto gain_since = [&](size_t window) { return kept[end] - kept[window]; };
   const auto late_gain_since = [&](size_t window) { return gain_since((window + end) / 2); };
 
@@ -76,7 +76,7 @@ std::optional<Rise> lasting_rise(const capture::History::Series& series, size_t 
   if (4 * late_gain < gain_since(first)) {
     first += (end - first) / 4;
     const bool is_levelling = 5 * late_gain_since(first) < 2 * gain_since(first);
-    if (is_levelling || rises[rises.size() - kLeastRises] <= first) return {};
+    if (is_levelling || rises[rises.size() - kMinRises] <= first) return {};
   }
 
   // A container that doubles rests ever longer between rises, but never for much longer than it last did.
@@ -103,10 +103,10 @@ bool is_replacement(std::span<const Rise> rises, Series totals) {
   return 2 * (most - least) < largest.bytes;
 }
 
-std::vector<Rise> rises_in(const capture::History& history, bool ends_in_takedown) {
+std::vector<Rise> rises_in(const capture::History& history, bool ends_in_teardown) {
   const Series totals = history.total_bytes;
   if (totals.empty() || totals.size() != history.window_ends.size()) return {};
-  const size_t end = ends_in_takedown ? last_working_window(totals) : totals.size() - 1;
+  const size_t end = ends_in_teardown ? last_working_window(totals) : totals.size() - 1;
   const uint64_t least_gain = least_gain_bytes(totals[end]);
 
   std::vector<Rise> rises;
@@ -117,7 +117,7 @@ std::vector<Rise> rises_in(const capture::History& history, bool ends_in_takedow
     if (const auto rise = lasting_rise(series, std::max(end, last_top(series.bytes))))
       (rise->bytes >= least_gain ? rises : slight).push_back(*rise);
   }
-  if (total_gain(slight) >= kLeastCrowd * least_gain) rises.insert(rises.end(), slight.begin(), slight.end());
+  if (total_gain(slight) >= kMinCrowd * least_gain) rises.insert(rises.end(), slight.begin(), slight.end());
   if (!rises.empty() && is_replacement(rises, totals)) rises.clear();
   return rises;
 }
@@ -147,7 +147,7 @@ std::vector<Growth> growth_by_step(const capture::Process& process) {
 }  // namespace
 
 std::vector<Growth> find_growth(const capture::Process& process) {
-  const bool has_steps = process.step_history.window_ends.size() >= kLeastSteps;
+  const bool has_steps = process.step_history.window_ends.size() >= kMinSteps;
   std::vector<Growth> found = has_steps ? growth_by_step(process) : std::vector<Growth>();
   absl::flat_hash_set<capture::StackId> known;
   for (const Growth& growth : found) known.insert(growth.stack);

@@ -36,9 +36,10 @@ class SymbolMatcher {
 
 /// What memtally's library keeps for the life of the process: its default objects and their contents.
 bool is_kept_by_our_library(const Stacks& stacks, StackId stack) {
-  constexpr std::array<std::string_view, 6> kKeepers = {"memtally::library::", "memtally::core::",
-                                                        "memtally::detail::",  "memtally::default_",
-                                                        "memtally::Counter",   "memtally_"};
+  // Captures of format 1 have `core` where later ones have `base` and `accounting`.
+  constexpr auto kKeepers = std::to_array<std::string_view>(
+      {"memtally::library::", "memtally::base::", "memtally::accounting::", "memtally::core::",
+       "memtally::detail::", "memtally::default_", "memtally::Counter", "memtally_"});
   bool is_kept = false;
   stacks.walk_outwards(stack, [&](const Symbol& symbol) {
     is_kept = std::ranges::any_of(kKeepers, [&](auto start) { return symbol.function.starts_with(start); });

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "analysis/metric.hpp"
+#include "analysis/stack_metric.hpp"
 
 namespace memtally::analysis {
 
@@ -20,14 +20,14 @@ std::string rss_label(capture::RssPart part, const Process& process) {
 }
 
 std::vector<RssRow> rss_rows(const Process& process) {
-  if (!process.peak_picture) return {};
-  const capture::Picture& picture = process.peak_picture->picture;
+  if (!process.peak_snapshot) return {};
+  const capture::RssSnapshot& snapshot = process.peak_snapshot->snapshot;
   std::vector<RssRow> rows;
-  for (size_t index = 0; index < picture.parts.size(); ++index) {
+  for (size_t index = 0; index < snapshot.parts.size(); ++index) {
     const auto part = static_cast<capture::RssPart>(index);
-    if (picture[part] == 0) continue;
-    RssRow& row = rows.emplace_back(RssRow{part, picture[part], rss_label(part, process)});
-    for (const capture::ResidentFile& file : process.peak_picture->files) {
+    if (snapshot[part] == 0) continue;
+    RssRow& row = rows.emplace_back(RssRow{part, snapshot[part], rss_label(part, process)});
+    for (const capture::ResidentFile& file : process.peak_snapshot->files) {
       if (file.part == part && file.resident_bytes > 0) row.files.push_back(file);
     }
     std::ranges::stable_sort(row.files, std::greater{}, &capture::ResidentFile::resident_bytes);
@@ -37,9 +37,9 @@ std::vector<RssRow> rss_rows(const Process& process) {
 }
 
 std::vector<StackValue> padding_bytes(const Process& process) {
-  if (!process.peak_picture || process.allocator != "glibc") return {};
+  if (!process.peak_snapshot || process.allocator != "glibc") return {};
   absl::flat_hash_map<StackId, uint64_t> resident;
-  for (const auto& row : process.peak_picture->stacks) resident[row.stack] = row.resident_bytes;
+  for (const auto& row : process.peak_snapshot->stacks) resident[row.stack] = row.resident_bytes;
   std::vector<StackValue> padding;
   for (const auto& [stack, totals] : process.stacks) {
     const auto found = resident.find(stack);
@@ -53,15 +53,15 @@ std::vector<StackValue> padding_bytes(const Process& process) {
 }
 
 uint64_t avoidable_free_bytes(const Process& process) {
-  if (!process.peak_picture) return 0;
-  const capture::Picture& picture = process.peak_picture->picture;
-  uint64_t free = picture[capture::RssPart::heap_free];
+  if (!process.peak_snapshot) return 0;
+  const capture::RssSnapshot& snapshot = process.peak_snapshot->snapshot;
+  uint64_t free = snapshot[capture::RssPart::heap_free];
   free -= std::min(free, total_of(padding_bytes(process)));
-  if (picture.time_ns <= process.peak_time_ns) return free;
+  if (snapshot.time_ns <= process.peak_time_ns) return free;
 
   // What was live when requests peaked, and is no longer.
   absl::flat_hash_map<StackId, uint64_t> live;
-  for (const auto& row : process.peak_picture->stacks) live[row.stack] = row.requested_bytes;
+  for (const auto& row : process.peak_snapshot->stacks) live[row.stack] = row.requested_bytes;
   uint64_t freed = 0;
   for (const auto& [stack, totals] : process.stacks) {
     const auto found = live.find(stack);
@@ -69,7 +69,7 @@ uint64_t avoidable_free_bytes(const Process& process) {
   }
   const auto then =
       std::ranges::lower_bound(process.timeline, process.peak_time_ns, {}, &capture::TimelinePoint::time_ns);
-  const uint64_t total = picture.total();
+  const uint64_t total = snapshot.total();
   const uint64_t rss_then = then == process.timeline.end() ? total : std::min(total, then->rss_bytes);
   return std::min(free, std::max(free - std::min(free, freed), total - rss_then));
 }

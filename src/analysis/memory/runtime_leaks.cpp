@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "analysis/stacks/names.hpp"
 #include "analysis/memory/suppressions.hpp"
+#include "analysis/stacks/names.hpp"
 
 namespace memtally::analysis {
 namespace {
@@ -114,8 +114,8 @@ absl::flat_hash_set<StackId> kept_once_by_runtimes(const Job& job, const Process
     return std::tuple(each.comes_last, each.row->totals.leaked_blocks);
   });
 
-  const uint64_t sample_bytes = job.recording_of(process).run.sample_bytes;
-  absl::flat_hash_map<std::pair<core::FrameId, const Keeper*>, capture::HeapTotals> used_by_place;
+  const uint64_t sample_bytes = job.file_of(process).run.sample_bytes;
+  absl::flat_hash_map<std::pair<base::FrameId, const Keeper*>, capture::HeapTotals> used_by_place;
   absl::flat_hash_set<StackId> excused;
   for (const Candidate& each : candidates) {
     const Allowance allowance = allowing_for_samples(each.keeper->allowance, sample_bytes);

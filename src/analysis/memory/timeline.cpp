@@ -5,9 +5,9 @@
 namespace memtally::analysis {
 
 uint64_t clock_offset_ns(const Job& job, const Process& process) {
-  const uint64_t start = job.recording_of(process).run.start_unix_ns;
+  const uint64_t start = job.file_of(process).run.start_unix_ns;
   uint64_t first = start;
-  for (const Recording& recording : job.recordings) first = std::min(first, recording.run.start_unix_ns);
+  for (const CaptureFile& file : job.files) first = std::min(first, file.run.start_unix_ns);
   return start - first;
 }
 

@@ -51,7 +51,7 @@ class TreeBuilder {
   StackId child(StackId parent, const Symbol* symbol) {
     const auto [label, is_new] = labels_.try_emplace(symbol);
     if (is_new) {
-      const auto next = static_cast<core::FrameId>(names_.size());
+      const auto next = static_cast<base::FrameId>(names_.size());
       label->second = names_.try_emplace(identity_of(*symbol, identity_), next).first->second;
     }
     const StackId node = tree_.child(parent, label->second);
@@ -62,9 +62,9 @@ class TreeBuilder {
 
   Detail detail_;
   Identity identity_;
-  absl::flat_hash_map<std::string, core::FrameId> names_;
-  absl::flat_hash_map<const Symbol*, core::FrameId> labels_;
-  core::FrameTree tree_;
+  absl::flat_hash_map<std::string, base::FrameId> names_;
+  absl::flat_hash_map<const Symbol*, base::FrameId> labels_;
+  base::FrameTree tree_;
   CallTree result_{std::vector<CallTree::Node>(1)};
 };
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/metric.hpp"
+#include "analysis/stack_metric.hpp"
 
 namespace memtally::analysis {
 

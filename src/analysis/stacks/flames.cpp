@@ -118,7 +118,7 @@ class FlameMaker::State {
   }
 
   StackId child(StackId parent, const Symbol* symbol) {
-    const StackId node = sites_.child(parent, static_cast<core::FrameId>(label_of(symbol)));
+    const StackId node = sites_.child(parent, static_cast<base::FrameId>(label_of(symbol)));
     if (index_of(node) == skeleton_.size()) skeleton_.push_back({static_cast<uint32_t>(parent), symbol});
     return node;
   }
@@ -163,7 +163,7 @@ class FlameMaker::State {
   absl::flat_hash_map<std::string, uint32_t> names_;
   absl::flat_hash_map<const Symbol*, uint32_t> labels_;
   std::map<std::string, Symbol> activities_;
-  core::FrameTree sites_;
+  base::FrameTree sites_;
   std::vector<CallTree::Node> skeleton_ = std::vector<CallTree::Node>(1);  ///< `sites_`, without values.
 };
 

@@ -51,7 +51,7 @@ void ImportFolder::fold(const Stacks& stacks, capture::Process& process) {
   }
   const auto target_of = [&](StackId stack) { return places_[index_of(stack)].target; };
   fold_rows(process.stacks, target_of);
-  if (process.peak_picture) fold_rows(process.peak_picture->stacks, target_of);
+  if (process.peak_snapshot) fold_rows(process.peak_snapshot->stacks, target_of);
 }
 
 }  // namespace memtally::analysis

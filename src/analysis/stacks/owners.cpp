@@ -63,10 +63,10 @@ std::vector<bool> leading_sites(const SiteSums& all, size_t most) {
 
 Leaders leaders(const Stacks& stacks, const Columns& columns, size_t rows, size_t depth) {
   // Far more than are shown, since a caller may order them by a mix of columns.
-  constexpr size_t kLeastKept = 1000;
+  constexpr size_t kMinKept = 1000;
   Sites sites(stacks, depth);
   const SiteSums all = sum_by_site(sites, columns);
-  const std::vector<bool> leads = leading_sites(all, std::max(rows, kLeastKept));
+  const std::vector<bool> leads = leading_sites(all, std::max(rows, kMinKept));
 
   Leaders found{.other_values = std::vector<uint64_t>(all.width)};
   std::vector<uint32_t> order;
@@ -101,7 +101,7 @@ std::vector<Owner> owners(const Stacks& stacks, const Columns& columns, size_t d
   return leaders(stacks, columns, kAllRows, depth).owners;
 }
 
-std::vector<Owner> owners(const Selection& selection, Metric metric, size_t depth) {
+std::vector<Owner> owners(const Selection& selection, StackMetric metric, size_t depth) {
   return owners(selection.job.stacks, {stack_values(selection, metric)}, depth);
 }
 
@@ -113,14 +113,14 @@ uint64_t memory_weight(const Owner& owner) {
 Leaders peak_leaders(const Job& job, const Process& process, size_t rows, size_t depth) {
   const Selection selection(job, process);
   std::vector<StackValue> requested;
-  if (process.peak_picture) {
-    for (const auto& row : process.peak_picture->stacks)
+  if (process.peak_snapshot) {
+    for (const auto& row : process.peak_snapshot->stacks)
       requested.push_back({row.stack, row.requested_bytes});
   }
-  Leaders found =
-      leaders(job.stacks,
-              {stack_values(selection, Metric::peak), stack_values(selection, Metric::resident), requested},
-              rows, depth);
+  Leaders found = leaders(
+      job.stacks,
+      {stack_values(selection, StackMetric::peak), stack_values(selection, StackMetric::resident), requested},
+      rows, depth);
   if (!std::ranges::is_sorted(found.owners, std::greater{}, memory_weight)) {
     std::ranges::stable_sort(found.owners, std::greater{}, memory_weight);
   }

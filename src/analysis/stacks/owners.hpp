@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "analysis/metric.hpp"
+#include "analysis/stack_metric.hpp"
 #include "analysis/stacks/site.hpp"
 
 namespace memtally::analysis {
@@ -36,7 +36,7 @@ struct Leaders {
 Leaders leaders(const Stacks& stacks, const Columns& columns, size_t rows, size_t depth = kUsualDepth);
 
 /// The owners of one metric.
-std::vector<Owner> owners(const Selection& selection, Metric metric, size_t depth = kUsualDepth);
+std::vector<Owner> owners(const Selection& selection, StackMetric metric, size_t depth = kUsualDepth);
 
 /// The values of peak_owners(): the `peak` and `resident` metrics, and what was requested at peak RSS.
 enum PeakColumn : uint8_t { kAtPeak, kResident, kRequested };

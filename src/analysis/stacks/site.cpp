@@ -10,7 +10,7 @@
 namespace memtally::analysis {
 
 /// A site is made of the frames of the highest standing that its stack has.
-enum class Sites::Standing : uint8_t {
+enum class Sites::Rank : uint8_t {
   none,
   wrapper,
   launcher,
@@ -75,19 +75,19 @@ std::string Site::text() const {
   return frames.size() > 1 ? fmt::format("{} ← {}", head(), callers()) : head();
 }
 
-Sites::Standing Sites::standing_of(const Symbol& symbol) {
+Sites::Rank Sites::rank_of(const Symbol& symbol) {
   switch (symbol.role) {
     case Role::user:
-      return Standing::user;
+      return Rank::user;
     case Role::library:
-      return symbol.kind == FrameKind::python ? Standing::python_library : Standing::library;
+      return symbol.kind == FrameKind::python ? Rank::python_library : Rank::library;
     case Role::allocator:
     case Role::marker:
-      return Standing::wrapper;
+      return Rank::wrapper;
     case Role::startup:
-      return Standing::launcher;
+      return Rank::launcher;
     default:
-      return symbol.starts_python() ? Standing::start_up : Standing::plumbing;
+      return symbol.starts_python() ? Rank::start_up : Rank::plumbing;
   }
 }
 
@@ -120,19 +120,18 @@ std::string Sites::callee_text(const Step& step) {
 Sites::Id Sites::descend(Id from, const Symbol& symbol) {
   Step step = steps_[from];
   // Generated code has no line to look at, so the line that led to it answers for it.
-  if (symbol.is_generated() && step.standing == Standing::user && !step.frame->is_generated()) return from;
-  const Standing standing = standing_of(symbol);
-  if (standing > step.standing) {
-    step = {.frame = standing == Standing::start_up ? &python_start_up() : &symbol, .standing = standing};
-  } else if (standing == step.standing) {
+  if (symbol.is_generated() && step.rank == Rank::user && !step.frame->is_generated()) return from;
+  const Rank rank = rank_of(symbol);
+  if (rank > step.rank) {
+    step = {.frame = rank == Rank::start_up ? &python_start_up() : &symbol, .rank = rank};
+  } else if (rank == step.rank) {
     // Recursion shows once.
-    const bool recurs = symbol.look == step.frame->look || standing == Standing::start_up;
+    const bool recurs = symbol.display_hash == step.frame->display_hash || rank == Rank::start_up;
     if (recurs && step.callee == nullptr) return from;
-    step = {
-        .frame = recurs ? step.frame : &symbol, .caller = recurs ? step.caller : from, .standing = standing};
+    step = {.frame = recurs ? step.frame : &symbol, .caller = recurs ? step.caller : from, .rank = rank};
   } else {
     const Callee kind = kind_of_callee(symbol, step.callee_kind);
-    if (kind <= step.callee_kind || step.standing == Standing::start_up) return from;
+    if (kind <= step.callee_kind || step.rank == Rank::start_up) return from;
     step.callee = &symbol;
     step.callee_kind = kind;
   }
@@ -162,7 +161,7 @@ uint64_t Sites::key(StackId stack) {
   if (key != 0) return key;
   key = absl::HashOf(callee_text(steps_[id]));
   for (size_t left = depth_; id != 0 && left > 0; id = steps_[id].caller, --left) {
-    key = absl::HashOf(key, steps_[id].frame->look);
+    key = absl::HashOf(key, steps_[id].frame->display_hash);
   }
   return key;
 }

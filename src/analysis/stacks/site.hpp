@@ -44,7 +44,7 @@ class Sites {
 
  private:
   friend Site site_of(const Stacks& stacks, StackId stack, size_t depth);
-  enum class Standing : uint8_t;
+  enum class Rank : uint8_t;
   enum class Callee : uint8_t;
   using Id = uint32_t;
 
@@ -54,11 +54,11 @@ class Sites {
     const Symbol* callee = nullptr;
     uint64_t key = 0;
     Id caller = 0;
-    Standing standing{};
+    Rank rank{};
     Callee callee_kind{};
   };
 
-  static Standing standing_of(const Symbol& symbol);
+  static Rank rank_of(const Symbol& symbol);
   static Callee kind_of_callee(const Symbol& symbol, Callee so_far);
   static std::string callee_text(const Step& step);
   Id descend(Id from, const Symbol& symbol);

@@ -5,15 +5,15 @@
 
 #include <algorithm>
 
-#include "capture/sqlite/reader.hpp"
 #include "base/frame_tree.hpp"
+#include "capture/sqlite/reader.hpp"
 
 namespace memtally::analysis {
 
 struct Stacks::Index {
   absl::flat_hash_map<std::string, const Symbol*> symbols;
-  absl::flat_hash_map<std::vector<const Symbol*>, core::FrameId> frames;
-  core::FrameTree tree;
+  absl::flat_hash_map<std::vector<const Symbol*>, base::FrameId> frames;
+  base::FrameTree tree;
 };
 
 Stacks::Stacks() : index_(std::make_unique<Index>()) {}
@@ -21,7 +21,7 @@ Stacks::Stacks(Stacks&&) noexcept = default;
 Stacks& Stacks::operator=(Stacks&&) noexcept = default;
 Stacks::~Stacks() = default;
 
-std::vector<core::FrameId> Stacks::add_frames(const capture::Capture& capture) {
+std::vector<base::FrameId> Stacks::add_frames(const capture::Capture& capture) {
   std::string key;
   const auto intern = [&](const capture::Frame& frame, const capture::Location* location) {
     const auto module = static_cast<size_t>(frame.module);
@@ -43,7 +43,7 @@ std::vector<core::FrameId> Stacks::add_frames(const capture::Capture& capture) {
     return symbol;
   };
 
-  std::vector<core::FrameId> ids;
+  std::vector<base::FrameId> ids;
   ids.reserve(capture.frames.size());
   std::vector<const Symbol*> symbols;
   for (const capture::Frame& frame : capture.frames) {
@@ -51,7 +51,7 @@ std::vector<core::FrameId> Stacks::add_frames(const capture::Capture& capture) {
     for (const capture::Location& location : frame.locations) symbols.push_back(intern(frame, &location));
     if (symbols.empty()) symbols.push_back(intern(frame, nullptr));
     const auto [entry, is_new] =
-        index_->frames.try_emplace(symbols, static_cast<core::FrameId>(frames_.size()));
+        index_->frames.try_emplace(symbols, static_cast<base::FrameId>(frames_.size()));
     if (is_new) frames_.push_back(symbols);
     ids.push_back(entry->second);
   }
@@ -59,16 +59,16 @@ std::vector<core::FrameId> Stacks::add_frames(const capture::Capture& capture) {
 }
 
 void Stacks::adopt(capture::Capture& capture) {
-  const std::vector<core::FrameId> frames = add_frames(capture);
+  const std::vector<base::FrameId> frames = add_frames(capture);
   adopted_ = std::move(capture.nodes);
   for (size_t i = 1; i < adopted_.size(); ++i) adopted_[i].frame = frames[index_of(adopted_[i].frame)];
 }
 
 void Stacks::merge(capture::Capture& capture) {
-  const std::vector<core::FrameId> frames = add_frames(capture);
+  const std::vector<base::FrameId> frames = add_frames(capture);
   std::vector<StackId> ids(capture.nodes.size());
   for (size_t i = 1; i < ids.size(); ++i) {
-    const core::StackNode& node = capture.nodes[i];
+    const base::StackNode& node = capture.nodes[i];
     ids[i] = index_->tree.child(ids[index_of(node.parent)], frames[index_of(node.frame)]);
   }
   for (capture::Process& process : capture.processes) {
@@ -76,7 +76,7 @@ void Stacks::merge(capture::Capture& capture) {
   }
 }
 
-const std::vector<core::StackNode>& Stacks::nodes() const {
+const std::vector<base::StackNode>& Stacks::nodes() const {
   return adopted_.empty() ? index_->tree.nodes() : adopted_;
 }
 

@@ -27,9 +27,9 @@ class Stacks {
   void merge(capture::Capture& capture);
 
   /// Indexed by StackId. A parent comes before its children.
-  const std::vector<core::StackNode>& nodes() const;
+  const std::vector<base::StackNode>& nodes() const;
   /// A node's function, then those inlined into it. Never empty. Equal symbols have the same address.
-  const std::vector<const Symbol*>& symbols_of(core::FrameId frame) const { return frames_[index_of(frame)]; }
+  const std::vector<const Symbol*>& symbols_of(base::FrameId frame) const { return frames_[index_of(frame)]; }
   size_t frame_count() const { return frames_.size(); }
 
   /// Calls `visit(symbol)` from the innermost frame outwards, until it returns false.
@@ -49,11 +49,11 @@ class Stacks {
 
  private:
   struct Index;
-  std::vector<core::FrameId> add_frames(const capture::Capture& capture);
+  std::vector<base::FrameId> add_frames(const capture::Capture& capture);
 
   std::deque<Symbol> symbols_;
   std::vector<std::vector<const Symbol*>> frames_;
-  std::vector<core::StackNode> adopted_;
+  std::vector<base::StackNode> adopted_;
   std::unique_ptr<Index> index_;
 };
 

@@ -155,7 +155,7 @@ Symbol make_symbol(const capture::Frame& frame, const capture::Location* locatio
   symbol.role = frame.kind == FrameKind::marker   ? Role::marker
                 : frame.kind == FrameKind::python ? python_role(symbol)
                                                   : native_role(symbol, directory);
-  symbol.look = absl::HashOf(symbol.function, symbol.file, symbol.line, module);
+  symbol.display_hash = absl::HashOf(symbol.function, symbol.file, symbol.line, module);
   return symbol;
 }
 

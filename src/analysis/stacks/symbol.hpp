@@ -34,7 +34,8 @@ struct Symbol {
   uint32_t line = 0;
   std::string module;     ///< Its path.
   std::string signature;  ///< The demangled name in full, where that is more than `name`.
-  uint64_t look = 0;  ///< A hash that is the same for symbols that read alike, as a template's instances do.
+  uint64_t display_hash =
+      0;  ///< A hash that is the same for symbols that read alike, as a template's instances do.
   bool is_named = true;  ///< Otherwise an address stands for the name.
 
   bool starts_python() const { return role == Role::interpreter && name == "Py_InitializeFromConfig"; }

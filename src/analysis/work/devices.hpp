@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/metric.hpp"
+#include "analysis/stack_metric.hpp"
 
 namespace memtally::analysis {
 

@@ -81,7 +81,7 @@ constexpr std::array<std::string_view, 10> kRssPartNames = {
     "stacks",    "shared",    "profiler",       "inherited",    "untracked"};
 
 /// Every resident byte at one moment, in exactly one part.
-struct Picture {
+struct RssSnapshot {
   uint64_t time_ns = 0;
   std::array<uint64_t, kRssPartNames.size()> parts{};  ///< Indexed by RssPart.
   uint64_t swap_bytes = 0;                             ///< Not resident, so in no part.
@@ -110,9 +110,9 @@ struct ResidentStack {
   auto operator<=>(const ResidentStack&) const = default;
 };
 
-/// The picture nearest the peak of RSS, with its owners.
-struct PeakPicture {
-  Picture picture;
+/// The snapshot nearest the peak of RSS, with its owners.
+struct PeakRssSnapshot {
+  RssSnapshot snapshot;
   bool coarse = false;  ///< Pages could not be told apart: each mapping is taken as evenly resident.
   std::vector<ResidentFile> files;
   std::vector<ResidentStack> stacks;

@@ -70,8 +70,8 @@ struct Process {
   /// The mark was read at the process's very end or from wait4, rather than at the last poll.
   bool peak_rss_is_final = false;
   std::vector<TimelinePoint> timeline;
-  std::optional<PeakPicture> peak_picture;
-  std::vector<Picture> pictures;  ///< Along the timeline, the peak's included.
+  std::optional<PeakRssSnapshot> peak_snapshot;
+  std::vector<RssSnapshot> snapshots;  ///< Along the timeline, the peak's included.
   History time_history;
   History step_history;  ///< Empty unless steps were marked.
 
@@ -111,7 +111,7 @@ struct Run {
   uint64_t peak_pss_bytes = 0;
   uint64_t peak_pss_time_ns = 0;
   std::optional<uint64_t> memory_limit_bytes;  ///< The cgroup's.
-  uint64_t picture_time_ns = 0;                ///< How long the pictures of RSS took in all.
+  uint64_t snapshot_time_ns = 0;               ///< How long the snapshots of RSS took in all.
   /// The kernel's ru_maxrss over all descendants that were waited for. No such process had a higher RSS, even
   /// one that lived between two polls.
   std::optional<uint64_t> kernel_peak_rss_bytes;
@@ -124,7 +124,7 @@ struct Capture {
   Run run;
   std::vector<Module> modules;         ///< Indexed by ModuleId; the first stands for "none".
   std::vector<Frame> frames;           ///< Indexed by FrameId.
-  std::vector<core::StackNode> nodes;  ///< Indexed by StackId; the first is the empty stack.
+  std::vector<base::StackNode> nodes;  ///< Indexed by StackId; the first is the empty stack.
   std::vector<Process> processes;      ///< Indexed by ProcessId.
   int format = 0;                      ///< The version of the file that it was read from.
 };
@@ -135,7 +135,7 @@ struct Update {
   std::vector<std::pair<ModuleId, Module>> modules;
   std::vector<std::pair<FrameId, Frame>> frames;  ///< A native frame may come again, once it has names.
   StackId first_node{};
-  std::vector<core::StackNode> nodes;  ///< New ones, with consecutive ids.
+  std::vector<base::StackNode> nodes;  ///< New ones, with consecutive ids.
   /// Each replaces the process with its id, except that `stacks` holds only the rows that have changed. Once
   /// a process has been committed as ended, its figures by stack stay as they are.
   std::vector<Process> processes;

@@ -10,8 +10,8 @@
 
 namespace memtally::capture {
 
-using core::FrameId;
-using core::StackId;
+using base::FrameId;
+using base::StackId;
 
 enum class ModuleId : uint32_t { none = 0 };
 

@@ -3,9 +3,9 @@
 #include <csignal>
 #include <exception>
 
-#include "capture/sqlite/claim.hpp"
-#include "capture/sqlite/database.hpp"
 #include "capture/model/model.hpp"
+#include "capture/sqlite/database.hpp"
+#include "capture/sqlite/file_lock.hpp"
 
 namespace memtally::capture {
 

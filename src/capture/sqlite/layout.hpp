@@ -4,9 +4,9 @@
 // `columns` names the fields of a row, and `lists` the tables of the lists that it owns. Every such table is
 // keyed by (process, owner, position): `owner` is the position of the row that owns the list.
 //
-// `Process::stacks` and `PeakPicture::stacks` are apart: they can have a million rows, of which few change at
-// a time. Their tables are keyed by one integer for the process and the stack, which SQLite stores fastest.
-// `Trace::spans` is apart too: see span_blocks.hpp.
+// `Process::stacks` and `PeakRssSnapshot::stacks` are apart: they can have a million rows, of which few
+// change at a time. Their tables are keyed by one integer for the process and the stack, which SQLite stores
+// fastest. `Trace::spans` is apart too: see span_blocks.hpp.
 //
 // The names are the file format, and a released one is never changed or removed. A column or a table that a
 // later format adds bears that format's number, as in `c.since(2)("stop_reason", r.stop_reason)`. The reader
@@ -53,7 +53,7 @@ void columns(auto& c, Is<Run> auto& r) {
   c("start_unix_ns", r.start_unix_ns)("duration_ns", r.duration_ns)("sample_bytes", r.sample_bytes);
   c("finished", r.finished)("lost_events", r.lost_events);
   c("peak_pss_bytes", r.peak_pss_bytes)("peak_pss_time_ns", r.peak_pss_time_ns);
-  c("memory_limit_bytes", r.memory_limit_bytes)("picture_time_ns", r.picture_time_ns);
+  c("memory_limit_bytes", r.memory_limit_bytes)("picture_time_ns", r.snapshot_time_ns);
   c.since(2)("kernel_peak_rss_bytes", r.kernel_peak_rss_bytes)("peak_pss_bound_bytes", r.peak_pss_bound_bytes);
   c.since(2)("stop_reason", r.stop_reason);
 }
@@ -90,13 +90,13 @@ void columns(auto& c, Is<TimelinePoint> auto& t) {
   c("device_bytes", t.device_bytes);
 }
 
-void columns(auto& c, Is<Picture> auto& p) {
+void columns(auto& c, Is<RssSnapshot> auto& p) {
   c("time_ns", p.time_ns)("swap_bytes", p.swap_bytes);
   for (size_t part = 0; part < p.parts.size(); ++part) c(kRssPartNames[part], p.parts[part]);
 }
 
-void columns(auto& c, Is<PeakPicture> auto& p) {
-  columns(c, p.picture);
+void columns(auto& c, Is<PeakRssSnapshot> auto& p) {
+  columns(c, p.snapshot);
   c("coarse", p.coarse);
 }
 
@@ -182,7 +182,7 @@ void lists(auto& l, Is<CgroupMemory> auto& g) { l("raw_cgroup_stat", g.stat); }
 
 void lists(auto& l, Is<Process> auto& p) {
   l("raw_argument", p.command)("raw_warning", p.warnings)("raw_failure", p.failures);
-  l("raw_timeline", p.timeline)("raw_peak_picture", p.peak_picture)("raw_picture", p.pictures);
+  l("raw_timeline", p.timeline)("raw_peak_picture", p.peak_snapshot)("raw_picture", p.snapshots);
   l("raw_time_series", p.time_history.series)("raw_step_series", p.step_history.series);
   l("raw_step", p.steps)("raw_operation", p.operations)("raw_operation_time", p.operation_time);
   l("raw_peak_buffer", p.buffers.at_peak)("raw_end_buffer", p.buffers.at_end)("raw_pool", p.buffers.pools);
@@ -191,7 +191,7 @@ void lists(auto& l, Is<Process> auto& p) {
   l.since(2)("raw_heap_gap", p.heap_gaps);
 }
 
-void lists(auto& l, Is<PeakPicture> auto& p) { l("raw_resident_file", p.files); }
+void lists(auto& l, Is<PeakRssSnapshot> auto& p) { l("raw_resident_file", p.files); }
 
 void lists(auto& l, Is<Counter> auto& n) { l("raw_counter_sample", n.samples); }
 

@@ -22,8 +22,8 @@ constexpr std::chrono::seconds kReaderPatience{2};
 // A file that came back at once would make the program's own rmdir fail, or its test for an empty folder.
 constexpr std::chrono::seconds kRestoreDelay{5};
 
-Database connect_for_writing(const std::string& path, const Claim& claim) {
-  Database database(path, SQLITE_OPEN_READWRITE, claim.has_locks() ? Locking::posix : Locking::none);
+Database connect_for_writing(const std::string& path, const FileLock& lock) {
+  Database database(path, SQLITE_OPEN_READWRITE, lock.has_locks() ? Locking::posix : Locking::none);
   // Closing must not delete a journal by its name, which may by then be another file's.
   sqlite3_db_config(database.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
   database.execute("PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF; PRAGMA cache_size = -16384");
@@ -36,8 +36,8 @@ OpenCapture::OpenCapture(const fs::path& path, bool force)
     : given_name_(path),
       wanted_path_(absolute(path)),
       path_(wanted_path_),
-      claim_(std::make_unique<Claim>(path, force)),
-      database_(connect_for_writing(path_, *claim_)) {
+      lock_(std::make_unique<FileLock>(path, force)),
+      database_(connect_for_writing(path_, *lock_)) {
   // An empty file has nothing that a journal would protect.
   database_.execute(
       fmt::format("PRAGMA journal_mode = OFF; PRAGMA page_size = {}; "
@@ -49,7 +49,7 @@ OpenCapture::OpenCapture(const fs::path& path, bool force)
 }
 
 void OpenCapture::start_journal() {
-  uses_log_ = claim_->has_locks() && !claim_->on_network();
+  uses_log_ = lock_->has_locks() && !lock_->on_network();
   // The first read opens the log and its index.
   database_.execute(uses_log_ ? "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 1; "
                                 "PRAGMA journal_size_limit = 4194304; PRAGMA user_version"
@@ -80,7 +80,7 @@ void OpenCapture::begin() {
   }
   database_.execute("BEGIN IMMEDIATE");
   // This takes milliseconds, which the program would wait for if the constructor did it.
-  claim_->drop_replaced();
+  lock_->drop_replaced();
 }
 
 void OpenCapture::commit() {
@@ -100,7 +100,7 @@ void OpenCapture::reserve_pages(int64_t pages) {
 }
 
 void OpenCapture::refuse_if_overwritten() {
-  if (claim_->holds_capture(min_bytes_)) return;
+  if (lock_->holds_capture(min_bytes_)) return;
   remove_own_journal();
   throw Error(
       fmt::format("the capture is lost: {} was overwritten during the run; name a file that the program "
@@ -131,10 +131,10 @@ void OpenCapture::put_back() {
            });
   };
   const std::string draft = fmt::format("{}.{}.tmp", wanted_path_, getpid());
-  auto claim = std::make_unique<Claim>(draft, false);
+  auto lock = std::make_unique<FileLock>(draft, false);
   std::string target = wanted_path_;
   try {
-    Database copy = connect_for_writing(draft, *claim);
+    Database copy = connect_for_writing(draft, *lock);
     copy.execute("PRAGMA journal_mode = OFF");
     database_.copy_to(copy);
     for (int number = 1; !is_free(target); ++number) target = numbered_name(wanted_path_, "saved", number);
@@ -145,8 +145,8 @@ void OpenCapture::put_back() {
     unlink(draft.c_str());
     throw;
   }
-  database_.switch_to(connect_for_writing(target, *claim));
-  claim_ = std::move(claim);
+  database_.switch_to(connect_for_writing(target, *lock));
+  lock_ = std::move(lock);
   path_ = target;
   missing_since_.reset();
   start_journal();
@@ -174,7 +174,7 @@ void OpenCapture::restore_name() {
 
 // If a reader stays too long the log stays too, and the two files still read correctly.
 void OpenCapture::close() {
-  if (!is_in_place() || !claim_->holds_capture(min_bytes_)) return;
+  if (!is_in_place() || !lock_->holds_capture(min_bytes_)) return;
   const auto deadline = std::chrono::steady_clock::now() + kReaderPatience;
   sqlite3_busy_timeout(database_.get(), 0);
   while (sqlite3_exec(database_.get(), "PRAGMA journal_mode = DELETE", nullptr, nullptr, nullptr) ==

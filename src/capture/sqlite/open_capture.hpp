@@ -11,15 +11,15 @@
 #include <optional>
 #include <string>
 
-#include "capture/sqlite/claim.hpp"
 #include "capture/sqlite/database.hpp"
+#include "capture/sqlite/file_lock.hpp"
 
 namespace memtally::capture {
 
 /// Its members throw Error or SqlError.
 class OpenCapture {
  public:
-  /// Creates an empty capture, as Claim does.
+  /// Creates an empty capture, as FileLock does.
   OpenCapture(const std::filesystem::path& path, bool force);
 
   /// The same object for good, even when the capture moves to another file.
@@ -47,7 +47,7 @@ class OpenCapture {
   std::string given_name_;  ///< For messages.
   std::string wanted_path_;
   std::string path_;  ///< Differs from `wanted_path_` once the program has taken that name.
-  std::unique_ptr<Claim> claim_;
+  std::unique_ptr<FileLock> lock_;
   Database database_;
   bool uses_log_ = false;
   std::optional<FileId> file_, log_, log_index_;  ///< What had each name when the journal was started.

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "capture/sqlite/snapshot.hpp"
+#include "capture/sqlite/open_read_only.hpp"
 
 namespace memtally::capture {
 namespace {
@@ -44,7 +44,7 @@ SqlValue next_value(Statement& statement, int column) {
 void query(const std::filesystem::path& path, const std::string& sql,
            const std::function<void(std::span<const std::string>)>& on_columns,
            const std::function<void(std::span<const SqlValue>)>& on_row) {
-  Database database = open_snapshot(path);
+  Database database = open_read_only(path);
   try {
     Statement statement = prepare_reading(database, sql);
     const int count = sqlite3_column_count(statement.get());

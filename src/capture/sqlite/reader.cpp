@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "capture/sqlite/layout.hpp"
-#include "capture/sqlite/snapshot.hpp"
+#include "capture/sqlite/open_read_only.hpp"
 #include "capture/sqlite/span_blocks.hpp"
 
 namespace memtally::capture {
@@ -129,7 +129,7 @@ void read_frames(Database& database, std::span<const std::string> names, Capture
 }
 
 void read_nodes(Database& database, Capture& capture) {
-  std::vector<core::StackNode>& nodes = capture.nodes;
+  std::vector<base::StackNode>& nodes = capture.nodes;
   std::vector<int64_t> frames;
   Statement chains = database.prepare("SELECT first_node, parent, frames FROM raw_chain ORDER BY first_node");
   while (chains.next()) {
@@ -151,8 +151,8 @@ void validate(Process& process, size_t node_count) {
   });
   require_intact(!process.parent || *process.parent < process.id, "a process comes before its parent");
   require_intact(process.ending <= Ending::left_running, "a process has no known ending");
-  if (process.peak_picture) {
-    for (const ResidentFile& file : process.peak_picture->files) {
+  if (process.peak_snapshot) {
+    for (const ResidentFile& file : process.peak_snapshot->files) {
       require_intact(file.part <= RssPart::untracked, "a file is in no known part of RSS");
     }
   }
@@ -192,8 +192,8 @@ void read_processes(Database& database, std::span<const std::string> names, cons
     Process& process = capture.processes.back();
     process.id = id;
     read_stack_totals(rows, process);
-    if (process.peak_picture)
-      rows.read_stack_table(layout::kResidentStackTable, id, process.peak_picture->stacks);
+    if (process.peak_snapshot)
+      rows.read_stack_table(layout::kResidentStackTable, id, process.peak_snapshot->stacks);
     std::vector<layout::SpanBlock> spans;
     rows.read_list(layout::kSpanTable, id, 0, spans);
     process.trace.spans = unpack_spans(spans, names);
@@ -211,7 +211,7 @@ void visit_stacks(auto& row, const std::function<void(StackId&)>& visit) {
 }  // namespace
 
 Capture read(const std::filesystem::path& path, const ReadOptions& options) {
-  Database database = open_snapshot(path);
+  Database database = open_read_only(path);
   try {
     // A view that poses as one of the tables could run for ever.
     sqlite3_db_config(database.get(), SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
@@ -233,8 +233,8 @@ Capture read(const std::filesystem::path& path, const ReadOptions& options) {
 
 void for_each_stack(Process& process, const std::function<void(StackId&)>& visit) {
   for (StackTotals& row : process.stacks) visit(row.stack);
-  if (process.peak_picture) {
-    for (ResidentStack& row : process.peak_picture->stacks) visit(row.stack);
+  if (process.peak_snapshot) {
+    for (ResidentStack& row : process.peak_snapshot->stacks) visit(row.stack);
   }
   visit_stacks(process, visit);
 }

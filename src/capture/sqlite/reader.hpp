@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <functional>
 
-#include "capture/sqlite/error.hpp"
 #include "capture/model/model.hpp"
+#include "capture/sqlite/error.hpp"
 
 namespace memtally::capture {
 

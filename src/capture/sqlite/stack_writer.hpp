@@ -13,7 +13,7 @@ class StackWriter {
   StackWriter(RowWriter& rows, ProcessId process) : rows_(rows), process_(process) {}
 
   void write_totals(std::span<const StackTotals> changed);
-  /// Replaces all of them. From one picture to the next, most stacks hold what they held.
+  /// Replaces all of them. From one snapshot to the next, most stacks hold what they held.
   void write_resident(std::vector<ResidentStack> stacks);
 
  private:

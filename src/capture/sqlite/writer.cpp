@@ -86,7 +86,7 @@ class Writer::File {
   void write_nodes(const Update& update) {
     const size_t base = index_of(update.first_node);
     const auto& nodes = update.nodes;
-    std::vector<std::span<const core::StackNode>> chains;
+    std::vector<std::span<const base::StackNode>> chains;
     for (size_t first = base == 0 ? 1 : 0, next = first; first < nodes.size(); first = next) {
       do {
         ++next;
@@ -97,7 +97,7 @@ class Writer::File {
     std::vector<int64_t> frames;
     rows_.insert_all("raw_chain", 3, std::span(std::as_const(chains)), [&](Statement& statement, auto chain) {
       frames.clear();
-      for (const core::StackNode& node : chain) frames.push_back(static_cast<int64_t>(node.frame));
+      for (const base::StackNode& node : chain) frames.push_back(static_cast<int64_t>(node.frame));
       statement.bind_all(base + (chain.data() - nodes.data()), chain[0].parent, frames);
     });
   }
@@ -109,7 +109,8 @@ class Writer::File {
     rows_.replace_list(layout::kSpanTable, process.id, 0, std::span(spans));
     StackWriter& stacks = stacks_.try_emplace(process.id, rows_, process.id).first->second;
     stacks.write_totals(process.stacks);
-    stacks.write_resident(process.peak_picture ? process.peak_picture->stacks : std::vector<ResidentStack>());
+    stacks.write_resident(process.peak_snapshot ? process.peak_snapshot->stacks
+                                                : std::vector<ResidentStack>());
     if (process.ending != Ending::running) stacks_.erase(process.id);
   }
 

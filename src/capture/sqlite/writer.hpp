@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <memory>
 
-#include "capture/sqlite/error.hpp"
 #include "capture/model/model.hpp"
+#include "capture/sqlite/error.hpp"
 
 namespace memtally::capture {
 

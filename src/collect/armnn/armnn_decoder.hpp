@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
-#include "collect/armnn/armnn_directory.hpp"
 #include "collect/annotations/counter_series.hpp"
+#include "collect/armnn/armnn_directory.hpp"
 #include "collect/process/event.hpp"
 
 namespace memtally::collect {

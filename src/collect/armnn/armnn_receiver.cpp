@@ -14,8 +14,8 @@
 #include <mutex>
 #include <thread>
 
-#include "collect/armnn/armnn_decoder.hpp"
 #include "base/descriptor.hpp"
+#include "collect/armnn/armnn_decoder.hpp"
 #include "memtally/clock.hpp"
 
 namespace memtally::collect {
@@ -25,10 +25,10 @@ constexpr size_t kMaxArmnnConnections = 64;
 constexpr size_t kMaxArmnnClients = 1024;
 constexpr size_t kMaxUnsentArmnnBytes = 1 << 20;
 
-Descriptor listen_for_armnn() {
+base::Descriptor listen_for_armnn() {
   // An abstract name, and all 108 bytes are part of it.
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = "\0gatord_namespace"};
-  Descriptor listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  base::Descriptor listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (listener && bind(listener.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 &&
       listen(listener.get(), SOMAXCONN) == 0)
     return listener;
@@ -54,7 +54,7 @@ struct ArmnnClient {
 
 class ArmnnConnection {
  public:
-  ArmnnConnection(Descriptor socket, RunClock clock, ArmnnClient& client)
+  ArmnnConnection(base::Descriptor socket, RunClock clock, ArmnnClient& client)
       : socket_(std::move(socket)), clock_(clock), client_(client), decoder_(clock, client.series) {}
   ~ArmnnConnection() {
     client_.refused_uids = std::max(client_.refused_uids, decoder_.refused_uids());
@@ -100,7 +100,7 @@ class ArmnnConnection {
     return false;
   }
 
-  const Descriptor socket_;
+  const base::Descriptor socket_;
   const RunClock clock_;
   ArmnnClient& client_;
   ArmnnDecoder decoder_;
@@ -124,7 +124,7 @@ class ArmnnReceiver::Server {
     if (stopping_.exchange(true)) return;
     shutdown(listener_.get(), SHUT_RDWR);  // Wakes the poll. Connections that wait can still be accepted.
     thread_.join();
-    listener_ = Descriptor();
+    listener_ = base::Descriptor();
   }
 
   void fill(capture::Process& process) const {
@@ -177,7 +177,7 @@ class ArmnnReceiver::Server {
   }
 
   bool accept_one() {
-    Descriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    base::Descriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (!socket) return false;
     ucred peer{};
     socklen_t size = sizeof peer;
@@ -210,7 +210,7 @@ class ArmnnReceiver::Server {
   }
 
   const RunClock clock_;
-  Descriptor listener_;
+  base::Descriptor listener_;
   std::atomic<bool> stopping_{false};
   std::thread thread_;
 

@@ -17,7 +17,7 @@ struct DeviceBlock {
   size_t device = 0;
   wire::DeviceMemory memory{};
   uint64_t bytes = 0;
-  core::StackId stack{};
+  base::StackId stack{};
   uint64_t born_ns = 0;
   uint64_t context = 0;
 };

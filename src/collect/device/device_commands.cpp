@@ -1,9 +1,9 @@
-// DeviceBooks: kernels, copies and fills. OpenCL's are counted when enqueued and timed when complete. CUDA's
-// come whole in the driver's records, and get their stacks from the calls that caused them.
+// DeviceTracker: kernels, copies and fills. OpenCL's are counted when enqueued and timed when complete.
+// CUDA's come whole in the driver's records, and get their stacks from the calls that caused them.
 #include <algorithm>
 #include <utility>
 
-#include "collect/device/device_books.hpp"
+#include "collect/device/device_tracker.hpp"
 #include "collect/stacks/stack_table.hpp"
 
 namespace memtally::collect {
@@ -33,7 +33,7 @@ DeviceEvent::Kind counted_as(wire::DeviceWork work) {
 
 }  // namespace
 
-void DeviceBooks::on_enqueued(const wire::DeviceEnqueued& enqueued, const DeviceClient& client) {
+void DeviceTracker::on_enqueued(const wire::DeviceEnqueued& enqueued, const DeviceClient& client) {
   const auto index = driver_device(enqueued.api, enqueued.device);
   if (!index) return;
   Command command{*index, enqueued.queue, enqueued.work, enqueued.bytes, enqueued.kernel, client};
@@ -49,7 +49,7 @@ void DeviceBooks::on_enqueued(const wire::DeviceEnqueued& enqueued, const Device
     enqueued_[enqueued.id] = {command, enqueued.begin_ns, enqueued.end_ns};
 }
 
-void DeviceBooks::on_completed(const wire::DeviceCompleted& completed) {
+void DeviceTracker::on_completed(const wire::DeviceCompleted& completed) {
   const auto node = enqueued_.extract(completed.id);
   if (!node || completed.end == 0 || completed.end < completed.start) return;
   const Enqueued& enqueued = node.mapped();
@@ -64,7 +64,7 @@ void DeviceBooks::on_completed(const wire::DeviceCompleted& completed) {
   time(enqueued.command, completed.start + device.clock_offset, completed.end - completed.start);
 }
 
-void DeviceBooks::on_called(const wire::DeviceCalled& called, const DeviceClient& client) {
+void DeviceTracker::on_called(const wire::DeviceCalled& called, const DeviceClient& client) {
   if (const auto earlier = calls_.extract(called.correlation)) settle(earlier.mapped());
   if (called.withdrawn) return;
   if (call_order_.size() == kRememberedDeviceCalls) {
@@ -76,11 +76,11 @@ void DeviceBooks::on_called(const wire::DeviceCalled& called, const DeviceClient
   ++(called.launches ? unanswered_launches_ : unanswered_others_);
 }
 
-void DeviceBooks::settle(Call& call) {
+void DeviceTracker::settle(Call& call) {
   if (!std::exchange(call.answered, true)) --(call.launches ? unanswered_launches_ : unanswered_others_);
 }
 
-void DeviceBooks::on_activity(const wire::DeviceActivity& activity) {
+void DeviceTracker::on_activity(const wire::DeviceActivity& activity) {
   const auto index = driver_device(activity.api, activity.device);
   if (!index) return;
   Command command{*index, activity.queue, activity.work, activity.bytes, activity.kernel};
@@ -88,7 +88,7 @@ void DeviceBooks::on_activity(const wire::DeviceActivity& activity) {
     command.client = call->second.client;
     settle(call->second);
   } else {
-    command.client.stack = stacks_.with_marker(core::StackId::empty, capture::kUnknownMarker);
+    command.client.stack = stacks_.with_marker(base::StackId::empty, capture::kUnknownMarker);
   }
   count(command);
   if (activity.begin_ns == 0 || activity.end_ns < activity.begin_ns) {
@@ -99,7 +99,7 @@ void DeviceBooks::on_activity(const wire::DeviceActivity& activity) {
 }
 
 /// Also makes the command fit to keep: its name no longer points into the message.
-void DeviceBooks::count(Command& command) {
+void DeviceTracker::count(Command& command) {
   if (command.work == wire::DeviceWork::kernel) {
     command.kernel = command.kernel.empty() ? kUnnamedKernel : kept(command.kernel, true);
     command.client.stack = stacks_.with_marker(command.client.stack, command.kernel);
@@ -108,18 +108,18 @@ void DeviceBooks::count(Command& command) {
   }
   devices_[command.device].untimed_bytes[command.work] += command.bytes;
   if (command.work < wire::DeviceWork::placement)
-    devices_[command.device].ledger.add({counted_as(command.work), 0, command.bytes, command.kernel},
-                                        command.client);
+    devices_[command.device].stats.add({counted_as(command.work), 0, command.bytes, command.kernel},
+                                       command.client);
 }
 
-void DeviceBooks::time(const Command& command, uint64_t begin_ns, uint64_t duration_ns) {
-  devices_[command.device].ledger.add({counted_as(command.work), duration_ns, 0, command.kernel},
-                                      command.client, 0);
+void DeviceTracker::time(const Command& command, uint64_t begin_ns, uint64_t duration_ns) {
+  devices_[command.device].stats.add({counted_as(command.work), duration_ns, 0, command.kernel},
+                                     command.client, 0);
   devices_[command.device].untimed_bytes[command.work] -= command.bytes;
   keep_span(command, begin_ns, duration_ns);
 }
 
-void DeviceBooks::keep_span(const Command& command, uint64_t begin_ns, uint64_t duration_ns) {
+void DeviceTracker::keep_span(const Command& command, uint64_t begin_ns, uint64_t duration_ns) {
   spans_.offer({begin_ns, duration_ns, command.queue, command.bytes, command.kernel,
                 static_cast<uint32_t>(command.device), command.work});
 }

@@ -1,8 +1,8 @@
-// DeviceBooks: allocations and frees that a driver was asked for.
+// DeviceTracker: allocations and frees that a driver was asked for.
 #include <algorithm>
 #include <utility>
 
-#include "collect/device/device_books.hpp"
+#include "collect/device/device_tracker.hpp"
 
 namespace memtally::collect {
 namespace {
@@ -13,17 +13,17 @@ constexpr size_t kMaxAllocatingThreads = 4096;
 
 }  // namespace
 
-void DeviceBooks::on_allocated(const wire::DeviceAllocated& allocated, const DeviceClient& client,
-                               int32_t tid) {
+void DeviceTracker::on_allocated(const wire::DeviceAllocated& allocated, const DeviceClient& client,
+                                 int32_t tid) {
   if (allocated.graph != 0) return add_graph_step(allocated.graph, {allocated, client});
   const auto index = driver_device(allocated.api, allocated.device);
   if (!index) return;
-  DeviceLedger& ledger = devices_[*index].ledger;
+  DeviceStats& stats = devices_[*index].stats;
   const uint64_t time_ns = allocated.end_ns - std::min(allocated.begin_ns, allocated.end_ns);
 
   if (allocated.failed) {
-    ledger.add({DeviceEvent::Kind::failed_allocation, time_ns, allocated.bytes}, client);
-    ledger.add_failure(client.stack, allocated.bytes, clock_.since_start(allocated.end_ns));
+    stats.add({DeviceEvent::Kind::failed_allocation, time_ns, allocated.bytes}, client);
+    stats.add_failure(client.stack, allocated.bytes, clock_.since_start(allocated.end_ns));
     return;
   }
   if (blocks_.full()) {
@@ -33,13 +33,13 @@ void DeviceBooks::on_allocated(const wire::DeviceAllocated& allocated, const Dev
   blocks_.add({allocated.api, allocated.name, allocated.id},
               {*index, allocated.memory, allocated.bytes, client.stack, allocated.end_ns, allocated.context});
   if (allocated.memory != wire::DeviceMemory::device)
-    return ledger.hold_on_host(allocated.memory, allocated.bytes);
-  ledger.add({DeviceEvent::Kind::allocation, time_ns, allocated.bytes}, client);
+    return stats.hold_on_host(allocated.memory, allocated.bytes);
+  stats.add({DeviceEvent::Kind::allocation, time_ns, allocated.bytes}, client);
   if (recent_allocations_.size() >= kMaxAllocatingThreads) recent_allocations_.clear();
   recent_allocations_[tid] = {*index, allocated.bytes, allocated.begin_ns, allocated.end_ns};
 }
 
-void DeviceBooks::on_freed(const wire::DeviceFreed& freed) {
+void DeviceTracker::on_freed(const wire::DeviceFreed& freed) {
   if (freed.graph != 0)
     return add_graph_step(freed.graph, {{.api = freed.api, .name = freed.name, .id = freed.id}, {}, true});
   free_time_ns_ = freed.end_ns - std::min(freed.begin_ns, freed.end_ns);
@@ -47,13 +47,13 @@ void DeviceBooks::on_freed(const wire::DeviceFreed& freed) {
   free_time_ns_ = 0;
 }
 
-void DeviceBooks::on_block_end(const DeviceBlock& block) {
-  DeviceLedger& ledger = devices_[block.device].ledger;
-  if (block.memory != wire::DeviceMemory::device) return ledger.release_on_host(block.memory, block.bytes);
-  ledger.add({DeviceEvent::Kind::free, std::exchange(free_time_ns_, 0), block.bytes}, {block.stack});
+void DeviceTracker::on_block_end(const DeviceBlock& block) {
+  DeviceStats& stats = devices_[block.device].stats;
+  if (block.memory != wire::DeviceMemory::device) return stats.release_on_host(block.memory, block.bytes);
+  stats.add({DeviceEvent::Kind::free, std::exchange(free_time_ns_, 0), block.bytes}, {block.stack});
 }
 
-void DeviceBooks::on_changed(const wire::DeviceObjectChanged& changed, int32_t tid) {
+void DeviceTracker::on_changed(const wire::DeviceObjectChanged& changed, int32_t tid) {
   using Change = wire::DeviceObjectChanged::Change;
   if ((changed.change == Change::mapped || changed.change == Change::retained) && blocks_.full()) {
     ++unbooked_events_;
@@ -92,17 +92,17 @@ void DeviceBooks::on_changed(const wire::DeviceObjectChanged& changed, int32_t t
   }
 }
 
-void DeviceBooks::add_graph_step(uint64_t graph, const GraphStep& step) {
+void DeviceTracker::add_graph_step(uint64_t graph, const GraphStep& step) {
   if (!has_room(graph_steps_, kMaxGraphSteps)) return;
   graphs_[graph].push_back(step);
   ++graph_steps_;
 }
 
-void DeviceBooks::forget_graph(uint64_t graph) {
+void DeviceTracker::forget_graph(uint64_t graph) {
   if (const auto forgotten = graphs_.extract(graph)) graph_steps_ -= forgotten.mapped().size();
 }
 
-void DeviceBooks::on_pool_sized(const wire::DevicePoolSized& sized) {
+void DeviceTracker::on_pool_sized(const wire::DevicePoolSized& sized) {
   const auto index = driver_device(sized.api, sized.device);
   if (!index) return;
   Device& device = devices_[*index];

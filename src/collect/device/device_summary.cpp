@@ -1,9 +1,9 @@
-// DeviceBooks: from the books to the capture, with each device once.
+// DeviceTracker: from the books to the capture, with each device once.
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "collect/device/device_books.hpp"
+#include "collect/device/device_tracker.hpp"
 
 namespace memtally::collect {
 namespace {
@@ -44,8 +44,8 @@ std::pair<capture::Span::Kind, std::string_view> span_label(wire::DeviceWork wor
 
 }  // namespace
 
-std::optional<size_t> DeviceBooks::twin_of(const Device& device) const {
-  if (device.driver || device.twin) return device.twin;
+std::optional<size_t> DeviceTracker::alias_of(const Device& device) const {
+  if (device.driver || device.alias) return device.alias;
   // A runtime that says it uses an API must be using one of the devices that we saw there.
   absl::InlinedVector<size_t, 8> same_api, same_name;
   for (size_t index = 0; index < devices_.size(); ++index) {
@@ -59,14 +59,14 @@ std::optional<size_t> DeviceBooks::twin_of(const Device& device) const {
   return {};
 }
 
-uint64_t DeviceBooks::live_bytes() const {
+uint64_t DeviceTracker::live_bytes() const {
   uint64_t total = 0;
   for (const Device& device : devices_)
-    if (!twin_of(device)) total += device.ledger.live_bytes();
+    if (!alias_of(device)) total += device.stats.live_bytes();
   return total;
 }
 
-std::string DeviceBooks::shown_name(const Device& device) const {
+std::string DeviceTracker::shown_name(const Device& device) const {
   if (!device.driver) return device.name;
   const auto named = driver_names_.find(*device.driver);
   const std::string name = named == driver_names_.end() ? "" : named->second;
@@ -75,19 +75,19 @@ std::string DeviceBooks::shown_name(const Device& device) const {
   return name.empty() ? ordinal : fmt::format("{} ({})", name, ordinal);
 }
 
-capture::Device DeviceBooks::summarise(size_t index) const {
+capture::Device DeviceTracker::summarise(size_t index) const {
   const Device& device = devices_[index];
   capture::Device shown{.name = shown_name(device), .api = device.api};
-  device.ledger.fill(shown);
+  device.stats.fill(shown);
   const auto add = [&](std::string_view name, uint64_t value) { shown.counters.emplace_back(name, value); };
   if (!device.driver) {
-    for (const auto& [name, value] : device.ledger.counters().named()) add(name, value);
-    add("leaked_bytes", device.ledger.live_bytes());
+    for (const auto& [name, value] : device.stats.counters().named()) add(name, value);
+    add("leaked_bytes", device.stats.live_bytes());
     return shown;
   }
 
   const wire::DeviceApi api = device.driver->first;
-  DeviceCounters seen = device.ledger.counters();
+  DeviceCounters seen = device.stats.counters();
   if (std::none_of(devices_.begin(), devices_.begin() + index,
                    [&](const Device& earlier) { return earlier.driver && earlier.api == device.api; })) {
     const Startup& unowned = unowned_startup_[api == wire::DeviceApi::cuda];
@@ -97,9 +97,9 @@ capture::Device DeviceBooks::summarise(size_t index) const {
 
   std::optional<DeviceFigures> reported;
   for (const Device& other : devices_) {
-    if (twin_of(other) != index) continue;
+    if (alias_of(other) != index) continue;
     if (!reported) reported.emplace();
-    *reported += {other.ledger.counters()};
+    *reported += {other.stats.counters()};
   }
   const DeviceCounters told = reported ? reported->counters : DeviceCounters{};
   if (seen.alloc_failed_count == 0) {  // A runtime can refuse a request without asking the driver.
@@ -113,7 +113,7 @@ capture::Device DeviceBooks::summarise(size_t index) const {
     if (reported || driver_shows(api, name)) add(name, value != 0 ? value : told_value);
   }
 
-  add("leaked_bytes", device.ledger.live_bytes());
+  add("leaked_bytes", device.stats.live_bytes());
   add("untimed_count", device.untimed);
   for (const auto& [row, work] : {std::pair{"to_device_untimed_bytes", wire::DeviceWork::upload},
                                   {"from_device_untimed_bytes", wire::DeviceWork::download},
@@ -121,20 +121,20 @@ capture::Device DeviceBooks::summarise(size_t index) const {
     const auto found = device.untimed_bytes.find(work);
     if (found != device.untimed_bytes.end() && found->second != 0) add(row, found->second);
   }
-  const auto add_share = [&](const std::string& row, const DeviceLedger::HostShare& share) {
+  const auto add_share = [&](const std::string& row, const DeviceStats::HostShare& share) {
     add(row + "_count", share.count);
     add(row + "_bytes", share.bytes);
     add(row + "_peak_bytes", share.peak_bytes);
   };
-  add_share("borrowed", device.ledger.borrowed());
+  add_share("borrowed", device.stats.borrowed());
   if (api == wire::DeviceApi::cuda) {
-    add_share("pinned", device.ledger.pinned());
+    add_share("pinned", device.stats.pinned());
     if (device.pool_peak_bytes != 0) add("pool_peak_bytes", device.pool_peak_bytes);
   }
   return shown;
 }
 
-void DeviceBooks::add_losses(capture::Process& process) const {
+void DeviceTracker::add_losses(capture::Process& process) const {
   const auto lose = [&](uint64_t count, std::string_view what) {
     if (count == 0) return;
     process.lost_events += count;
@@ -161,11 +161,11 @@ void DeviceBooks::add_losses(capture::Process& process) const {
   }
 }
 
-void DeviceBooks::fill(capture::Process& process) const {
+void DeviceTracker::fill(capture::Process& process) const {
   std::vector<std::optional<uint32_t>> shown_as(devices_.size());
   absl::flat_hash_map<std::pair<std::string, std::string>, int> namesakes;
   for (size_t index = 0; index < devices_.size(); ++index) {
-    if (twin_of(devices_[index])) continue;
+    if (alias_of(devices_[index])) continue;
     shown_as[index] = process.devices.size();
     capture::Device& device = process.devices.emplace_back(summarise(index));
     if (const int number = ++namesakes[{device.api, device.name}]; number > 1)

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "collect/heap/stack_ledger.hpp"
+#include "collect/heap/heap_stats.hpp"
 
 namespace memtally::collect {
 

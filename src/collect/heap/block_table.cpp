@@ -45,7 +45,7 @@ void BlockTable::review(Entry& entry) {
   }
   entry.sparse_count = 0;
   on_trial_.push_back(&entry);
-  if (on_trial_.size() <= kMostOnTrial) return;
+  if (on_trial_.size() <= kMaxOnTrial) return;
 
   Entry& oldest = *on_trial_.front();
   on_trial_.pop_front();

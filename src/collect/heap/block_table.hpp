@@ -2,7 +2,7 @@
 //
 // Small blocks are kept in a chunk for each mebibyte of the address space. Allocators work in a few places at
 // a time, so those stay in the cache however many blocks there are; none needs a long pause to grow; and a
-// picture of RSS can pass over a fully resident mebibyte at once.
+// snapshot of RSS can pass over a fully resident mebibyte at once.
 //
 // A chunk becomes direct once it is busy. When it is no longer among the last few to do so, it is tried: it
 // stays direct if that takes at most 32 bytes a block, and is tried again once that has grown to 128.
@@ -45,7 +45,7 @@ class BlockTable {
   }
 
  private:
-  static constexpr size_t kMostOnTrial = 16;
+  static constexpr size_t kMaxOnTrial = 16;
   // Changing a chunk's form takes as long as some hundred hashed look-ups if it is empty, and thousands if
   // not.
   static constexpr uint32_t kBusyIfEmpty = 512;

@@ -24,15 +24,15 @@ size_t GrowthHistory::Series::rises() const {
   return rises;
 }
 
-void GrowthHistory::advance(uint64_t position, StackLedger& ledger) {
-  const std::vector<Row>& rows = ledger.notable_rows();
+void GrowthHistory::advance(uint64_t position, HeapStats& stats) {
+  const std::vector<Row>& rows = stats.notable_rows();
   const bool takes_least = measure_ == Measure::least;
   while (position >= next_end_) {
     series_.resize(rows.size());
     for (size_t i = 0; i < rows.size(); ++i) {
-      series_[i].set(count_, takes_least ? ledger.take_low(rows[i]) : ledger.live_bytes(rows[i]));
+      series_[i].set(count_, takes_least ? stats.take_low(rows[i]) : stats.live_bytes(rows[i]));
     }
-    totals_[count_] = takes_least ? ledger.take_low() : ledger.live_bytes();
+    totals_[count_] = takes_least ? stats.take_low() : stats.live_bytes();
     ends_[count_++] = next_end_;
     if (count_ == kWindows) merge_pairs();
     next_end_ += width_;
@@ -57,15 +57,15 @@ void GrowthHistory::merge_pairs() {
   width_ *= 2;
 }
 
-capture::History GrowthHistory::history(const StackLedger& ledger) const {
-  constexpr size_t kLeastRises = 4;
+capture::History GrowthHistory::history(const HeapStats& stats) const {
+  constexpr size_t kMinRises = 4;
   const auto used = [&](const Values& values) {
     return std::vector(values.begin(), values.begin() + count_);
   };
   capture::History history{used(ends_), used(totals_)};
   for (size_t i = 0; i < series_.size(); ++i) {
-    if (series_[i].rises() >= kLeastRises)
-      history.series.push_back({ledger.stack_of(ledger.notable_rows()[i]), used(series_[i].values())});
+    if (series_[i].rises() >= kMinRises)
+      history.series.push_back({stats.stack_of(stats.notable_rows()[i]), used(series_[i].values())});
   }
   return history;
 }

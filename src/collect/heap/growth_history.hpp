@@ -6,7 +6,7 @@
 #include <array>
 #include <vector>
 
-#include "collect/heap/stack_ledger.hpp"
+#include "collect/heap/heap_stats.hpp"
 
 namespace memtally::collect {
 
@@ -21,10 +21,10 @@ class GrowthHistory {
   GrowthHistory(Measure measure, uint64_t start, uint64_t width)
       : measure_(measure), width_(width), next_end_(start + width) {}
 
-  void advance(uint64_t position, StackLedger& ledger);
+  void advance(uint64_t position, HeapStats& stats);
 
   /// With only the stacks that rose several times.
-  capture::History history(const StackLedger& ledger) const;
+  capture::History history(const HeapStats& stats) const;
 
  private:
   static constexpr size_t kWindows = 64;

@@ -38,7 +38,7 @@ std::optional<std::string> Channel::receive(int timeout_ms) {
     const ssize_t bytes = recv(socket_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
     if (bytes > 0) return std::string(buffer.data(), bytes);
     // A reset only says that the other end left messages unread. Those that it sent are still there.
-    if (bytes == 0 || errno != ECONNRESET) socket_ = Descriptor();
+    if (bytes == 0 || errno != ECONNRESET) socket_ = base::Descriptor();
   }
   return {};
 }

@@ -41,7 +41,7 @@ class Channel {
  private:
   explicit Channel(int socket) : socket_(socket) {}
 
-  Descriptor socket_;
+  base::Descriptor socket_;
 };
 
 /// As fork does. Throws std::system_error.

@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 #include <sys/utsname.h>
 
-#include "collect/rss/address_owners.hpp"
 #include "collect/launch/restart.hpp"
+#include "collect/rss/address_owners.hpp"
 #include "wire/job.hpp"
 
 namespace memtally::collect {

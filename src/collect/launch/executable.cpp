@@ -18,7 +18,7 @@ namespace {
 
 /// Nothing unless it is an ELF file; none if it is one for another word size.
 std::optional<std::vector<ElfW(Phdr)>> read_segments(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const base::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   ElfW(Ehdr) header{};
   if (pread(file.get(), &header, sizeof header, 0) != sizeof header ||
       std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) {
@@ -33,7 +33,7 @@ std::optional<std::vector<ElfW(Phdr)>> read_segments(const std::string& path) {
 
 /// The path of the dynamic loader, which a program's PT_INTERP segment holds.
 std::string read_loader(const std::string& path, const ElfW(Phdr) & segment) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const base::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   std::string loader(std::min<size_t>(segment.p_filesz, PATH_MAX), '\0');
   if (pread(file.get(), loader.data(), loader.size(), static_cast<off_t>(segment.p_offset)) < 0) return "";
   return loader;

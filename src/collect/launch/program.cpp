@@ -73,12 +73,12 @@ HeldProgram::HeldProgram(const std::string& path, const std::vector<std::string>
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0 || (pid_ = fork()) < 0) {
     throw std::system_error(errno, std::generic_category(), "cannot start a process");
   }
-  const Descriptor far_end(ends[1]);
+  const base::Descriptor far_end(ends[1]);
   if (pid_ == 0) {
     close(ends[0]);
     exec_when_released(far_end.get(), path, command, variables, signals);
   }
-  socket_ = Descriptor(ends[0]);
+  socket_ = base::Descriptor(ends[0]);
 }
 
 HeldProgram::~HeldProgram() {
@@ -91,7 +91,7 @@ void HeldProgram::release() {
   int error = 0;
   send(socket_.get(), "", 1, MSG_NOSIGNAL);
   if (recv(socket_.get(), &error, sizeof error, 0) != sizeof error) {
-    socket_ = Descriptor();
+    socket_ = base::Descriptor();
     return;
   }
   if (error == ENOENT) {

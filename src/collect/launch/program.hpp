@@ -36,7 +36,7 @@ class HeldProgram {
  private:
   std::string name_;
   pid_t pid_ = -1;
-  Descriptor socket_;
+  base::Descriptor socket_;
 };
 
 }  // namespace memtally::collect

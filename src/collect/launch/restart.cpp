@@ -10,9 +10,9 @@
 #include <optional>
 #include <vector>
 
-#include "capture/sqlite/claim.hpp"
-#include "collect/process/proc_files.hpp"
+#include "capture/sqlite/file_lock.hpp"
 #include "collect/launch/variables.hpp"
+#include "collect/process/proc_files.hpp"
 
 namespace memtally::collect {
 namespace {
@@ -59,7 +59,7 @@ std::optional<double> torchrun_start_time() {
 /// torchrun counts a restart only on the node whose worker failed. On the others, and when nodes join or
 /// leave, the only sign is a capture that was written since torchrun started.
 bool is_from_uncounted_try(const std::string& name, const struct stat& about) {
-  if (variable_or_empty(kTorchrunRestarts).empty() || capture::is_claimed(name)) return false;
+  if (variable_or_empty(kTorchrunRestarts).empty() || capture::is_locked(name)) return false;
   const std::optional<double> start = torchrun_start_time();
   return start && seconds_of(about.st_mtim) > *start;
 }

@@ -13,12 +13,12 @@
 #include <optional>
 
 #include "capture/sqlite/epilogue.hpp"
-#include "collect/rss/cgroup.hpp"
 #include "collect/launch/collector_process.hpp"
 #include "collect/launch/environment.hpp"
-#include "collect/process/proc_files.hpp"
 #include "collect/launch/program.hpp"
 #include "collect/launch/signal_relay.hpp"
+#include "collect/process/proc_files.hpp"
+#include "collect/rss/cgroup.hpp"
 
 namespace memtally::collect {
 namespace {
@@ -96,7 +96,7 @@ class Supervisor {
   }
 
   void on_ended(pid_t pid, int wait_status, const rusage& usage) {
-    const auto is_oom_kill = [&] { return wait_status == SIGKILL && cgroup_.claim_oom_kill(); };
+    const auto is_oom_kill = [&] { return wait_status == SIGKILL && cgroup_.take_oom_kill(); };
     if (pid == witness_.pid()) return witness_.on_ended();
     if (pid == collector_.pid()) return collector_.on_ended(wait_status, is_oom_kill());
     if (is_program(pid)) {
@@ -155,7 +155,7 @@ RunResult run(const RunOptions& options) {
   // If this throws, the collector removes the capture.
   program.release();
   collector.send({SupervisorMessage::Kind::started});
-  close_inherited_descriptors(true);
+  base::close_inherited_descriptors(true);
   const int wait_status = supervisor.supervise();
   RunResult result = collector.result();
   result.wait_status = wait_status;

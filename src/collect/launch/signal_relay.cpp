@@ -64,7 +64,7 @@ void BlockedSignals::restore_in_child() const {
 
 SignalRelay::SignalRelay(pid_t program, SignalWitness& witness) : program_(program), witness_(witness) {
   const sigset_t all = all_signals();
-  signals_ = Descriptor(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
+  signals_ = base::Descriptor(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!signals_) throw std::system_error(errno, std::generic_category(), "cannot wait for signals");
 }
 

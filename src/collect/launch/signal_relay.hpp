@@ -67,7 +67,7 @@ class SignalRelay {
 
   pid_t program_;
   SignalWitness& witness_;
-  Descriptor signals_;
+  base::Descriptor signals_;
   std::deque<Received> queue_;
   std::vector<Witnessed> unmatched_;
   bool is_interrupted_ = false;

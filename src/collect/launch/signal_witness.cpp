@@ -23,7 +23,7 @@ SignalWitness::Counts take_pending_signals() {
   // Under another name, `pkill memtally` passes it by.
   prctl(PR_SET_NAME, "signal-witness");
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  close_inherited_descriptors(false);
+  base::close_inherited_descriptors(false);
   constexpr int kWatchIntervalMs = 50;
   for (bool is_watching = false; channel.is_open();) {
     const auto order = channel.receive_value<WitnessOrder>(is_watching ? kWatchIntervalMs : -1);

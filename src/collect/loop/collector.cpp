@@ -13,18 +13,18 @@
 #include <vector>
 
 #include "collect/armnn/armnn_receiver.hpp"
-#include "collect/loop/courtesy.hpp"
 #include "collect/launch/environment.hpp"
-#include "collect/loop/own_heap.hpp"
+#include "collect/loop/capture_committer.hpp"
+#include "collect/loop/cpu_affinity.hpp"
+#include "collect/loop/malloc_tuning.hpp"
 #include "collect/loop/own_limits.hpp"
 #include "collect/process/process_table.hpp"
-#include "collect/loop/publisher.hpp"
 
 namespace memtally::collect {
 namespace {
 
 constexpr uint64_t kCommitNs = 1000 * kMillisecond;
-constexpr uint64_t kLeastMoveBytes = 256 << 10;
+constexpr uint64_t kMinMoveBytes = 256 << 10;
 // A fork that failed is never answered by a child.
 constexpr uint64_t kForkPatienceNs = 250 * kMillisecond;
 
@@ -35,13 +35,13 @@ void tell(const Channel& supervisor, CollectorMessage kind, const std::string& t
 /// The draining thread's loop.
 class Collector {
  public:
-  Collector(const CollectorSetup& setup, Channel& supervisor, RunContext& context, Publisher& publisher,
-            const ArmnnReceiver* armnn, JobRecord& job)
+  Collector(const CollectorSetup& setup, Channel& supervisor, RunContext& context,
+            CaptureCommitter& committer, const ArmnnReceiver* armnn, JobRecord& job)
       : setup_(setup),
         supervisor_(supervisor),
         context_(context),
         socket_(setup.socket),
-        publisher_(publisher),
+        committer_(committer),
         armnn_(armnn),
         job_(job) {}
 
@@ -63,7 +63,7 @@ class Collector {
       if (!has_more && now_ns < next_poll_ns_ && !has_everyone_ended())
         wire::futex_wait(page.collector_sleeps, 1, next_poll_ns_ - now_ns);
     }
-    courtesy_.keep_off(std::nullopt);
+    affinity_.keep_off(std::nullopt);
     gave_up_ = page.gave_up.load();
     // From here on, no process waits for its ring.
     socket_.close();
@@ -78,7 +78,7 @@ class Collector {
     }
     capture::Run& run = job_.run;
     run.duration_ns = context_.now_ns();
-    run.picture_time_ns = context_.budgets.pictures.spent_ns();
+    run.snapshot_time_ns = context_.budgets.snapshots.spent_ns();
     table_.fill(run);
     if (!is_last) gave_up_ = socket_.page().gave_up.load();
     if (gave_up_ > 0 && std::exchange(run.lost_events, gave_up_) == 0) {
@@ -86,7 +86,7 @@ class Collector {
           "Recording stopped early in a process, which ran on: memtally did not answer it for 10 s, or it "
           "ran out of address space.");
     }
-    publisher_.commit(run, std::move(reports));
+    committer_.commit(run, std::move(reports));
   }
 
  private:
@@ -98,17 +98,17 @@ class Collector {
     if (is_poll) table_.read_statuses();
     for (Connection& connection : socket_.accept()) table_.connect(std::move(connection));
     const bool has_more = table_.drain();
-    own_heap_.review();
+    malloc_tuning_.review();
     if (!is_poll) return has_more;
 
     table_.find_others(false);
     list_unconnected();
     table_.use_statuses();
     if (const auto reason = own_limits_.review(table_.rss_bytes(), now_ns)) stop(*reason);
-    publisher_.take_new_stacks();
+    committer_.take_new_stacks();
     consider_commit(now_ns, has_more);
-    const bool is_crowded = !program_ended_ns_ && (publisher_.is_busy() || publisher_.is_naming());
-    courtesy_.keep_off(is_crowded ? std::optional(socket_.page().program_processor.load()) : std::nullopt);
+    const bool is_crowded = !program_ended_ns_ && (committer_.is_busy() || committer_.is_naming());
+    affinity_.keep_off(is_crowded ? std::optional(socket_.page().program_processor.load()) : std::nullopt);
     next_poll_ns_ = context_.now_ns() + poll_interval_ns(now_ns);
     return has_more;
   }
@@ -118,7 +118,7 @@ class Collector {
     is_near_limit_ |= table_.has_approached_limit();
     // The program is about to wait for a ring that is behind, so a commit gives way to it for a while.
     const bool is_due = now_ns >= next_commit_ns_ + (is_behind ? kCommitNs / 2 : 0);
-    if (publisher_.is_busy()) return;
+    if (committer_.is_busy()) return;
     if (!is_due && is_near_limit_ && extra_commits_.level() > 0) {
       extra_commits_.spend_on([&] { commit(false); });
       is_near_limit_ = false;
@@ -134,7 +134,7 @@ class Collector {
   /// timeline, for as long as their RSS moves.
   uint64_t poll_interval_ns(uint64_t now_ns) {
     const uint64_t rss_bytes = table_.rss_bytes();
-    if (std::max(rss_bytes, moved_rss_bytes_) - std::min(rss_bytes, moved_rss_bytes_) >= kLeastMoveBytes) {
+    if (std::max(rss_bytes, moved_rss_bytes_) - std::min(rss_bytes, moved_rss_bytes_) >= kMinMoveBytes) {
       moved_rss_bytes_ = rss_bytes;
       moved_ns_ = now_ns;
     }
@@ -197,11 +197,11 @@ class Collector {
 
   void keep_for_summary(capture::Process& process) {
     auto bulk = std::tuple(std::move(process.stacks), std::move(process.timeline), std::move(process.trace),
-                           std::move(process.pictures), std::move(process.operation_time));
+                           std::move(process.snapshots), std::move(process.operation_time));
     const auto index = static_cast<size_t>(process.id);
     if (index >= job_.processes.size()) job_.processes.resize(index + 1);
     job_.processes[index] = process;
-    std::tie(process.stacks, process.timeline, process.trace, process.pictures, process.operation_time) =
+    std::tie(process.stacks, process.timeline, process.trace, process.snapshots, process.operation_time) =
         std::move(bulk);
   }
 
@@ -209,12 +209,12 @@ class Collector {
   Channel& supervisor_;
   RunContext& context_;
   JobSocket& socket_;
-  Publisher& publisher_;
+  CaptureCommitter& committer_;
   const ArmnnReceiver* armnn_;
   JobRecord& job_;
   ProcessTable table_{context_, setup_.supervisor, setup_.program, socket_.directory()};
-  Courtesy courtesy_;
-  OwnHeap own_heap_;
+  CpuAffinity affinity_;
+  MallocTuning malloc_tuning_;
   OwnLimits own_limits_;
   bool is_interrupted_ = false;
   bool is_near_limit_ = false;
@@ -244,14 +244,14 @@ void record(const CollectorSetup& setup, Channel& supervisor) {
   RunContext context{RunClock{monotonic_ns()}, options.sample_bytes, options.devices};
   std::optional<ArmnnReceiver> armnn;
   if (options.armnn) armnn.emplace(context.clock);
-  std::optional<Publisher> publisher(std::in_place, job.path, options.force, context.stacks);
-  std::optional<Collector> collector(std::in_place, setup, supervisor, context, *publisher,
+  std::optional<CaptureCommitter> committer(std::in_place, job.path, options.force, context.stacks);
+  std::optional<Collector> collector(std::in_place, setup, supervisor, context, *committer,
                                      armnn ? &*armnn : nullptr, job);
   setup.socket.open();
   tell(supervisor, CollectorMessage::ready, job.path);
   const auto start = supervisor.receive_value<SupervisorMessage>(-1);
   if (!start || start->kind != SupervisorMessage::Kind::started) {
-    publisher.reset();
+    committer.reset();
     std::filesystem::remove(job.path);
     return;
   }
@@ -261,14 +261,14 @@ void record(const CollectorSetup& setup, Channel& supervisor) {
   if (armnn) armnn->stop();
   collector->commit(true);
   collector.reset();
-  publisher->finish(job.run, [&, last = size_t{0}](size_t unnamed) mutable {
+  committer->finish(job.run, [&, last = size_t{0}](size_t unnamed) mutable {
     if (std::exchange(last, unnamed) != unnamed) setup.socket.page().heartbeat.fetch_add(1);
     options.progress(unnamed);
   });
-  if (!publisher->failure().empty()) {
+  if (!committer->failure().empty()) {
     // SQLite does not allocate through `new`.
-    if (publisher->failure().find("out of memory") != std::string::npos) _exit(kCollectorOutOfMemory);
-    tell(supervisor, CollectorMessage::write_failure, publisher->failure());
+    if (committer->failure().find("out of memory") != std::string::npos) _exit(kCollectorOutOfMemory);
+    tell(supervisor, CollectorMessage::write_failure, committer->failure());
     job.path.clear();
   }
   tell(supervisor, CollectorMessage::finished, options.summarize(job));
@@ -286,8 +286,8 @@ void run_collector(const CollectorSetup& setup, Channel supervisor) noexcept {
   // An exception would leave the books half changed, on whichever thread. The last commit is sound.
   std::set_new_handler([] { _exit(kCollectorOutOfMemory); });
   lift_soft_limits();
-  OwnHeap::prepare();
-  close_inherited_descriptors(true);
+  MallocTuning::prepare();
+  base::close_inherited_descriptors(true);
   try {
     record(setup, supervisor);
   } catch (const std::exception& error) {

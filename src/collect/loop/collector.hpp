@@ -9,8 +9,8 @@
 
 #include "capture/model/model.hpp"
 #include "collect/launch/channel.hpp"
-#include "collect/loop/job_socket.hpp"
 #include "collect/launch/run.hpp"
+#include "collect/loop/job_socket.hpp"
 
 namespace memtally::collect {
 

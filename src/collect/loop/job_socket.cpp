@@ -20,24 +20,24 @@ void require_call(bool succeeded, const std::string& what) {
 }
 
 template <class T>
-std::unique_ptr<T, Unmap> map_shared(const Descriptor& file, size_t bytes) {
+std::unique_ptr<T, Unmap> map_shared(const base::Descriptor& file, size_t bytes) {
   void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   return {address == MAP_FAILED ? nullptr : static_cast<T*>(address), Unmap{bytes}};
 }
 
 /// A ring that could shrink would let the program end the collector with SIGBUS.
-void map_ring(const Descriptor& file, Connection& connection) {
+void map_ring(const base::Descriptor& file, Connection& connection) {
   struct stat status {};
   const int seals = fcntl(file.get(), F_GET_SEALS);
   if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(file.get(), &status) != 0) return;
   const size_t slots = std::bit_floor(static_cast<size_t>(status.st_size) / sizeof(wire::Slot));
-  if (slots < wire::kFewestSlots || wire::ring_bytes(slots) != static_cast<size_t>(status.st_size)) return;
+  if (slots < wire::kMinSlots || wire::ring_bytes(slots) != static_cast<size_t>(status.st_size)) return;
   connection.ring = map_shared<wire::RingHeader>(file, wire::ring_bytes(slots));
   connection.slots = slots;
 }
 
 /// False if nothing has arrived yet.
-bool receive_ring(const Descriptor& socket, std::vector<Connection>& connections) {
+bool receive_ring(const base::Descriptor& socket, std::vector<Connection>& connections) {
   Connection connection;
   iovec data{&connection.hello, sizeof connection.hello};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
@@ -56,7 +56,7 @@ bool receive_ring(const Descriptor& socket, std::vector<Connection>& connections
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&message); rights && rights->cmsg_type == SCM_RIGHTS) {
     int number = -1;
     std::memcpy(&number, CMSG_DATA(rights), sizeof number);
-    map_ring(Descriptor(number), connection);
+    map_ring(base::Descriptor(number), connection);
   }
   connections.push_back(std::move(connection));
   return true;
@@ -85,7 +85,8 @@ void JobSocket::Directory::remove() const {
 JobSocket::JobSocket(uint64_t sample_bytes) {
   const std::string prefix = directory_.path;
   const std::string failure = "cannot prepare " + prefix + " (set TMPDIR to another place)";
-  const Descriptor file(::open((prefix + wire::kJobPageName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  const base::Descriptor file(
+      ::open((prefix + wire::kJobPageName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   // Really written, since a store to a hole on a full disk would raise SIGBUS.
   const std::array<char, sizeof(wire::JobPage)> zeros{};
   require_call(write(file.get(), zeros.data(), zeros.size()) == sizeof zeros, failure);
@@ -94,7 +95,7 @@ JobSocket::JobSocket(uint64_t sample_bytes) {
 
   sockaddr_un address{.sun_family = AF_UNIX};
   (prefix + wire::kJobSocketName).copy(address.sun_path, sizeof address.sun_path - 1);
-  listener_ = Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  listener_ = base::Descriptor(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   require_call(bind(listener_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 &&
                    listen(listener_.get(), INT_MAX) == 0,
                failure);
@@ -124,10 +125,10 @@ void JobSocket::close() {
 
 std::vector<Connection> JobSocket::accept() {
   std::vector<Connection> connections;
-  std::erase_if(silent_, [&](const Descriptor& socket) { return receive_ring(socket, connections); });
+  std::erase_if(silent_, [&](const base::Descriptor& socket) { return receive_ring(socket, connections); });
   // Even an accept that fails makes a socket first.
   if (pollfd waiting{listener_.get(), POLLIN}; poll(&waiting, 1, 0) == 0) return connections;
-  while (Descriptor socket{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
+  while (base::Descriptor socket{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
     if (!receive_ring(socket, connections)) silent_.push_back(std::move(socket));
   }
   return connections;

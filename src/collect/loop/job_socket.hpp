@@ -57,8 +57,8 @@ class JobSocket {
 
   Directory directory_;
   std::unique_ptr<wire::JobPage, Unmap> page_;
-  Descriptor listener_;
-  std::vector<Descriptor> silent_;  ///< Accepted, but their ring has yet to arrive.
+  base::Descriptor listener_;
+  std::vector<base::Descriptor> silent_;  ///< Accepted, but their ring has yet to arrive.
 };
 
 }  // namespace memtally::collect

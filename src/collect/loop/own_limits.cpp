@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "base/descriptor.hpp"
-#include "collect/process/proc_files.hpp"
 #include "collect/loop/time_budget.hpp"
+#include "collect/process/proc_files.hpp"
 
 namespace memtally::collect {
 
@@ -45,7 +45,7 @@ void OwnLimits::set_first_victim(bool is_first) {
   constexpr const char* kPath = "/proc/self/oom_score_adj";
   const std::string value = usual_adjustment_.value_or("1000");
   usual_adjustment_ = is_first ? std::optional(read_file(kPath).value_or("0")) : std::nullopt;
-  const Descriptor file(open(kPath, O_WRONLY | O_CLOEXEC));
+  const base::Descriptor file(open(kPath, O_WRONLY | O_CLOEXEC));
   [[maybe_unused]] const ssize_t written = write(file.get(), value.data(), value.size());
 }
 

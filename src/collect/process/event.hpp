@@ -12,7 +12,7 @@ namespace memtally::collect {
 struct Event {
   wire::Kind kind = 0;
   wire::Words words;
-  core::StackId stack{};
+  base::StackId stack{};
   int32_t tid = 0;
   /// What this thread has allocated on the host so far, so that a difference gives an operation's share.
   uint64_t thread_allocations = 0;

@@ -56,7 +56,7 @@ uint64_t page_bytes() {
 }
 
 std::optional<std::string> read_file(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const base::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return {};
   std::string text;
   for (std::array<char, 16384> buffer;;) {

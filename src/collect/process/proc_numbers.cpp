@@ -35,7 +35,7 @@ pid_t proc_number_of(pid_t pid) {
   if (namespace_depth() == 0) return pid;
   // The headers of older distributions lack SYS_pidfd_open, which has this number on every processor.
   constexpr long kPidfdOpen = 434;
-  const Descriptor process(static_cast<int>(syscall(kPidfdOpen, pid, 0)));
+  const base::Descriptor process(static_cast<int>(syscall(kPidfdOpen, pid, 0)));
   const std::string about = read_file(fmt::format("/proc/self/fdinfo/{}", process.get())).value_or("");
   return static_cast<pid_t>(number_after(about, "Pid:").value_or(0));
 }

@@ -6,7 +6,7 @@
 namespace memtally::collect {
 namespace {
 
-constexpr size_t kMostCommandBytes = 64 << 10;
+constexpr size_t kMaxCommandBytes = 64 << 10;
 
 std::string allocator_name(std::string_view library) {
   if (library.empty()) return "glibc";
@@ -27,16 +27,16 @@ ProcessImage::ProcessImage(RunContext& run, pid_t pid, uint64_t start_ns) : run_
 void ProcessImage::start_recording(Connection connection) {
   const wire::Hello hello = connection.hello;
   own_pid_ = hello.pid;
-  RecordingListener& listener = *this;
-  recording_ = std::make_unique<Recording>(run_, std::move(connection), listener, process_.start_ns);
-  if (hello.is_forked) recording_->set_inherited(inherited_ranges(files_.mappings(), hello.program_break));
+  ProcessListener& listener = *this;
+  state_ = std::make_unique<ProcessState>(run_, std::move(connection), listener, process_.start_ns);
+  if (hello.is_forked) state_->set_inherited(inherited_ranges(files_.mappings(), hello.program_break));
 }
 
 void ProcessImage::use_status(uint64_t now_ns) {
   const std::optional<MemoryStatus> status = std::exchange(status_, {});
   if (is_in_exec_ || has_ended()) return;
   memory_ = status;
-  if (status) observe(Photographer::Occasion::poll, *status, now_ns);
+  if (status) observe(RssSnapshotPolicy::Trigger::poll, *status, now_ns);
 }
 
 bool ProcessImage::refresh_memory() {
@@ -55,38 +55,38 @@ void ProcessImage::on_about_to_shrink(bool is_last_chance) {
   if (!status) return;
   memory_ = status;
   if (status_) status_ = status;
-  // The picture may let the program go on, so the job comes first.
+  // The snapshot may let the program go on, so the job comes first.
   if (before_fall) before_fall();
-  observe(is_last_chance ? Photographer::Occasion::last_chance : Photographer::Occasion::release, *status,
-          run_.now_ns());
+  observe(is_last_chance ? RssSnapshotPolicy::Trigger::last_chance : RssSnapshotPolicy::Trigger::release,
+          *status, run_.now_ns());
   if (is_last_chance) process_.peak_rss_is_final = status->peak_rss_bytes != 0;
 }
 
-void ProcessImage::observe(Photographer::Occasion occasion, const MemoryStatus& status, uint64_t now_ns) {
+void ProcessImage::observe(RssSnapshotPolicy::Trigger trigger, const MemoryStatus& status, uint64_t now_ns) {
   rss_bytes_ = status.rss_bytes;
   if (stack_start_ == 0) stack_start_ = status.stack_start;
   vm_bytes_ = status.vm_bytes;
   hugetlb_bytes_ = std::max(hugetlb_bytes_, status.hugetlb_bytes);
   process_.peak_rss_bytes = std::max({process_.peak_rss_bytes, status.peak_rss_bytes, status.rss_bytes});
   add_to_timeline(now_ns);
-  if (recording_) recording_->consider_picture(occasion, files_, status, now_ns);
+  if (state_) state_->consider_snapshot(trigger, files_, status, now_ns);
 }
 
 void ProcessImage::add_to_timeline(uint64_t now_ns) {
-  timeline_.add({now_ns, recording_ ? recording_->take_live_high() : 0, rss_bytes_, vm_bytes_,
-                 recording_ ? recording_->take_device_high() : 0});
+  timeline_.add({now_ns, state_ ? state_->take_live_high() : 0, rss_bytes_, vm_bytes_,
+                 state_ ? state_->take_device_high() : 0});
 }
 
 void ProcessImage::on_process_event(const Event& event) {
-  const auto tell = [&](pid_t pid, FamilyNews news) {
-    if (pid == own_pid_ && news.kind != FamilyNews::Kind::reaped) {
-      is_in_exec_ = news.kind == FamilyNews::Kind::exec_begun;
+  const auto tell = [&](pid_t pid, ProcessEvent event) {
+    if (pid == own_pid_ && event.kind != ProcessEvent::Kind::reaped) {
+      is_in_exec_ = event.kind == ProcessEvent::Kind::exec_begun;
       process_.peak_rss_is_final &= is_in_exec_;
-      news.pid = process_.pid;
+      event.pid = process_.pid;
     } else if (own_pid_ != process_.pid || pid <= 0) {
       return;  // Another pid of its namespace means nothing here.
     }
-    news_.push_back(std::move(news));
+    process_events_.push_back(std::move(event));
   };
   switch (event.kind) {
     case wire::ProgramStarted::kKind: {
@@ -98,9 +98,9 @@ void ProcessImage::on_process_event(const Event& event) {
     }
     case wire::Argument::kKind: {
       const std::string_view text = event.as<wire::Argument>().text;
-      if (command_bytes_ > kMostCommandBytes) return;
+      if (command_bytes_ > kMaxCommandBytes) return;
       command_bytes_ += text.size() + 1;
-      process_.command.emplace_back(command_bytes_ > kMostCommandBytes ? wire::kCutMark : text);
+      process_.command.emplace_back(command_bytes_ > kMaxCommandBytes ? wire::kCutMark : text);
       return;
     }
     case wire::Exiting::kKind:
@@ -108,15 +108,15 @@ void ProcessImage::on_process_event(const Event& event) {
       return;
     case wire::ExecBegun::kKind: {
       const auto [pid, path] = event.as<wire::ExecBegun>();
-      return tell(pid, {FamilyNews::Kind::exec_begun, pid, std::string(path)});
+      return tell(pid, {ProcessEvent::Kind::exec_begun, pid, std::string(path)});
     }
     case wire::ExecFailed::kKind: {
       const pid_t pid = event.as<wire::ExecFailed>().pid;
-      return tell(pid, {FamilyNews::Kind::exec_failed, pid});
+      return tell(pid, {ProcessEvent::Kind::exec_failed, pid});
     }
     case wire::ChildReaped::kKind: {
       const auto [pid, wait_status] = event.as<wire::ChildReaped>();
-      return tell(pid, {FamilyNews::Kind::reaped, pid, "", wait_status});
+      return tell(pid, {ProcessEvent::Kind::reaped, pid, "", wait_status});
     }
     default:
       return;
@@ -127,8 +127,8 @@ void ProcessImage::end(capture::Ending ending, uint64_t now_ns) {
   if (has_ended()) return;
   process_.ending = ending;
   process_.end_ns = now_ns;
-  if (recording_ && ending != capture::Ending::left_running) recording_->drain_remains(now_ns);
-  if (recording_) add_to_timeline(now_ns);
+  if (state_ && ending != capture::Ending::left_running) state_->drain_remains(now_ns);
+  if (state_) add_to_timeline(now_ns);
   if (ending != capture::Ending::vanished) return;
   if (is_in_exec_) {
     process_.ending = capture::Ending::replaced;
@@ -148,7 +148,7 @@ capture::Process ProcessImage::report(uint64_t now_ns) {
   capture::Process process = process_;
   if (!has_ended()) process.end_ns = now_ns;
   process.timeline = timeline_.points();
-  if (recording_) recording_->fill(process);
+  if (state_) state_->fill(process);
   if (hugetlb_bytes_ > 0) {
     process.warnings.push_back(fmt::format(
         "It also held {} MiB of hugetlbfs pages, which the kernel leaves out of RSS.", hugetlb_bytes_ >> 20));

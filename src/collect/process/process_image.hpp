@@ -3,13 +3,13 @@
 
 #include <memory>
 
-#include "collect/process/recording.hpp"
+#include "collect/process/process_state.hpp"
 #include "collect/rss/timeline.hpp"
 
 namespace memtally::collect {
 
 /// What one process says about another, or about its own successor.
-struct FamilyNews {
+struct ProcessEvent {
   enum class Kind { exec_begun, exec_failed, reaped };
   Kind kind;
   pid_t pid;
@@ -17,17 +17,17 @@ struct FamilyNews {
   int wait_status = 0;
 };
 
-class ProcessImage final : RecordingListener {
+class ProcessImage final : ProcessListener {
  public:
   /// Without a recording so far.
   ProcessImage(RunContext& run, pid_t pid, uint64_t start_ns);
 
   void start_recording(Connection connection);
-  bool is_recorded() const { return recording_ != nullptr; }
+  bool is_recorded() const { return state_ != nullptr; }
 
   /// True if there may be more.
-  bool drain(uint64_t now_ns) { return recording_ && recording_->drain(now_ns); }
-  std::vector<FamilyNews> take_news() { return std::exchange(news_, {}); }
+  bool drain(uint64_t now_ns) { return state_ && state_->drain(now_ns); }
+  std::vector<ProcessEvent> take_process_events() { return std::exchange(process_events_, {}); }
 
   /// Reading and using the status are apart so that the ring can be drained between them: only then is it
   /// known whether the status was still this image's, or already that of its successor.
@@ -63,7 +63,7 @@ class ProcessImage final : RecordingListener {
  private:
   void on_about_to_shrink(bool is_last_chance) override;
   void on_process_event(const Event& event) override;
-  void observe(Photographer::Occasion occasion, const MemoryStatus& status, uint64_t now_ns);
+  void observe(RssSnapshotPolicy::Trigger trigger, const MemoryStatus& status, uint64_t now_ns);
   bool is_successors(const MemoryStatus& status) const {
     return stack_start_ != 0 && status.stack_start != 0 && status.stack_start != stack_start_;
   }
@@ -79,11 +79,11 @@ class ProcessImage final : RecordingListener {
   uint64_t vm_bytes_ = 0;
   uint64_t hugetlb_bytes_ = 0;
   Timeline timeline_;
-  std::unique_ptr<Recording> recording_;
+  std::unique_ptr<ProcessState> state_;
   pid_t own_pid_ = 0;  ///< Differs from the true one inside a pid namespace.
   bool is_in_exec_ = false;
   size_t command_bytes_ = 0;
-  std::vector<FamilyNews> news_;
+  std::vector<ProcessEvent> process_events_;
 };
 
 }  // namespace memtally::collect

@@ -27,9 +27,9 @@ void ProcessTable::on_program_started(const std::string& path) {
 }
 
 ProcessTable::Lineage* ProcessTable::lineage_of(pid_t pid) {
-  if (const auto holders = live_.find(pid); holders != live_.end()) {
+  if (const auto slots = live_.find(pid); slots != live_.end()) {
     // An expected image that has children has plainly started.
-    Entry* entry = holders->second.recorded ? holders->second.recorded.get() : holders->second.expected.get();
+    Entry* entry = slots->second.recorded ? slots->second.recorded.get() : slots->second.expected.get();
     if (entry) {
       while (entry->image.identity().command.empty() && entry->image.drain(run_.now_ns())) continue;
       list(*entry);
@@ -88,25 +88,25 @@ void ProcessTable::connect(Connection connection) {
   pid_t parent_pid = hello.pid == pid ? hello.parent_pid : files.parent_pid();
   const std::string image_id = files.image_id();
 
-  Holders& holders = live_[pid];
-  if (holders.recorded) {
+  PidSlots& slots = live_[pid];
+  if (slots.recorded) {
     if (!hello.is_forked) parent_pid = pid;
-    retire(holders.recorded, hello.is_forked ? Ending::vanished : Ending::replaced);
-    std::erase_if(news_, [&](const auto& news) {
-      return news.second.pid == pid && news.second.kind != FamilyNews::Kind::reaped;
+    retire(slots.recorded, hello.is_forked ? Ending::vanished : Ending::replaced);
+    std::erase_if(process_events_, [&](const auto& event) {
+      return event.second.pid == pid && event.second.kind != ProcessEvent::Kind::reaped;
     });
   }
-  if (const Sighting* seen =
-          holders.expected && holders.expected->sighting ? &*holders.expected->sighting : nullptr) {
+  if (const ExternalInfo* seen =
+          slots.expected && slots.expected->external_info ? &*slots.expected->external_info : nullptr) {
     const bool is_another = seen->is_forked ? !hello.is_forked
                                             : !image_id.empty() && image_id != ProcFiles::kHiddenImage &&
                                                   image_id != seen->image_id;
-    if (is_another && is_worth_listing(*holders.expected)) {
-      retire(holders.expected, Ending::replaced);
+    if (is_another && is_worth_listing(*slots.expected)) {
+      retire(slots.expected, Ending::replaced);
       parent_pid = pid;
     }
   }
-  const std::unique_ptr<Entry> expected = std::move(holders.expected);
+  const std::unique_ptr<Entry> expected = std::move(slots.expected);
   auto entry = make_entry(pid, parent_pid, hello.is_forked,
                           std::min(run_.now_ns(), run_.clock.since_start(hello.time_ns)));
   capture::Process& process = entry->image.identity();
@@ -131,35 +131,37 @@ void ProcessTable::connect(Connection connection) {
     process.lost_events = 1;
     process.not_recorded = "memtally could not map its ring, for lack of descriptors or address space";
   }
-  holders.recorded = std::move(entry);
+  slots.recorded = std::move(entry);
 }
 
-void ProcessTable::collect_news(Entry& entry) {
-  for (FamilyNews& news : entry.image.take_news())
-    news_.emplace_back(entry.image.identity().pid, std::move(news));
+void ProcessTable::gather_process_events(Entry& entry) {
+  for (ProcessEvent& event : entry.image.take_process_events())
+    process_events_.emplace_back(entry.image.identity().pid, std::move(event));
 }
 
-void ProcessTable::act_on_news() {
-  for (const auto& [sender, news] : std::exchange(news_, {})) {
-    const auto holders = live_.find(news.pid);
-    const bool is_live = holders != live_.end();
-    const Entry* expected = is_live ? holders->second.expected.get() : nullptr;
-    if (news.kind == FamilyNews::Kind::reaped) {
-      on_reaped(news.pid, {news.wait_status});
-    } else if (sender != news.pid && expected && expected->sighting && !expected->sighting->is_forked) {
+void ProcessTable::handle_process_events() {
+  for (const auto& [sender, event] : std::exchange(process_events_, {})) {
+    const auto slots = live_.find(event.pid);
+    const bool is_live = slots != live_.end();
+    const Entry* expected = is_live ? slots->second.expected.get() : nullptr;
+    if (event.kind == ProcessEvent::Kind::reaped) {
+      on_reaped(event.pid, {event.wait_status});
+    } else if (sender != event.pid && expected && expected->external_info &&
+               !expected->external_info->is_forked) {
       continue;  // The child has been seen since, with its exec behind it.
-    } else if (news.kind == FamilyNews::Kind::exec_failed) {
-      if (!is_live || !holders->second.expected) continue;
-      if (holders->second.expected->is_listed) retire(holders->second.expected, Ending::vanished);
-      holders->second.expected.reset();
-      if (!holders->second.recorded) live_.erase(holders);
+    } else if (event.kind == ProcessEvent::Kind::exec_failed) {
+      if (!is_live || !slots->second.expected) continue;
+      if (slots->second.expected->is_listed) retire(slots->second.expected, Ending::vanished);
+      slots->second.expected.reset();
+      if (!slots->second.recorded) live_.erase(slots);
     } else {
       // posix_spawn returns, and says so, when the child may have connected or even ended.
-      const auto lineage = lineages_.find(news.pid);
+      const auto lineage = lineages_.find(event.pid);
       const bool has_connected =
-          is_live ? holders->second.recorded != nullptr
+          is_live ? slots->second.recorded != nullptr
                   : lineage != lineages_.end() && run_.now_ns() - lineage->second.seen_ns < 5 * kPatienceNs;
-      if (sender == news.pid || !has_connected) expect(news.pid, sender, Origin::announced_exec, news.path);
+      if (sender == event.pid || !has_connected)
+        expect(event.pid, sender, Origin::announced_exec, event.path);
     }
   }
 }
@@ -197,19 +199,19 @@ void ProcessTable::take_kernel_peak(Entry& entry, const Reaping& reaping) {
 bool ProcessTable::drain() {
   const uint64_t now_ns = run_.now_ns();
   bool has_more = false;
-  for (auto& [pid, holders] : live_) {
-    if (!holders.recorded) continue;
-    has_more |= holders.recorded->image.drain(now_ns);
-    collect_news(*holders.recorded);
+  for (auto& [pid, slots] : live_) {
+    if (!slots.recorded) continue;
+    has_more |= slots.recorded->image.drain(now_ns);
+    gather_process_events(*slots.recorded);
   }
-  act_on_news();
+  handle_process_events();
   return has_more;
 }
 
 void ProcessTable::read_statuses() {
-  for (auto& [pid, holders] : live_) {
-    if (holders.recorded) holders.recorded->image.read_status();
-    if (holders.expected) watch_expected(holders);
+  for (auto& [pid, slots] : live_) {
+    if (slots.recorded) slots.recorded->image.read_status();
+    if (slots.expected) watch_expected(slots);
   }
 }
 
@@ -217,14 +219,14 @@ void ProcessTable::use_statuses() {
   if (!live_.empty()) settled_.clear();
   const uint64_t now_ns = run_.now_ns();
   std::vector<pid_t> gone;
-  for (auto& [pid, holders] : live_) {
+  for (auto& [pid, slots] : live_) {
     // The system call can be made without libc, as Go does.
-    if (holders.recorded && !holders.expected && holders.recorded->image.has_successor()) {
-      holders.recorded->image.on_unannounced_exec();
+    if (slots.recorded && !slots.expected && slots.recorded->image.has_successor()) {
+      slots.recorded->image.on_unannounced_exec();
       expect(pid, pid, Origin::announced_exec);
     }
     bool is_gone = false;
-    for (Entry* entry : {holders.recorded.get(), holders.expected.get()}) {
+    for (Entry* entry : {slots.recorded.get(), slots.expected.get()}) {
       if (!entry) continue;
       entry->image.use_status(now_ns);
       is_gone |= entry->image.is_gone();
@@ -232,12 +234,12 @@ void ProcessTable::use_statuses() {
       if (entry->is_listed)
         largest_peak_bytes_ = std::max(largest_peak_bytes_, entry->image.identity().peak_rss_bytes);
     }
-    if (Entry* entry = holders.expected.get()) {
+    if (Entry* entry = slots.expected.get()) {
       const capture::Process& process = entry->image.identity();
       const bool is_hopeless =
           !process.not_recorded.empty() || entry->is_unconnected || process.start_ns + kPatienceNs < now_ns;
       if (is_hopeless && is_worth_listing(*entry)) list(*entry);
-      if (entry->is_listed && holders.recorded) retire(holders.recorded, Ending::replaced);
+      if (entry->is_listed && slots.recorded) retire(slots.recorded, Ending::replaced);
     }
     if (is_gone) gone.push_back(pid);
   }
@@ -250,7 +252,7 @@ void ProcessTable::retire(std::unique_ptr<Entry>& entry, Ending ending) {
   list(*entry);
   entry->image.end(ending, run_.now_ns());
   remember(*entry);
-  collect_news(*entry);
+  gather_process_events(*entry);
   job_peak_.raise_to(entry->image.identity().peak_rss_bytes, run_.now_ns());
   largest_peak_bytes_ = std::max(largest_peak_bytes_, entry->image.identity().peak_rss_bytes);
   ended_.push_back(std::move(entry));
@@ -259,12 +261,12 @@ void ProcessTable::retire(std::unique_ptr<Entry>& entry, Ending ending) {
 void ProcessTable::retire_all(pid_t pid, Ending ending) {
   const auto found = live_.find(pid);
   if (found == live_.end()) return;
-  Holders& holders = found->second;
+  PidSlots& slots = found->second;
   // A status from before this belongs to an earlier process with the same pid.
-  const uint64_t start_ns = holders.recorded ? holders.recorded->image.identity().start_ns : 0;
-  if (holders.recorded) retire(holders.recorded, holders.expected ? Ending::replaced : ending);
+  const uint64_t start_ns = slots.recorded ? slots.recorded->image.identity().start_ns : 0;
+  if (slots.recorded) retire(slots.recorded, slots.expected ? Ending::replaced : ending);
   // Its last records may tell of an exec.
-  act_on_news();
+  handle_process_events();
   auto last = live_.extract(pid);
   if (last && last.mapped().expected && is_worth_listing(*last.mapped().expected))
     retire(last.mapped().expected, ending);
@@ -283,13 +285,13 @@ void ProcessTable::leave_rest_running() {
 
 std::vector<PssBounds::Member> ProcessTable::members() {
   std::vector<PssBounds::Member> members;
-  for (auto& [pid, holders] : live_) {
-    for (Entry* entry : {holders.expected.get(), holders.recorded.get()}) {
+  for (auto& [pid, slots] : live_) {
+    for (Entry* entry : {slots.expected.get(), slots.recorded.get()}) {
       const std::optional<MemoryStatus> memory = entry ? entry->image.memory() : std::nullopt;
       if (!memory) continue;
       const capture::Process& process = entry->image.identity();
       // An orphan that was found has no parent to be compared with.
-      const bool may_be_forked = entry->sighting && !process.parent && pid != program_;
+      const bool may_be_forked = entry->external_info && !process.parent && pid != program_;
       members.push_back({entry->key, pid, process.parent_pid, process.forked || may_be_forked, *memory});
       break;
     }
@@ -299,8 +301,8 @@ std::vector<PssBounds::Member> ProcessTable::members() {
 
 bool ProcessTable::refresh() {
   bool is_steady = true;
-  for (auto& [pid, holders] : live_) {
-    for (Entry* entry : {holders.expected.get(), holders.recorded.get()}) {
+  for (auto& [pid, slots] : live_) {
+    for (Entry* entry : {slots.expected.get(), slots.recorded.get()}) {
       if (entry) is_steady &= entry->image.refresh_memory();
     }
   }
@@ -325,7 +327,7 @@ void ProcessTable::settle_ended(bool is_last) {
     if (!is_last && process.ending == Ending::vanished && now_ns - process.end_ns < kReapingNs) return false;
     if (!is_last && process.pid == program_ && process.ending != Ending::replaced && !is_program_reaped_)
       return false;
-    if (process.signal == SIGKILL && entry->cgroup && entry->cgroup->claim_oom_kill()) {
+    if (process.signal == SIGKILL && entry->cgroup && entry->cgroup->take_oom_kill()) {
       process.oom_killed = true;
       cgroup_ = entry->cgroup;
     }
@@ -345,9 +347,9 @@ std::vector<capture::Process> ProcessTable::take_reports(bool is_last) {
     if (entry && entry->is_listed) reports.push_back(report_of(*entry, run_.now_ns()));
   };
   for (const auto& entry : ended_) add(entry);
-  for (const auto& [pid, holders] : live_) {
-    add(holders.recorded);
-    add(holders.expected);
+  for (const auto& [pid, slots] : live_) {
+    add(slots.recorded);
+    add(slots.expected);
   }
   std::ranges::sort(reports, {}, &capture::Process::id);
   return reports;
@@ -355,9 +357,9 @@ std::vector<capture::Process> ProcessTable::take_reports(bool is_last) {
 
 uint64_t ProcessTable::rss_bytes() const {
   uint64_t sum = 0;
-  for (const auto& [pid, holders] : live_) {
-    if (holders.recorded) sum += holders.recorded->image.rss_bytes();
-    if (holders.expected) sum += holders.expected->image.rss_bytes();
+  for (const auto& [pid, slots] : live_) {
+    if (slots.recorded) sum += slots.recorded->image.rss_bytes();
+    if (slots.expected) sum += slots.expected->image.rss_bytes();
   }
   return sum;
 }

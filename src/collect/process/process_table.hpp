@@ -9,11 +9,11 @@
 
 #include <list>
 
-#include "collect/rss/cgroup.hpp"
-#include "collect/rss/job_peak.hpp"
+#include "collect/process/external_info.hpp"
 #include "collect/process/process_finder.hpp"
 #include "collect/process/process_image.hpp"
-#include "collect/process/sighting.hpp"
+#include "collect/rss/cgroup.hpp"
+#include "collect/rss/job_peak.hpp"
 
 namespace memtally::collect {
 
@@ -82,11 +82,11 @@ class ProcessTable final : JobPeak::Job {
     std::optional<uint64_t> earlier_peak_bytes;
 
     Origin origin = Origin::found;
-    std::optional<Sighting> sighting;
+    std::optional<ExternalInfo> external_info;
     bool is_unconnected = false;
   };
   /// The images that have a pid now. Both, while a recorded one is in an exec that may yet fail.
-  struct Holders {
+  struct PidSlots {
     std::unique_ptr<Entry> recorded;
     std::unique_ptr<Entry> expected;
   };
@@ -106,10 +106,10 @@ class ProcessTable final : JobPeak::Job {
   void list(Entry& entry);
   void remember(Entry& entry);
   Lineage* lineage_of(pid_t pid);
-  void collect_news(Entry& entry);
-  void act_on_news();
+  void gather_process_events(Entry& entry);
+  void handle_process_events();
   Entry& expect(pid_t pid, pid_t parent_pid, Origin origin, const std::string& path = "");
-  void watch_expected(Holders& holders);
+  void watch_expected(PidSlots& slots);
   bool is_worth_listing(Entry& expected) const;
   static void take_kernel_peak(Entry& entry, const Reaping& reaping);
   static capture::Process report_of(Entry& entry, uint64_t now_ns);
@@ -128,14 +128,14 @@ class ProcessTable final : JobPeak::Job {
   ProcessFinder finder_{supervisor_, program_};
   std::vector<ProcessFinder::Found> found_;
   uint64_t launcher_rss_bytes_;  ///< What the program's process holds of memtally's, before its exec.
-  absl::node_hash_map<pid_t, Holders> live_;
+  absl::node_hash_map<pid_t, PidSlots> live_;
   std::list<std::unique_ptr<Entry>> ended_;  ///< Waiting a moment for their parent to say how.
   /// Freeing their books takes a while, so at the end of the run that waits until the last commit has begun.
   std::vector<std::unique_ptr<Entry>> settled_;
   std::vector<capture::Process> final_reports_;
   absl::flat_hash_map<pid_t, Lineage> lineages_;
   absl::flat_hash_map<pid_t, Reaping> wait_statuses_;  ///< For processes whose end has yet to be seen.
-  std::vector<std::pair<pid_t, FamilyNews>> news_;
+  std::vector<std::pair<pid_t, ProcessEvent>> process_events_;
   uint32_t listed_count_ = 0;
   uint64_t last_key_ = 0;
 

@@ -41,40 +41,41 @@ void ProcessTable::on_unconnected(pid_t pid) {
 }
 
 /// Reads its status, and keeps that only if it is this image's own.
-void ProcessTable::watch_expected(Holders& holders) {
-  Entry* entry = holders.expected.get();
+void ProcessTable::watch_expected(PidSlots& slots) {
+  Entry* entry = slots.expected.get();
   entry->image.read_status();
   if (!entry->image.has_status()) return;
   const std::string image_id = entry->image.files().image_id();
-  if (entry->sighting && (image_id == entry->sighting->image_id ||
-                          (image_id == ProcFiles::kHiddenImage && !entry->sighting->is_forked)))
+  if (entry->external_info && (image_id == entry->external_info->image_id ||
+                               (image_id == ProcFiles::kHiddenImage && !entry->external_info->is_forked)))
     return;
 
   // Until its exec is through, the pid shows the memory and the command of the image before. Without random
   // addresses the two may look alike, so that is believed only for a while.
   entry->image.drop_status();
   const bool is_early = run_.now_ns() - entry->image.identity().start_ns < kPatienceNs;
-  if (is_early && holders.recorded && image_id == holders.recorded->image_id) return;
-  std::optional<Sighting> sighting = sight_image(entry->image.files(), job_directory_);
-  if (!sighting || (is_early && sighting->is_forked && entry->origin == Origin::announced_exec)) return;
+  if (is_early && slots.recorded && image_id == slots.recorded->image_id) return;
+  std::optional<ExternalInfo> external_info = sight_image(entry->image.files(), job_directory_);
+  if (!external_info || (is_early && external_info->is_forked && entry->origin == Origin::announced_exec))
+    return;
 
   const pid_t pid = entry->image.identity().pid;
   const pid_t parent_pid = entry->image.identity().parent_pid;
-  if (entry->sighting) {
+  if (entry->external_info) {
     const bool was_unconnected = entry->is_unconnected;
     if (is_worth_listing(*entry)) list(*entry);
-    if (entry->is_listed && holders.recorded) retire(holders.recorded, capture::Ending::replaced);
+    if (entry->is_listed && slots.recorded) retire(slots.recorded, capture::Ending::replaced);
     entry = &expect(pid, entry->is_listed ? pid : parent_pid, Origin::found);
     entry->is_unconnected = was_unconnected;
   }
   capture::Process& process = entry->image.identity();
-  process.command = sighting->command;
-  if (!sighting->executable.empty()) process.executable = sighting->executable;
-  process.forked = sighting->is_forked;
+  process.command = external_info->command;
+  if (!external_info->executable.empty()) process.executable = external_info->executable;
+  process.forked = external_info->is_forked;
   const auto parent = lineages_.find(parent_pid);
   process.not_recorded =
-      process.forked && parent != lineages_.end() ? parent->second.not_recorded : sighting->not_recorded;
-  entry->sighting = std::move(sighting);
+      process.forked && parent != lineages_.end() ? parent->second.not_recorded : external_info->not_recorded;
+  entry->external_info = std::move(external_info);
   entry->image.read_status();
 }
 
@@ -82,9 +83,10 @@ void ProcessTable::watch_expected(Holders& holders) {
 bool ProcessTable::is_worth_listing(Entry& expected) const {
   constexpr uint64_t kBriefNs = 100 * kMillisecond;
   if (expected.is_listed || expected.is_unconnected || expected.origin != Origin::found) return true;
-  if (!expected.sighting) return false;
+  if (!expected.external_info) return false;
   const capture::Process& process = expected.image.identity();
-  return !process.forked || process.peak_rss_bytes > expected.sighting->parent_peak_rss_bytes + kExecBytes ||
+  return !process.forked ||
+         process.peak_rss_bytes > expected.external_info->parent_peak_rss_bytes + kExecBytes ||
          run_.now_ns() - process.start_ns > kBriefNs;
 }
 

@@ -98,7 +98,7 @@ class Owners {
 
   /// glibc maps its arenas and its large blocks without passing the mmap hook.
   std::vector<OwnedRange> heap_areas() const {
-    constexpr uint64_t kArena = HeapBooks::kArenaBytes;
+    constexpr uint64_t kArena = HeapTracker::kArenaBytes;
     std::vector<OwnedRange> layer;
     for (size_t i = 0; i < mappings_.size(); ++i) {
       const Mapping& mapping = mappings_[i];
@@ -145,7 +145,7 @@ class Owners {
 
   std::vector<OwnedRange> hooked_mappings() const {
     std::vector<OwnedRange> layer;
-    known_.mappings.for_each([&](const MappingBooks::Range& range) {
+    known_.mappings.for_each([&](const MappingTracker::Range& range) {
       const AddressRange pages{range.begin, page_ceiling(range.end)};
       if (range.kind == wire::MappingKind::anonymous) layer.push_back({pages, RssPart::anonymous_maps});
       if (range.kind == wire::MappingKind::allocator) layer.push_back({pages, RssPart::heap_free});

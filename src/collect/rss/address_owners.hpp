@@ -8,9 +8,9 @@
 
 #include <vector>
 
-#include "collect/heap/mapping_books.hpp"
-#include "collect/stacks/module_file.hpp"
+#include "collect/heap/mapping_tracker.hpp"
 #include "collect/process/proc_files.hpp"
+#include "collect/stacks/module_file.hpp"
 #include "collect/stacks/stack_decoder.hpp"
 
 namespace memtally::collect {
@@ -19,9 +19,9 @@ constexpr std::string_view kProbeFileName = "libmemtally_probe.so";
 
 /// What the collector has learnt of a process from its records.
 struct KnownMemory {
-  const StackLedger& ledger;
-  const HeapBooks& heap;
-  const MappingBooks& mappings;
+  const HeapStats& stats;
+  const HeapTracker& heap;
+  const MappingTracker& mappings;
   const absl::btree_set<uint64_t>& stack_tops;
   const std::vector<AddressRange>& inherited;  ///< The anonymous mappings that it was forked with.
   const StackDecoder& stacks;

@@ -95,9 +95,9 @@ uint64_t MemoryCgroup::all_oom_kills() const {
   return number_after(read_file("/proc/vmstat").value_or(""), "oom_kill ").value_or(0);
 }
 
-bool MemoryCgroup::claim_oom_kill() {
-  if (oom_kills() <= claimed_kills_) return false;
-  ++claimed_kills_;
+bool MemoryCgroup::take_oom_kill() {
+  if (oom_kills() <= taken_kills_) return false;
+  ++taken_kills_;
   return true;
 }
 

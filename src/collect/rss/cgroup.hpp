@@ -34,7 +34,7 @@ class MemoryCgroup {
   /// How many processes the kernel has killed in it, for lack of memory, since this was made.
   uint64_t oom_kills() const;
   /// True once for each of those.
-  bool claim_oom_kill();
+  bool take_oom_kill();
 
  private:
   struct Approach {
@@ -54,7 +54,7 @@ class MemoryCgroup {
   std::optional<capture::CgroupMemory> reading_;
   std::optional<Approach> approach_;
   uint64_t earlier_kills_ = 0;
-  uint64_t claimed_kills_ = 0;
+  uint64_t taken_kills_ = 0;
 };
 
 }  // namespace memtally::collect

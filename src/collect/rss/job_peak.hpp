@@ -9,8 +9,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "collect/rss/pss_bounds.hpp"
 #include "collect/loop/time_budget.hpp"
+#include "collect/rss/pss_bounds.hpp"
 
 namespace memtally::collect {
 

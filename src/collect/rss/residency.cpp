@@ -56,7 +56,7 @@ bool scan_resident(int pagemap, uint64_t begin, uint64_t end, uint64_t excluded,
 }  // namespace
 
 std::optional<Residency> Residency::read(const ProcFiles& files, Method first) {
-  const Descriptor pagemap(
+  const base::Descriptor pagemap(
       first == Method::coarse ? -1 : open(files.path("pagemap").c_str(), O_RDONLY | O_CLOEXEC));
   for (Method method = first;; method = static_cast<Method>(static_cast<int>(method) + 1)) {
     if (!pagemap) method = Method::coarse;
@@ -85,10 +85,10 @@ bool Residency::scan(int pagemap) {
   const auto add_run = [&](uint64_t begin, uint64_t end) { add(begin, end, end - begin); };
   if (!scan_resident(pagemap, mappings_.front().begin, mappings_.back().end, 0, add_run)) return false;
   // Every library has a small mapping of this kind.
-  constexpr uint64_t kLeastCopyableBytes = 256 << 10;
+  constexpr uint64_t kMinCopyableBytes = 256 << 10;
   for (Mapping& mapping : mappings_) {
     if (!mapping.is_file() || !mapping.is_writable || mapping.is_shared ||
-        resident_bytes(mapping.begin, mapping.end) < kLeastCopyableBytes)
+        resident_bytes(mapping.begin, mapping.end) < kMinCopyableBytes)
       continue;
     scan_resident(pagemap, mapping.begin, mapping.end, kScanFile,
                   [&](uint64_t begin, uint64_t end) { mapping.copied_bytes += end - begin; });
@@ -112,11 +112,11 @@ bool Residency::read_pages(int pagemap, const Mapping& mapping) {
   uint64_t certain = 0;
   uint64_t doubtful = 0;
   // A read costs 5 ns a page even where there are none. Past this much in vain, the rest is taken as even.
-  constexpr uint64_t kMostEmptyBytes = uint64_t{16} << 30;
+  constexpr uint64_t kMaxEmptyBytes = uint64_t{16} << 30;
   uint64_t empty = 0;
   std::vector<uint64_t> entries(std::min<uint64_t>(8192, (mapping.end - mapping.begin) / page));
   uint64_t address = mapping.begin;
-  while (address < mapping.end && certain < mapping.rss_bytes && empty < kMostEmptyBytes) {
+  while (address < mapping.end && certain < mapping.rss_bytes && empty < kMaxEmptyBytes) {
     const size_t wanted = std::min<uint64_t>(entries.size(), (mapping.end - address) / page);
     const ssize_t bytes = pread(pagemap, entries.data(), wanted * 8, static_cast<off_t>(address / page * 8));
     if (bytes <= 0) return false;

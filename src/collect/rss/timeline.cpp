@@ -14,7 +14,7 @@ void Timeline::add(const capture::TimelinePoint& point) {
     return;
   }
   points_.push_back(point);
-  if (points_.size() <= kMostPoints) return;
+  if (points_.size() <= kMaxPoints) return;
   interval_ns_ *= 2;
   for (const capture::TimelinePoint& old : std::exchange(points_, {})) add(old);
 }

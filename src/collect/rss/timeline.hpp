@@ -13,7 +13,7 @@ class Timeline {
   const std::vector<capture::TimelinePoint>& points() const { return points_; }
 
  private:
-  static constexpr size_t kMostPoints = 1024;
+  static constexpr size_t kMaxPoints = 1024;
 
   uint64_t interval_ns_ = 1'000'000;
   std::vector<capture::TimelinePoint> points_;

@@ -34,11 +34,11 @@ void StackDecoder::on(const wire::ModuleUnloaded& event) {
   frames_by_address_.clear();
 }
 
-void StackDecoder::on(const wire::ScriptFrameDescribed& event) {
-  script_frames_[event.key] = table_.python_frame(event.function, event.file, event.line);
+void StackDecoder::on(const wire::PythonFrameDescribed& event) {
+  python_frames_[event.key] = table_.python_frame(event.function, event.file, event.line);
 }
 
-std::optional<core::FrameId> StackDecoder::frame_at(uint64_t return_address) {
+std::optional<base::FrameId> StackDecoder::frame_at(uint64_t return_address) {
   if (const auto known = frames_by_address_.find(return_address); known != frames_by_address_.end())
     return known->second;
   const uint64_t call = return_address - 1;
@@ -47,45 +47,45 @@ std::optional<core::FrameId> StackDecoder::frame_at(uint64_t return_address) {
     return table_.native_frame(capture::ModuleId::none, call);
   }
   const Module& module = std::prev(after)->second;
-  std::optional<core::FrameId>& frame = frames_by_address_[return_address];
+  std::optional<base::FrameId>& frame = frames_by_address_[return_address];
   if (module.id) frame = table_.native_frame(*module.id, call - module.bias);
   return frame;
 }
 
-size_t StackDecoder::update(Thread& thread, const wire::StackDescribed& event) {
+size_t StackDecoder::update(Thread& thread, const wire::StackInterned& event) {
   size_t unchanged =
       std::exchange(thread.is_truncated, event.is_truncated) == event.is_truncated ? event.kept : 0;
-  const auto stop_before_changed_script = [&] {
-    if (event.script_kept < thread.script.size())
-      unchanged = std::min(unchanged, std::max<uint64_t>(thread.script[event.script_kept].outside, 1) - 1);
+  const auto stop_before_changed_python = [&] {
+    if (event.python_kept < thread.python.size())
+      unchanged = std::min(unchanged, std::max<uint64_t>(thread.python[event.python_kept].outside, 1) - 1);
   };
   thread.native.resize(event.kept);
   for (const uint64_t address : event.addresses) thread.native.push_back({frame_at(address)});
 
-  stop_before_changed_script();
-  thread.script.resize(event.script_kept);
-  for (size_t at = 0; at + 1 < event.script.size(); at += 2) {
-    const auto frame = script_frames_.find(event.script[at]);
-    thread.script.push_back(
-        {frame != script_frames_.end() ? frame->second : table_.marker_frame(capture::kUnknownMarker),
-         event.script[at + 1]});
+  stop_before_changed_python();
+  thread.python.resize(event.python_kept);
+  for (size_t at = 0; at + 1 < event.python.size(); at += 2) {
+    const auto frame = python_frames_.find(event.python[at]);
+    thread.python.push_back(
+        {frame != python_frames_.end() ? frame->second : table_.marker_frame(capture::kUnknownMarker),
+         event.python[at + 1]});
   }
-  stop_before_changed_script();
+  stop_before_changed_python();
   return unchanged;
 }
 
-core::StackId StackDecoder::decode(const wire::StackDescribed& event, wire::ThreadIndex thread_index) {
+base::StackId StackDecoder::decode(const wire::StackInterned& event, wire::ThreadIndex thread_index) {
   Thread& thread = threads_[thread_index];
   // The description that this one builds on was lost.
-  if (event.kept > thread.native.size() || event.script_kept > thread.script.size() ||
-      std::max(event.kept, event.script_kept) > wire::kMaxMessageWords)
+  if (event.kept > thread.native.size() || event.python_kept > thread.python.size() ||
+      std::max(event.kept, event.python_kept) > wire::kMaxMessageWords)
     return unknown_stack();
   const size_t unchanged = update(thread, event);
 
   size_t depth = unchanged > 0 ? thread.native[unchanged - 1].woven_depth : 0;
-  size_t script_depth = unchanged > 0 ? thread.native[unchanged - 1].script_depth : 0;
-  auto stack = depth > 0 ? thread.woven[depth - 1].second : core::StackId::empty;
-  const auto descend = [&](core::FrameId frame) {
+  size_t python_depth = unchanged > 0 ? thread.native[unchanged - 1].python_depth : 0;
+  auto stack = depth > 0 ? thread.woven[depth - 1].second : base::StackId::empty;
+  const auto descend = [&](base::FrameId frame) {
     if (depth == thread.woven.size() || thread.woven[depth].first != frame) {
       thread.woven.resize(depth);
       thread.woven.emplace_back(frame, table_.child(stack, frame));
@@ -97,10 +97,10 @@ core::StackId StackDecoder::decode(const wire::StackDescribed& event, wire::Thre
   for (size_t outside = unchanged + 1; outside <= thread.native.size(); ++outside) {
     NativeFrame& native = thread.native[outside - 1];
     if (native.frame) descend(*native.frame);
-    while (script_depth < thread.script.size() && thread.script[script_depth].outside <= outside)
-      descend(thread.script[script_depth++].frame);
+    while (python_depth < thread.python.size() && thread.python[python_depth].outside <= outside)
+      descend(thread.python[python_depth++].frame);
     native.woven_depth = depth;
-    native.script_depth = script_depth;
+    native.python_depth = python_depth;
   }
   if (event.backs_device) descend(table_.marker_frame(capture::kDeviceBackingMarker));
   return depth > 0 ? stack : unknown_stack();

@@ -25,12 +25,12 @@ class StackDecoder {
 
   void on(const wire::ModuleLoaded& event);
   void on(const wire::ModuleUnloaded& event);
-  void on(const wire::ScriptFrameDescribed& event);
+  void on(const wire::PythonFrameDescribed& event);
 
-  /// The stack without the probe's own frames, and with script frames woven in.
-  core::StackId decode(const wire::StackDescribed& event, wire::ThreadIndex thread);
+  /// The stack without the probe's own frames, and with Python frames woven in.
+  base::StackId decode(const wire::StackInterned& event, wire::ThreadIndex thread);
 
-  core::StackId unknown_stack() { return table_.with_marker(core::StackId::empty, capture::kUnknownMarker); }
+  base::StackId unknown_stack() { return table_.with_marker(base::StackId::empty, capture::kUnknownMarker); }
 
  private:
   struct Module {
@@ -39,32 +39,32 @@ class StackDecoder {
     std::optional<capture::ModuleId> id;  ///< None for the probe.
   };
   struct NativeFrame {
-    std::optional<core::FrameId> frame;
-    /// How far the weaving had come after this frame and the script frames that it runs.
+    std::optional<base::FrameId> frame;
+    /// How far the weaving had come after this frame and the Python frames that it runs.
     size_t woven_depth = 0;
-    size_t script_depth = 0;
+    size_t python_depth = 0;
   };
-  struct ScriptFrame {
-    core::FrameId frame;
+  struct PythonFrame {
+    base::FrameId frame;
     uint64_t outside;  ///< How many native frames lie outside it.
   };
   /// The last stack that a thread described, outermost first.
   struct Thread {
     bool is_truncated = false;
     std::vector<NativeFrame> native;
-    std::vector<ScriptFrame> script;
-    std::vector<std::pair<core::FrameId, core::StackId>> woven;
+    std::vector<PythonFrame> python;
+    std::vector<std::pair<base::FrameId, base::StackId>> woven;
   };
 
-  std::optional<core::FrameId> frame_at(uint64_t return_address);
-  /// Returns how many outer native frames are unchanged, along with the script frames that they run.
-  size_t update(Thread& thread, const wire::StackDescribed& event);
+  std::optional<base::FrameId> frame_at(uint64_t return_address);
+  /// Returns how many outer native frames are unchanged, along with the Python frames that they run.
+  size_t update(Thread& thread, const wire::StackInterned& event);
 
   StackTable& table_;
   std::string root_;
   absl::btree_map<uint64_t, Module> modules_;
-  absl::flat_hash_map<uint64_t, std::optional<core::FrameId>> frames_by_address_;
-  absl::flat_hash_map<uint64_t, core::FrameId> script_frames_;
+  absl::flat_hash_map<uint64_t, std::optional<base::FrameId>> frames_by_address_;
+  absl::flat_hash_map<uint64_t, base::FrameId> python_frames_;
   absl::flat_hash_map<wire::ThreadIndex, Thread> threads_;
 };
 

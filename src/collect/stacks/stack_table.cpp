@@ -14,13 +14,13 @@ capture::ModuleId StackTable::module(const capture::Module& module, const std::s
   return entry->second;
 }
 
-core::FrameId StackTable::native_frame(capture::ModuleId module, uint64_t offset) {
+base::FrameId StackTable::native_frame(capture::ModuleId module, uint64_t offset) {
   const auto [entry, added] = native_frames_.try_emplace({module, offset});
   if (added) entry->second = add({.module = module, .offset = offset});
   return entry->second;
 }
 
-core::FrameId StackTable::python_frame(std::string_view function, std::string_view file, uint32_t line) {
+base::FrameId StackTable::python_frame(std::string_view function, std::string_view file, uint32_t line) {
   const auto [entry, added] = python_frames_.try_emplace({std::string(function), std::string(file), line});
   if (added) {
     entry->second = add({.kind = capture::FrameKind::python,
@@ -29,14 +29,14 @@ core::FrameId StackTable::python_frame(std::string_view function, std::string_vi
   return entry->second;
 }
 
-core::FrameId StackTable::marker_frame(std::string_view name) {
+base::FrameId StackTable::marker_frame(std::string_view name) {
   const auto [entry, added] = markers_.try_emplace(absl::string_view(name.data(), name.size()));
   if (added) entry->second = add({.kind = capture::FrameKind::marker, .locations = {{std::string(name)}}});
   return entry->second;
 }
 
-core::FrameId StackTable::add(capture::Frame frame) {
-  const auto id = static_cast<core::FrameId>(frame_count_++);
+base::FrameId StackTable::add(capture::Frame frame) {
+  const auto id = static_cast<base::FrameId>(frame_count_++);
   new_frames_.emplace_back(id, std::move(frame));
   return id;
 }
@@ -47,7 +47,7 @@ void StackTable::take_new_frames(capture::Update& update) {
 }
 
 void StackTable::take_new_nodes(capture::Update& update) {
-  update.first_node = static_cast<core::StackId>(nodes_taken_);
+  update.first_node = static_cast<base::StackId>(nodes_taken_);
   update.nodes.assign(tree_.nodes().begin() + static_cast<ptrdiff_t>(nodes_taken_), tree_.nodes().end());
   nodes_taken_ = tree_.nodes().size();
 }

@@ -7,9 +7,9 @@
 #include <string_view>
 #include <tuple>
 
+#include "base/frame_tree.hpp"
 #include "capture/model/model.hpp"
 #include "collect/stacks/module_file.hpp"
-#include "base/frame_tree.hpp"
 
 namespace memtally::collect {
 
@@ -26,13 +26,13 @@ class StackTable {
     return std::move(files_[static_cast<size_t>(module)]);
   }
 
-  core::FrameId native_frame(capture::ModuleId module, uint64_t offset);
-  core::FrameId python_frame(std::string_view function, std::string_view file, uint32_t line);
-  core::FrameId marker_frame(std::string_view name);
+  base::FrameId native_frame(capture::ModuleId module, uint64_t offset);
+  base::FrameId python_frame(std::string_view function, std::string_view file, uint32_t line);
+  base::FrameId marker_frame(std::string_view name);
 
-  core::StackId child(core::StackId parent, core::FrameId frame) { return tree_.child(parent, frame); }
+  base::StackId child(base::StackId parent, base::FrameId frame) { return tree_.child(parent, frame); }
   /// `stack` with a marker as its innermost frame.
-  core::StackId with_marker(core::StackId stack, std::string_view name) {
+  base::StackId with_marker(base::StackId stack, std::string_view name) {
     return child(stack, marker_frame(name));
   }
 
@@ -41,13 +41,13 @@ class StackTable {
   void take_new_nodes(capture::Update& update);
 
  private:
-  core::FrameId add(capture::Frame frame);
+  base::FrameId add(capture::Frame frame);
 
   absl::flat_hash_map<std::pair<std::string, std::string>, capture::ModuleId> modules_;
-  absl::flat_hash_map<std::pair<capture::ModuleId, uint64_t>, core::FrameId> native_frames_;
-  absl::flat_hash_map<std::tuple<std::string, std::string, uint32_t>, core::FrameId> python_frames_;
-  absl::flat_hash_map<std::string, core::FrameId> markers_;
-  core::FrameTree tree_;
+  absl::flat_hash_map<std::pair<capture::ModuleId, uint64_t>, base::FrameId> native_frames_;
+  absl::flat_hash_map<std::tuple<std::string, std::string, uint32_t>, base::FrameId> python_frames_;
+  absl::flat_hash_map<std::string, base::FrameId> markers_;
+  base::FrameTree tree_;
   // By ModuleId, of which the first stands for none.
   std::vector<std::vector<AddressRange>> unwind_tables_{1};
   std::vector<symbols::ElfFile> files_{1};
@@ -55,7 +55,7 @@ class StackTable {
   uint32_t frame_count_ = 0;
   size_t nodes_taken_ = 1;
   std::vector<std::pair<capture::ModuleId, capture::Module>> new_modules_;
-  std::vector<std::pair<core::FrameId, capture::Frame>> new_frames_;
+  std::vector<std::pair<base::FrameId, capture::Frame>> new_frames_;
 };
 
 }  // namespace memtally::collect

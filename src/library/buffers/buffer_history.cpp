@@ -5,7 +5,7 @@
 
 #include "memtally/error.hpp"
 
-namespace memtally::core {
+namespace memtally::library {
 namespace {
 
 using AnomalyKind = BufferAnomaly::Kind;
@@ -23,7 +23,7 @@ void BufferHistory::set_max_history(size_t entries) {
   apply_cap();
 }
 
-void BufferHistory::create(BufferInfo buffer, const Occasion& occasion) {
+void BufferHistory::create(BufferInfo buffer, const EventContext& context) {
   if (!buffer.view_of) {
     buffer.strides.clear();
     buffer.array_kind.clear();
@@ -32,17 +32,17 @@ void BufferHistory::create(BufferInfo buffer, const Occasion& occasion) {
   buffer.references.assign(references.begin(), references.end());
   const auto pool = pools_.find(buffer.pool);
   if (buffer.device.empty()) {
-    buffer.device = pool != pools_.end() ? pool->second.usage.device : ledger_.device_of(buffer.view_of);
+    buffer.device = pool != pools_.end() ? pool->second.usage.device : buffers_.device_of(buffer.view_of);
   }
 
-  BufferEntry entry = entry_for(std::move(buffer), "created", occasion);
+  BufferEntry entry = entry_for(std::move(buffer), "created", context);
   if (used_ids_.contains(entry.id)) {
     note(AnomalyKind::created_twice, std::move(entry));
     return;
   }
   used_ids_.insert(entry.id);
-  if (Buffer* viewed = ledger_.find(entry.view_of)) viewed->references.insert(entry.id);
-  const Buffer* created = ledger_.create(entry.id, entry.device, {entry, std::move(references)});
+  if (Buffer* viewed = buffers_.find(entry.view_of)) viewed->references.insert(entry.id);
+  const Buffer* created = buffers_.create(entry.id, entry.device, {entry, std::move(references)});
   if (pool != pools_.end()) {
     PoolUsage& usage = pool->second.usage;
     pool->second.buffers.emplace(entry.sequence, entry.id);
@@ -52,9 +52,9 @@ void BufferHistory::create(BufferInfo buffer, const Occasion& occasion) {
   append(std::move(entry));
 }
 
-std::optional<AnomalyKind> BufferHistory::destroy(uint64_t id, const Occasion& occasion) {
-  BufferEntry entry = entry_for(as_it_is_now(id), "destroyed", occasion);
-  const bool was_alive = ledger_.destroy(id, [&](const Buffer& buffer) {
+std::optional<AnomalyKind> BufferHistory::destroy(uint64_t id, const EventContext& context) {
+  BufferEntry entry = entry_for(as_it_is_now(id), "destroyed", context);
+  const bool was_alive = buffers_.destroy(id, [&](const Buffer& buffer) {
     const auto pool = pools_.find(entry.pool);
     if (pool != pools_.end() && pool->second.buffers.erase(buffer.creation.sequence))
       pool->second.usage.used_bytes -= buffer.counted_bytes();
@@ -63,7 +63,7 @@ std::optional<AnomalyKind> BufferHistory::destroy(uint64_t id, const Occasion& o
     const AnomalyKind kind = used_ids_.contains(id) ? AnomalyKind::destroyed_twice : AnomalyKind::unknown_id;
     return note(kind, std::move(entry));
   }
-  if (Buffer* viewed = ledger_.find(entry.view_of)) viewed->references.erase(id);
+  if (Buffer* viewed = buffers_.find(entry.view_of)) viewed->references.erase(id);
   add_to_totals(destroyed_totals_, entry);
   std::optional<AnomalyKind> anomaly;
   if (!entry.references.empty()) anomaly = note(AnomalyKind::still_referenced, entry);
@@ -71,17 +71,17 @@ std::optional<AnomalyKind> BufferHistory::destroy(uint64_t id, const Occasion& o
   return anomaly;
 }
 
-void BufferHistory::annotate(uint64_t id, std::string_view label, const Occasion& occasion) {
-  BufferEntry entry = entry_for(as_it_is_now(id), label, occasion);
+void BufferHistory::annotate(uint64_t id, std::string_view label, const EventContext& context) {
+  BufferEntry entry = entry_for(as_it_is_now(id), label, context);
   if (used_ids_.contains(id)) return append(std::move(entry));
   note(AnomalyKind::unknown_id, std::move(entry));
 }
 
-void BufferHistory::set_reference(uint64_t id, uint64_t holder, bool holds, const Occasion& occasion) {
-  Buffer* buffer = ledger_.find(id);
+void BufferHistory::set_reference(uint64_t id, uint64_t holder, bool holds, const EventContext& context) {
+  Buffer* buffer = buffers_.find(id);
   if (!buffer) {
     const char* const status = holds ? "add_reference" : "remove_reference";
-    note(AnomalyKind::unknown_id, entry_for({.id = id, .references = {holder}}, status, occasion));
+    note(AnomalyKind::unknown_id, entry_for({.id = id, .references = {holder}}, status, context));
   } else if (holds) {
     buffer->references.insert(holder);
   } else {
@@ -91,20 +91,20 @@ void BufferHistory::set_reference(uint64_t id, uint64_t holder, bool holds, cons
 
 void BufferHistory::create_pool(uint64_t id, const PoolInfo& pool) { pools_[id].usage = {pool, id}; }
 
-void BufferHistory::destroy_pool(uint64_t id, const Occasion& occasion) {
+void BufferHistory::destroy_pool(uint64_t id, const EventContext& context) {
   const auto pool = pools_.extract(id);
   if (pool.empty()) {
-    note(AnomalyKind::unknown_id, entry_for({.pool = id}, "destroy_pool", occasion));
+    note(AnomalyKind::unknown_id, entry_for({.pool = id}, "destroy_pool", context));
     return;
   }
   // Newest first, so that views go before what they lie over.
   const auto& buffers = pool.mapped().buffers;
-  for (auto buffer = buffers.rbegin(); buffer != buffers.rend(); ++buffer) destroy(buffer->second, occasion);
+  for (auto buffer = buffers.rbegin(); buffer != buffers.rend(); ++buffer) destroy(buffer->second, context);
 }
 
 BufferList BufferHistory::alive(bool at_peak) const {
   BufferList list;
-  ledger_.for_each([&](const Buffer& buffer, const std::string&, bool is_alive, bool was_at_peak) {
+  buffers_.for_each([&](const Buffer& buffer, const std::string&, bool is_alive, bool was_at_peak) {
     if (at_peak ? was_at_peak : is_alive) add_to_totals(list, list.entries.emplace_back(buffer.creation));
   });
   std::sort(list.entries.begin(), list.entries.end(),
@@ -123,7 +123,7 @@ bool BufferHistory::is_destroyed(uint64_t id) const {
   if (!used_ids_.contains(id))
     throw Error(ErrorCode::unknown_buffer,
                 "no buffer " + std::to_string(id) + " was created while the log was on");
-  return !ledger_.find(id);
+  return !buffers_.find(id);
 }
 
 std::vector<uint64_t> BufferHistory::references(uint64_t id) const {
@@ -131,8 +131,8 @@ std::vector<uint64_t> BufferHistory::references(uint64_t id) const {
 }
 
 uint64_t BufferHistory::peak_bytes(std::string_view device) const {
-  const auto memory = ledger_.memories().find(device);
-  return memory == ledger_.memories().end() ? 0 : memory->second.peak_bytes;
+  const auto memory = buffers_.memories().find(device);
+  return memory == buffers_.memories().end() ? 0 : memory->second.peak_bytes;
 }
 
 std::vector<PoolUsage> BufferHistory::pools() const {
@@ -142,13 +142,14 @@ std::vector<PoolUsage> BufferHistory::pools() const {
   return usages;
 }
 
-BufferEntry BufferHistory::entry_for(BufferInfo buffer, std::string_view status, const Occasion& occasion) {
-  return {std::move(buffer), std::string(status),   occasion.stack,
-          occasion.thread,   occasion.timestamp_ns, ++sequence_};
+BufferEntry BufferHistory::entry_for(BufferInfo buffer, std::string_view status,
+                                     const EventContext& context) {
+  return {std::move(buffer), std::string(status),  context.stack,
+          context.thread,    context.timestamp_ns, ++sequence_};
 }
 
 BufferInfo BufferHistory::as_it_is_now(uint64_t id) const {
-  const Buffer* buffer = ledger_.find(id);
+  const Buffer* buffer = buffers_.find(id);
   if (!buffer) return {.id = id};
   BufferInfo info = buffer->creation;
   info.references.assign(buffer->references.begin(), buffer->references.end());
@@ -172,4 +173,4 @@ void BufferHistory::apply_cap() {
   while (anomalies_.size() > max_history_) anomalies_.pop_front();
 }
 
-}  // namespace memtally::core
+}  // namespace memtally::library

@@ -11,14 +11,14 @@
 #include <string_view>
 #include <vector>
 
-#include "accounting/buffer_ledger.hpp"
+#include "accounting/live_buffers.hpp"
 #include "library/buffers/id_set.hpp"
 #include "memtally/buffer_log.hpp"
 
-namespace memtally::core {
+namespace memtally::library {
 
 /// Who caused an event, and when.
-struct Occasion {
+struct EventContext {
   Stack stack;
   int32_t thread = 0;
   uint64_t timestamp_ns = 0;
@@ -29,13 +29,13 @@ class BufferHistory {
  public:
   void set_max_history(size_t entries);
 
-  void create(BufferInfo buffer, const Occasion& occasion);
+  void create(BufferInfo buffer, const EventContext& context);
   /// Returns the anomaly, if it was one.
-  std::optional<BufferAnomaly::Kind> destroy(uint64_t id, const Occasion& occasion);
-  void annotate(uint64_t id, std::string_view label, const Occasion& occasion);
-  void set_reference(uint64_t id, uint64_t holder, bool holds, const Occasion& occasion);
+  std::optional<BufferAnomaly::Kind> destroy(uint64_t id, const EventContext& context);
+  void annotate(uint64_t id, std::string_view label, const EventContext& context);
+  void set_reference(uint64_t id, uint64_t holder, bool holds, const EventContext& context);
   void create_pool(uint64_t id, const PoolInfo& pool);
-  void destroy_pool(uint64_t id, const Occasion& occasion);
+  void destroy_pool(uint64_t id, const EventContext& context);
 
   BufferList alive(bool at_peak) const;
   BufferList destroyed() const;
@@ -62,13 +62,13 @@ class BufferHistory {
     absl::btree_map<uint64_t, uint64_t> buffers;  ///< Their ids, by the sequence of their creation.
   };
 
-  BufferEntry entry_for(BufferInfo buffer, std::string_view status, const Occasion& occasion);
+  BufferEntry entry_for(BufferInfo buffer, std::string_view status, const EventContext& context);
   BufferInfo as_it_is_now(uint64_t id) const;
   void append(BufferEntry entry);
   BufferAnomaly::Kind note(BufferAnomaly::Kind kind, BufferEntry entry);
   void apply_cap();
 
-  BufferLedger<uint64_t, Buffer> ledger_;
+  accounting::LiveBuffers<uint64_t, Buffer> buffers_;
   IdSet used_ids_;  ///< Outlasts the history, so that a cap hides no anomaly.
   std::map<uint64_t, Pool> pools_;
   BufferList destroyed_totals_;
@@ -80,4 +80,4 @@ class BufferHistory {
   uint64_t anomaly_count_ = 0;
 };
 
-}  // namespace memtally::core
+}  // namespace memtally::library

@@ -44,26 +44,26 @@ uint64_t LogState::create(const BufferInfo& buffer, const Origin& origin) noexce
                                 .device = buffer.device,
                                 .view_of = buffer.view_of},
                                buffer.length, origin);
-  write(origin, [&](core::BufferHistory& history, const core::Occasion& occasion) {
+  write(origin, [&](library::BufferHistory& history, const library::EventContext& context) {
     BufferInfo numbered = buffer;
     numbered.id = id;
-    history.create(std::move(numbered), occasion);
+    history.create(std::move(numbered), context);
   });
   return id;
 }
 
 void LogState::destroy(uint64_t id, const Origin& origin) noexcept {
   send(wire::BufferDestroyed{.id = in_capture(id)});
-  write(origin, [&](core::BufferHistory& history, const core::Occasion& occasion) {
+  write(origin, [&](library::BufferHistory& history, const library::EventContext& context) {
     // An unknown id is no misuse to the capture, which also knows what was created while the log was off.
-    const auto anomaly = history.destroy(id, occasion);
+    const auto anomaly = history.destroy(id, context);
     if (anomaly && anomaly != BufferAnomaly::Kind::unknown_id)
       send(wire::BufferMisused{.id = in_capture(id)});
   });
 }
 
 void LogState::set_reference(uint64_t id, uint64_t holder, bool holds, const Origin& origin) noexcept {
-  write(origin, [&](auto& history, auto& occasion) { history.set_reference(id, holder, holds, occasion); });
+  write(origin, [&](auto& history, auto& context) { history.set_reference(id, holder, holds, context); });
 }
 
 uint64_t LogState::create_pool(std::string_view name, uint64_t bytes, std::string_view device,
@@ -79,7 +79,7 @@ uint64_t LogState::create_pool(std::string_view name, uint64_t bytes, std::strin
 
 void LogState::destroy_pool(uint64_t id, const Origin& origin) noexcept {
   send(wire::PoolDestroyed{.id = in_capture(id)});
-  write(origin, [&](auto& history, auto& occasion) { history.destroy_pool(id, occasion); });
+  write(origin, [&](auto& history, auto& context) { history.destroy_pool(id, context); });
 }
 
 }  // namespace library
@@ -112,7 +112,7 @@ void BufferLog::set_max_history(size_t entries) {
   if (label.empty() || label == "created" || label == "destroyed")
     throw Error(ErrorCode::invalid_name, "a label must not be empty, \"created\" or \"destroyed\"");
   state_->write(Origin(unwind::caller(), stack),
-                [&](auto& history, auto& occasion) { history.annotate(id, label, occasion); });
+                [&](auto& history, auto& context) { history.annotate(id, label, context); });
 }
 
 [[gnu::noinline]] void BufferLog::add_reference(uint64_t id, uint64_t holder) {

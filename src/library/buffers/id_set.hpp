@@ -5,7 +5,7 @@
 #include <iterator>
 #include <map>
 
-namespace memtally::core {
+namespace memtally::library {
 
 class IdSet {
  public:
@@ -29,4 +29,4 @@ class IdSet {
   std::map<uint64_t, uint64_t> runs_;  ///< First to last, inclusive.
 };
 
-}  // namespace memtally::core
+}  // namespace memtally::library

@@ -35,10 +35,10 @@ class LogState {
   void write(const Origin& origin, auto&& change) noexcept {
     if (!enabled_.load(std::memory_order_relaxed)) return;
     try {
-      core::Occasion occasion{origin.stack(), gettid()};
+      library::EventContext context{origin.stack(), gettid()};
       const std::lock_guard lock(mutex_);
-      occasion.timestamp_ns = clock_.now_ns();  // Under the lock, so that times rise with the sequence.
-      change(history_, occasion);
+      context.timestamp_ns = clock_.now_ns();  // Under the lock, so that times rise with the sequence.
+      change(history_, context);
     } catch (const std::bad_alloc&) {
       ++lost_events_;
     }
@@ -61,7 +61,7 @@ class LogState {
   std::atomic<uint64_t> last_pool_ = 0;
   std::atomic<uint64_t> lost_events_ = 0;
   std::mutex mutex_;
-  core::BufferHistory history_;
+  library::BufferHistory history_;
 };
 
 }  // namespace memtally::library

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace memtally::core {
+namespace memtally::library {
 namespace {
 
 constexpr uint32_t kLastCounterUid = 65534;
@@ -187,4 +187,4 @@ std::optional<LocalCounterId> CounterDirectory::local_id(CounterUid uid) const {
                         static_cast<uint16_t>(*counter->spec.local_id + uid - counter->first_uid)};
 }
 
-}  // namespace memtally::core
+}  // namespace memtally::library

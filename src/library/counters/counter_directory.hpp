@@ -10,7 +10,7 @@
 
 #include "memtally/counter_registry.hpp"
 
-namespace memtally::core {
+namespace memtally::library {
 
 class CounterDirectory {
  public:
@@ -58,4 +58,4 @@ class CounterDirectory {
   absl::flat_hash_map<std::pair<std::string, uint16_t>, CounterUid> uid_by_local_id_;
 };
 
-}  // namespace memtally::core
+}  // namespace memtally::library

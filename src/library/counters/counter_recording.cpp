@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "library/counters/counter_value.hpp"
-#include "library/recorder.hpp"
 #include "library/counters/ticker.hpp"
+#include "library/recorder.hpp"
 #include "wire/counter_events.hpp"
 #include "wire/notice.hpp"
 
@@ -71,7 +71,7 @@ class CounterRecording {
     ticker_.reset();
     is_open_ = false;
     is_asleep_ = true;
-    core::suspend_own_lane();
+    library::suspend_own_lane();
     mutex_.unlock();
   }
 

@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "library/counters/counter_directory.hpp"
-#include "library/counters/counter_value.hpp"
 #include "library/counters/counter_recording.hpp"
+#include "library/counters/counter_value.hpp"
 
 namespace memtally {
 
@@ -27,8 +27,8 @@ struct CounterRegistry::State {
   auto locked() {
     struct Locked {
       std::lock_guard<std::mutex> lock;
-      core::CounterDirectory* directory;
-      core::CounterDirectory* operator->() const { return directory; }
+      library::CounterDirectory* directory;
+      library::CounterDirectory* operator->() const { return directory; }
     };
     return Locked{std::lock_guard(mutex), &directory};
   }
@@ -39,9 +39,9 @@ struct CounterRegistry::State {
   }
 
   std::mutex mutex;
-  core::CounterDirectory directory;
+  library::CounterDirectory directory;
   absl::flat_hash_map<CounterUid, Counter> values;
-  std::shared_ptr<core::CounterPage> page;  // The one being filled.
+  std::shared_ptr<library::CounterPage> page;  // The one being filled.
 };
 
 CounterRegistry::CounterRegistry() : state_(std::make_unique<State>()) {}
@@ -68,7 +68,7 @@ Counter CounterRegistry::add_counter(const CounterSpec& spec) {
   std::vector<Counter> added;
   for (uint32_t uid = info.first_uid; uid <= info.last_uid; ++uid) {
     const uint32_t column = state_->values.size() % detail::kCounterColumns;
-    if (column == 0) state_->page = std::make_shared<core::CounterPage>();
+    if (column == 0) state_->page = std::make_shared<library::CounterPage>();
     added.push_back(detail::CounterValue::make(state_->page, column, uid));
     state_->values.emplace(uid, added.back());
   }

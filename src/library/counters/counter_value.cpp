@@ -8,7 +8,7 @@ constinit thread_local uint32_t thread_lane = kNoLane;
 constinit thread_local RecentLane recent_lane;
 }  // namespace memtally::detail
 
-namespace memtally::core {
+namespace memtally::library {
 namespace {
 
 using detail::kLanesPerRow;
@@ -93,11 +93,12 @@ void suspend_own_lane() noexcept {
   detail::recent_lane = {};
 }
 
-}  // namespace memtally::core
+}  // namespace memtally::library
 
 namespace memtally::detail {
 
-Counter CounterValue::make(const std::shared_ptr<core::CounterPage>& page, uint32_t column, CounterUid uid) {
+Counter CounterValue::make(const std::shared_ptr<library::CounterPage>& page, uint32_t column,
+                           CounterUid uid) {
   Counter counter;
   counter.rows_ = &page->rows();
   counter.page_ = page->number();

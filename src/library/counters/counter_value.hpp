@@ -12,7 +12,7 @@
 
 #include "memtally/counter.hpp"
 
-namespace memtally::core {
+namespace memtally::library {
 
 /// The lanes of detail::kCounterColumns values.
 class CounterPage {
@@ -38,16 +38,16 @@ class CounterPage {
 /// Sends the calling thread's next add through Counter::add_slow.
 void suspend_own_lane() noexcept;
 
-}  // namespace memtally::core
+}  // namespace memtally::library
 
 namespace memtally::detail {
 
 class CounterValue {
  public:
-  CounterValue(std::shared_ptr<core::CounterPage> page, uint32_t column)
+  CounterValue(std::shared_ptr<library::CounterPage> page, uint32_t column)
       : page_(std::move(page)), column_(column) {}
 
-  static Counter make(const std::shared_ptr<core::CounterPage>& page, uint32_t column, CounterUid uid);
+  static Counter make(const std::shared_ptr<library::CounterPage>& page, uint32_t column, CounterUid uid);
   static CounterValue& of(const Counter& counter) { return *counter.value_; }
   /// Equal UIDs do not tell, since they come round again when a registry is cleared.
   static bool same(const Counter& a, const Counter& b) { return a.value_ == b.value_; }
@@ -64,7 +64,7 @@ class CounterValue {
  private:
   uint64_t added() const noexcept { return page_->sum(column_) + laneless_.load(std::memory_order_relaxed); }
 
-  const std::shared_ptr<core::CounterPage> page_;
+  const std::shared_ptr<library::CounterPage> page_;
   const uint32_t column_;
   std::atomic<uint64_t> base_{0};
   std::atomic<uint64_t> laneless_{0};

@@ -7,8 +7,8 @@
 
 #include <tuple>
 
-#include "library/metrics/metric_families.hpp"
 #include "library/counters/signals_blocked.hpp"
+#include "library/metrics/metric_families.hpp"
 
 namespace memtally {
 namespace {

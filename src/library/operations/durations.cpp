@@ -1,6 +1,6 @@
 #include "library/operations/durations.hpp"
 
-namespace memtally::core {
+namespace memtally::library {
 
 void Durations::add(const Durations& other) {
   if (other.count_ == 0) return;
@@ -34,4 +34,4 @@ double Durations::at_rank(uint64_t rank) const {
   return static_cast<double>(std::clamp(middle, min_ns_, max_ns_));
 }
 
-}  // namespace memtally::core
+}  // namespace memtally::library

@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace memtally::core {
+namespace memtally::library {
 
 class Durations {
  public:
@@ -52,4 +52,4 @@ class Durations {
   std::vector<uint64_t> buckets_;
 };
 
-}  // namespace memtally::core
+}  // namespace memtally::library

@@ -72,7 +72,7 @@ void ProfileState::close(detail::Scope& scope) noexcept {
     if (!(scope.sinks & kToFigures)) return;
     Shard& shard = own_shard();
     const std::lock_guard lock(shard.mutex);
-    shard.tally.add_phase(name, duration_ns);
+    shard.stats.add_phase(name, duration_ns);
   });
 }
 
@@ -82,7 +82,7 @@ void ProfileState::close(detail::Scope& scope) noexcept {
   if (sinks & kToFigures) {
     Shard& shard = own_shard();
     const std::lock_guard lock(shard.mutex);
-    shard.tally.add(name, category, duration_ns, duration_ns > options_.long_call_ns);
+    shard.stats.add(name, category, duration_ns, duration_ns > options_.long_call_ns);
   }
   if (stack) method_tree_.record(duration_ns, *stack);
   if (has_listeners_.load(std::memory_order_relaxed) && sinks & kModeBits)
@@ -99,17 +99,17 @@ void ProfileState::tell_listeners(std::string_view name, std::string_view catego
 inline ProfileState::Shard& ProfileState::own_shard() {
   auto& recent = thread_shards.recent[serial_ % thread_shards.recent.size()];
   if (recent.profile_serial != serial_) [[unlikely]]
-    recent = {serial_, &claim_shard()};
+    recent = {serial_, &take_shard()};
   return *static_cast<Shard*>(recent.shard);
 }
 
-ProfileState::Shard& ProfileState::claim_shard() {
+ProfileState::Shard& ProfileState::take_shard() {
   if (thread_shards.serial == 0) thread_shards.serial = next_serial();
   const std::lock_guard lock(mutex_);
   Shard& shard = shards_[&thread_shards];
   const std::lock_guard shard_lock(shard.mutex);
   if (std::exchange(shard.thread_serial, thread_shards.serial) != thread_shards.serial)
-    shard.tally.forget_previous();
+    shard.stats.forget_previous();
   return shard;
 }
 
@@ -189,11 +189,11 @@ bool OperationProfile::remove_listener(uint64_t id) {
 }
 
 OperationFigures OperationProfile::figures() const {
-  core::OperationSums sums;
+  library::OperationSums sums;
   const std::lock_guard lock(state_->mutex_);
   for (auto& [thread, shard] : state_->shards_) {
     const std::lock_guard shard_lock(shard.mutex);
-    sums.add(shard.tally);
+    sums.add(shard.stats);
   }
   OperationFigures figures = sums.figures();
   figures.lost_calls = state_->lost_calls_;
@@ -211,7 +211,7 @@ void OperationProfile::reset() {
   const std::lock_guard lock(state_->mutex_);
   for (auto& [thread, shard] : state_->shards_) {
     const std::lock_guard shard_lock(shard.mutex);
-    shard.tally.clear();
+    shard.stats.clear();
   }
   state_->named_trees_.clear();
   state_->method_tree_.reset();

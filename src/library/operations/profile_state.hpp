@@ -10,7 +10,7 @@
 #include <string_view>
 #include <thread>
 
-#include "library/operations/operation_tally.hpp"
+#include "library/operations/operation_stats.hpp"
 #include "library/stacks/live_stack.hpp"
 #include "memtally/instrument.hpp"
 
@@ -47,7 +47,7 @@ class ProfileState {
 
   struct alignas(64) Shard {
     ShardLock mutex;
-    core::OperationTally tally;
+    library::OperationStats stats;
     uint64_t thread_serial = 0;
   };
 
@@ -55,7 +55,7 @@ class ProfileState {
              const Stack* stack);
   void tell_listeners(std::string_view name, std::string_view category, uint64_t duration_ns);
   Shard& own_shard();
-  Shard& claim_shard();
+  Shard& take_shard();
 
   /// Running out of memory must not end a program that is unwinding through its scopes because of it.
   void or_count_as_lost(auto&& work) {

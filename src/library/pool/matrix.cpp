@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "memtally/error.hpp"
 #include "library/pool/matrix_rules.hpp"
+#include "memtally/error.hpp"
 
 namespace memtally {
 namespace {

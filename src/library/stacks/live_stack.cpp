@@ -4,13 +4,13 @@
 
 #include <memory>
 
-#include "library/stacks/stack_body.hpp"
 #include "library/stacks/loaded_modules.hpp"
+#include "library/stacks/stack_body.hpp"
 
 namespace memtally::library {
 namespace {
 
-class CapturedStack final : public core::StackBody {
+class CapturedStack final : public library::StackBody {
  public:
   CapturedStack(std::vector<CallSite> sites, bool is_truncated)
       : sites_(std::move(sites)), is_truncated_(is_truncated) {
@@ -66,7 +66,7 @@ class ThreadStacks {
     frames_seen_ += walker_.frames().size() + 1;
     auto [sites, are_permanent] = call_sites_of(walker_.frames());
     Stack stack =
-        core::StackBody::wrap(std::make_shared<CapturedStack>(std::move(sites), walker_.is_truncated()));
+        library::StackBody::wrap(std::make_shared<CapturedStack>(std::move(sites), walker_.is_truncated()));
     seen_[walker_.hash()] = {stack, are_permanent};
     return stack;
   }

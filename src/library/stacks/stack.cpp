@@ -8,7 +8,7 @@
 namespace memtally {
 namespace {
 
-class SuppliedStack final : public core::StackBody {
+class SuppliedStack final : public library::StackBody {
  public:
   explicit SuppliedStack(std::vector<Frame> frames) : frames_(std::move(frames)) {}
   std::vector<Frame> frames() const override { return frames_; }

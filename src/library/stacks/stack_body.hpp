@@ -8,7 +8,7 @@
 
 #include "memtally/stack.hpp"
 
-namespace memtally::core {
+namespace memtally::library {
 
 class StackBody {
  public:
@@ -28,4 +28,4 @@ class StackBody {
   uint64_t fingerprint_ = 0;
 };
 
-}  // namespace memtally::core
+}  // namespace memtally::library

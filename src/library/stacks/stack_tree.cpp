@@ -12,7 +12,7 @@
 #include "library/stacks/stack_body.hpp"
 
 namespace memtally {
-namespace core {
+namespace library {
 
 struct Weighed {
   uint64_t events = 0;
@@ -38,12 +38,12 @@ struct WeighedTree {
   }
 
   void file(const Stack& stack, const Weighed& amount) {
-    core::StackId node{};
+    base::StackId node{};
     for (const Frame& frame : trimmed(stack)) {
       auto id = frame_ids.find(frame);
       if (id == frame_ids.end()) {
         frames.push_back(frame);
-        id = frame_ids.emplace(frame, static_cast<core::FrameId>(frames.size() - 1)).first;
+        id = frame_ids.emplace(frame, static_cast<base::FrameId>(frames.size() - 1)).first;
       }
       node = tree.child(node, id->second);
     }
@@ -69,18 +69,18 @@ struct WeighedTree {
   uint64_t last_waiting = 0;  ///< If not 0, stands in for `last`, which would cost two atomic counts to set.
   absl::flat_hash_map<uint64_t, std::pair<Stack, Weighed>> waiting;  ///< By fingerprint.
 
-  core::FrameTree tree;
+  base::FrameTree tree;
   std::vector<Weighed> self{1};  ///< By StackId.
   std::vector<Frame> frames;     ///< By FrameId.
-  absl::flat_hash_map<Frame, core::FrameId> frame_ids;
+  absl::flat_hash_map<Frame, base::FrameId> frame_ids;
 };
 
-}  // namespace core
+}  // namespace library
 
 namespace {
 
-using core::Weighed;
-using core::WeighedTree;
+using library::Weighed;
+using library::WeighedTree;
 
 const char* symbol_of(StackTree::Unit unit) {
   return unit == StackTree::Unit::bytes ? "bytes" : unit == StackTree::Unit::nanoseconds ? "ns" : "events";
@@ -114,7 +114,7 @@ StackTree& StackTree::operator=(const StackTree& other) {
 StackTree::~StackTree() = default;
 
 void StackTree::record(uint64_t weight, const Stack& stack) {
-  const uint64_t fingerprint = core::StackBody::fingerprint_of(stack);
+  const uint64_t fingerprint = library::StackBody::fingerprint_of(stack);
   const std::lock_guard lock(state_->mutex);
   WeighedTree& books = state_->books;
   if (fingerprint) {
@@ -166,7 +166,7 @@ std::vector<StackTree::Node> StackTree::nodes() const {
   const std::lock_guard lock(state_->mutex);
   WeighedTree& books = state_->books;
   books.file_waiting();
-  const std::vector<core::StackNode>& links = books.tree.nodes();
+  const std::vector<base::StackNode>& links = books.tree.nodes();
   const auto frame_at = [&](size_t node) -> const Frame& {
     return books.frames[index_of(links[node].frame)];
   };

@@ -4,13 +4,13 @@
 #include <cerrno>
 
 #include "probe/adapters/cuda/handover.hpp"
-#include "probe/runtime/emit.hpp"
 #include "probe/adapters/ggml/adapter.hpp"
-#include "probe/runtime/imports/loaded_module.hpp"
-#include "probe/runtime/modules.hpp"
 #include "probe/adapters/numpy/adapter.hpp"
 #include "probe/adapters/python/interpreter.hpp"
 #include "probe/adapters/torch/adapter.hpp"
+#include "probe/runtime/emit.hpp"
+#include "probe/runtime/imports/loaded_module.hpp"
+#include "probe/runtime/modules.hpp"
 #include "unwind/module_list.hpp"
 #include "wire/notice.hpp"
 

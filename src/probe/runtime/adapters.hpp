@@ -17,37 +17,37 @@ void start_adapters();
 /// path.
 void notice_module(const link_map& module);
 
-constexpr size_t kMaxScriptFrames = 512;
+constexpr size_t kMaxPythonFrames = 512;
 
 /// A frame of an interpreted language.
-struct ScriptFrame {
+struct PythonFrame {
   uint64_t key;        ///< The same only for the same function, file and position, even after code is freed.
   uintptr_t anchor;    ///< An address inside the native frame that is interpreting it.
-  const void* handle;  ///< For describe_script_frame; valid during the current hook.
+  const void* handle;  ///< For describe_python_frame; valid during the current hook.
 };
 
-struct ScriptLocation {
+struct PythonLocation {
   std::string_view function;
   std::string_view file;
   uint32_t line = 0;
 };
 
 /// The next two are called only if this is set.
-extern bool has_script_frames [[gnu::visibility("hidden")]];
+extern bool has_python_frames [[gnu::visibility("hidden")]];
 
-struct ScriptSummary {
-  uint64_t hash = 0;    ///< Differs whenever the keys of the innermost kMaxScriptFrames do.
+struct PythonSummary {
+  uint64_t hash = 0;    ///< Differs whenever the keys of the innermost kMaxPythonFrames do.
   uintptr_t place = 0;  ///< The innermost C frame, for the releases whose frames do not lead to it.
-  bool operator==(const ScriptSummary&) const = default;
+  bool operator==(const PythonSummary&) const = default;
 };
 
 /// Of the calling thread's frames. Called for every recorded stack.
-ScriptSummary summarise_script_frames();
+PythonSummary summarise_python_frames();
 
 /// Fills `frames` with the calling thread's, innermost first, and returns how many. Called for a new stack.
-size_t read_script_frames(std::span<ScriptFrame> frames);
+size_t read_python_frames(std::span<PythonFrame> frames);
 
 /// Called on the hook path for a key that the collector does not know. The texts may point into `scratch`.
-ScriptLocation describe_script_frame(const ScriptFrame& frame, std::span<char> scratch);
+PythonLocation describe_python_frame(const PythonFrame& frame, std::span<char> scratch);
 
 }  // namespace memtally::probe

@@ -88,8 +88,8 @@ uint64_t soft_limit(int resource) {
 size_t affordable_slots() {
   const uint64_t file_bytes = soft_limit(RLIMIT_FSIZE);
   const uint64_t max_bytes = std::min(file_bytes, soft_limit(RLIMIT_AS) / 64);
-  size_t slots = wire::kMostSlots;
-  while (slots > wire::kFewestSlots && wire::ring_bytes(slots) > max_bytes) slots /= 2;
+  size_t slots = wire::kMaxSlots;
+  while (slots > wire::kMinSlots && wire::ring_bytes(slots) > max_bytes) slots /= 2;
   return wire::ring_bytes(slots) <= file_bytes ? slots : 0;
 }
 

@@ -33,10 +33,10 @@ struct alignas(kLargestPage) ImageState {
   std::atomic<Phase> phase;
   alignas(128) std::array<std::atomic<bool>, kMaxSideStacks> side_stack_is_taken;
   std::array<ThreadStart, 1024> thread_starts;
-  /// Hashes of stacks and script frames that the collector has been told of. A newer one may push an older
+  /// Hashes of stacks and Python frames that the collector has been told of. A newer one may push an older
   /// one out.
-  std::array<std::atomic<uint64_t>, wire::kDescribedPlaces> described;
-  std::array<std::atomic<uint64_t>, 1 << 14> described_script_frames;
+  std::array<std::atomic<uint64_t>, wire::kStackCacheSlots> described;
+  std::array<std::atomic<uint64_t>, 1 << 14> interned_python_frames;
 };
 
 struct Connection {

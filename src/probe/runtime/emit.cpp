@@ -52,8 +52,8 @@ void* map_own_memory(size_t bytes) {
   return memory;
 }
 
-OwnWork::OwnWork() : outer_(std::exchange(local.is_own_work, true)) {}
-OwnWork::~OwnWork() { local.is_own_work = outer_; }
+ScopedIgnoreAllocations::ScopedIgnoreAllocations() : outer_(std::exchange(local.ignores_allocations, true)) {}
+ScopedIgnoreAllocations::~ScopedIgnoreAllocations() { local.ignores_allocations = outer_; }
 
 DeviceCall::DeviceCall(size_t least_bytes) : outer_(std::exchange(local.backing_bytes, least_bytes)) {}
 DeviceCall::~DeviceCall() { local.backing_bytes = outer_; }

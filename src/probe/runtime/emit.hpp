@@ -60,12 +60,12 @@ void send_from(const unwind::Registers* innermost, const Event& event, bool back
 void* map_own_memory(size_t bytes);
 
 /// While one exists, what this thread allocates is the profiler's doing and is not recorded. Frees are.
-class OwnWork {
+class ScopedIgnoreAllocations {
  public:
-  OwnWork();
-  ~OwnWork();
-  OwnWork(const OwnWork&) = delete;
-  OwnWork& operator=(const OwnWork&) = delete;
+  ScopedIgnoreAllocations();
+  ~ScopedIgnoreAllocations();
+  ScopedIgnoreAllocations(const ScopedIgnoreAllocations&) = delete;
+  ScopedIgnoreAllocations& operator=(const ScopedIgnoreAllocations&) = delete;
 
  private:
   bool outer_;

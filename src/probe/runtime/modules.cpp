@@ -7,10 +7,10 @@
 #include <cstring>
 #include <utility>
 
+#include "probe/hooks/heap/watched_blocks.hpp"
 #include "probe/runtime/adapters.hpp"
 #include "probe/runtime/connection.hpp"
 #include "probe/runtime/emit.hpp"
-#include "probe/hooks/heap/watched_blocks.hpp"
 #include "probe/runtime/next.hpp"
 #include "probe/runtime/symbol_table.hpp"
 #include "unwind/module_list.hpp"

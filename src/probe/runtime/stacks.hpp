@@ -7,13 +7,13 @@ namespace memtally::probe {
 
 /// An entry is stored only after its description is in the ring. So whoever finds it writes later in the
 /// order.
-inline std::atomic<uint64_t>& described_entry(uint64_t hash) {
-  const uint32_t more_bits = connection.ring.header().more_place_bits.load(std::memory_order_relaxed);
-  return image.described[wire::described_place(hash) & (more_bits | (wire::kFirstDescribedPlaces - 1))];
+inline std::atomic<uint64_t>& stack_cache_entry(uint64_t hash) {
+  const uint32_t more_bits = connection.ring.header().more_slot_bits.load(std::memory_order_relaxed);
+  return image.described[wire::stack_cache_slot(hash) & (more_bits | (wire::kFirstStackCacheSlots - 1))];
 }
 
 /// The slow path of capture_stack.
-wire::StackHash walk_stack(ThreadState& thread, const unwind::Registers& innermost, ScriptSummary script,
+wire::StackHash walk_stack(ThreadState& thread, const unwind::Registers& innermost, PythonSummary python,
                            bool backs_device);
 
 /// For a thread that seems to be in capture_stack already. True if it is not: a signal handler has left that
@@ -29,11 +29,11 @@ bool recover_abandoned_walk(ThreadState& thread);
   thread.walking_sp = innermost.sp;
   std::atomic_signal_fence(std::memory_order_seq_cst);
 
-  const ScriptSummary script = has_script_frames ? summarise_script_frames() : ScriptSummary{};
+  const PythonSummary python = has_python_frames ? summarise_python_frames() : PythonSummary{};
   const uint64_t native_hash = thread.shortcuts.find(innermost);
-  wire::StackHash hash = native_hash + script.hash + backs_device;
-  if (native_hash == 0 || described_entry(hash).load(std::memory_order_acquire) != hash) [[unlikely]]
-    hash = walk_stack(thread, innermost, script, backs_device);
+  wire::StackHash hash = native_hash + python.hash + backs_device;
+  if (native_hash == 0 || stack_cache_entry(hash).load(std::memory_order_acquire) != hash) [[unlikely]]
+    hash = walk_stack(thread, innermost, python, backs_device);
 
   std::atomic_signal_fence(std::memory_order_seq_cst);
   thread.walking_sp = 0;

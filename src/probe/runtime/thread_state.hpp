@@ -23,24 +23,24 @@ struct ThreadState {
   /// alone.
   uintptr_t walking_sp;
   /// How many outer frames the walker shares with the last stack that was described.
-  size_t described_depth;
+  size_t interned_depth;
   RecentModules modules;
   unwind::Shortcuts shortcuts;
   unwind::Walker walker;
-  std::array<ScriptFrame, kMaxScriptFrames> script_frames;
-  // The script frames of the last stack that was described. The arrays have the outermost first.
-  ScriptSummary described_script;
-  size_t described_script_depth;
-  std::array<uint64_t, kMaxScriptFrames> described_script_marks;
-  std::array<uint16_t, kMaxScriptFrames> described_script_outside;
+  std::array<PythonFrame, kMaxPythonFrames> python_frames;
+  // The Python frames of the last stack that was described. The arrays have the outermost first.
+  PythonSummary interned_python;
+  size_t interned_python_depth;
+  std::array<uint64_t, kMaxPythonFrames> interned_python_marks;
+  std::array<uint16_t, kMaxPythonFrames> interned_python_outside;
   std::array<char, wire::kMaxTextBytes> scratch;
 
   /// Forgets the last stack, which a hook that never finished may have left half updated.
   void forget_stack() {
     walker.forget();
     shortcuts.forget();
-    walking_sp = described_depth = described_script_depth = 0;
-    described_script = {};
+    walking_sp = interned_depth = interned_python_depth = 0;
+    interned_python = {};
   }
 };
 static_assert(sizeof(ThreadState) <= 72 << 10);
@@ -65,11 +65,11 @@ struct Local {
   ThreadState* state = nullptr;
   OwnStack stack;
 
-  // How far releases are ahead of allocations: see pictures.hpp.
+  // How far releases are ahead of allocations: see snapshots.hpp.
   size_t net_released_bytes = 0;
   uint32_t net_releases = 0;
 
-  bool is_own_work = false;
+  bool ignores_allocations = false;
   size_t backing_bytes = SIZE_MAX;  ///< Allocations of at least this size back a device buffer.
 
   /// operator new is about to ask malloc for `rounded_bytes`, though the program asked for `requested_bytes`.

@@ -20,7 +20,7 @@ std::string csv_field(std::string_view raw) {
   return '"' + absl::StrReplaceAll(text, {{"\"", "\"\""}}) + '"';
 }
 
-std::string csv_heading(const analysis::MetricInfo& metric) {
+std::string csv_heading(const analysis::StackMetricInfo& metric) {
   constexpr std::array<const char*, 3> kSuffixes = {"", "_bytes", "_ns"};
   return absl::StrReplaceAll(std::string(metric.name), {{"-", "_"}}) +
          kSuffixes[static_cast<size_t>(metric.unit)];
@@ -29,23 +29,23 @@ std::string csv_heading(const analysis::MetricInfo& metric) {
 }  // namespace
 
 void write_csv(std::ostream& out, const analysis::Selection& selection,
-               std::optional<analysis::Metric> asked) {
+               std::optional<analysis::StackMetric> asked) {
   const analysis::Job& job = selection.job;
-  const auto metrics = asked ? std::span(&info(*asked), 1) : std::span(analysis::kMetrics);
+  const auto metrics = asked ? std::span(&info(*asked), 1) : std::span(analysis::kStackMetrics);
   const bool estimated = is_estimate(job, metrics[0].metric);
   const bool complete = is_complete(job);
 
   out << "host,rank,pid,program,function,file,line,via,callers";
-  for (const analysis::MetricInfo& metric : metrics) out << ',' << csv_heading(metric);
+  for (const analysis::StackMetricInfo& metric : metrics) out << ',' << csv_heading(metric);
   out << ",estimated,complete\r\n";
 
   for (const analysis::Process* process : selection.processes) {
-    const capture::Run& run = job.recording_of(*process).run;
+    const capture::Run& run = job.file_of(*process).run;
     const std::string who =
         fmt::format("{},{},{},{}", csv_field(run.host), run.rank ? std::to_string(*run.rank) : "",
                     process->pid, csv_field(analysis::program_name(*process)));
     std::vector<std::vector<analysis::StackValue>> columns;
-    for (const analysis::MetricInfo& metric : metrics) {
+    for (const analysis::StackMetricInfo& metric : metrics) {
       columns.push_back(stack_values(analysis::Selection(job, *process), metric.metric));
     }
     for (const analysis::Owner& owner : owners(job.stacks, {columns.begin(), columns.end()})) {

@@ -3,13 +3,13 @@
 
 #include <ostream>
 
-#include "analysis/metric.hpp"
+#include "analysis/stack_metric.hpp"
 
 namespace memtally::report {
 
 /// There is a column for each metric, unless one is asked for. A text that a spreadsheet would take for a
 /// formula gets an apostrophe before it.
 void write_csv(std::ostream& out, const analysis::Selection& selection,
-               std::optional<analysis::Metric> asked);
+               std::optional<analysis::StackMetric> asked);
 
 }  // namespace memtally::report

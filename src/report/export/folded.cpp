@@ -11,8 +11,8 @@
 namespace memtally::report {
 
 void write_folded(std::ostream& out, const analysis::Selection& selection,
-                  std::optional<analysis::Metric> asked) {
-  const analysis::Metric metric = asked.value_or(analysis::Metric::peak);
+                  std::optional<analysis::StackMetric> asked) {
+  const analysis::StackMetric metric = asked.value_or(analysis::StackMetric::peak);
   const auto nodes =
       call_tree(selection.job.stacks, stack_values(selection, metric), analysis::Detail::all_frames).nodes;
 

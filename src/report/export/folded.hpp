@@ -3,13 +3,13 @@
 
 #include <ostream>
 
-#include "analysis/metric.hpp"
+#include "analysis/stack_metric.hpp"
 
 namespace memtally::report {
 
 /// The metric is `peak` unless another is asked for. Lines are sorted by frame.
 /// The format has no comments, so estimates stand under a root frame "[estimated]".
 void write_folded(std::ostream& out, const analysis::Selection& selection,
-                  std::optional<analysis::Metric> asked);
+                  std::optional<analysis::StackMetric> asked);
 
 }  // namespace memtally::report

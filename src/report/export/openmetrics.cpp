@@ -7,12 +7,12 @@
 #include <map>
 
 #include "analysis/coverage.hpp"
-#include "analysis/work/devices.hpp"
 #include "analysis/endings.hpp"
-#include "analysis/work/operations.hpp"
+#include "analysis/memory/rss.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/stacks/owners.hpp"
-#include "analysis/memory/rss.hpp"
+#include "analysis/work/devices.hpp"
+#include "analysis/work/operations.hpp"
 #include "report/printable.hpp"
 
 namespace memtally::report {
@@ -20,13 +20,13 @@ namespace openmetrics {
 namespace {
 
 using analysis::Job;
-using analysis::Metric;
 using analysis::Process;
+using analysis::StackMetric;
 using analysis::Unit;
 
 // Each series costs a server memory for as long as it keeps it.
-constexpr size_t kMostSites = 10;
-constexpr size_t kMostOperations = 20;
+constexpr size_t kMaxSites = 10;
+constexpr size_t kMaxOperations = 20;
 
 class Labels {
  public:
@@ -83,12 +83,12 @@ class Exposition {
   std::map<std::string, Family> families_;
 };
 
-std::string family_of(Metric metric) {
+std::string family_of(StackMetric metric) {
   return absl::StrReplaceAll(std::string(info(metric).name), {{"-", "_"}});
 }
 
 Labels run_labels(const Job& job, const Process& process) {
-  const capture::Run& run = job.recording_of(process).run;
+  const capture::Run& run = job.file_of(process).run;
   return Labels()
       .with("host", run.host)
       .with("rank", run.rank ? std::to_string(*run.rank) : "")
@@ -133,28 +133,28 @@ void add_memory(Exposition& all, const Job& job, const Process& process, const L
           process.not_recorded.empty());
   if (!process.not_recorded.empty()) return;
 
-  const capture::Picture picture = analysis::rss_at_peak(process);
-  for (size_t part = 0; process.peak_picture && part < picture.parts.size(); ++part) {
+  const capture::RssSnapshot snapshot = analysis::rss_at_peak(process);
+  for (size_t part = 0; process.peak_snapshot && part < snapshot.parts.size(); ++part) {
     const bool is_heap = analysis::is_heap(static_cast<capture::RssPart>(part));
-    all.add("rss_part", Unit::bytes, "Resident memory by owner, in the picture nearest the peak",
+    all.add("rss_part", Unit::bytes, "Resident memory by owner, in the snapshot nearest the peak",
             labels.with("part", capture::kRssPartNames[part]).estimated(is_heap && job.is_sampled()),
-            picture.parts[part]);
+            snapshot.parts[part]);
   }
-  for (const analysis::MetricInfo& metric : analysis::kMetrics) {
-    if (metric.metric >= Metric::device_peak && process.devices.empty()) continue;
-    if (metric.metric == Metric::resident && !process.peak_picture) continue;
+  for (const analysis::StackMetricInfo& metric : analysis::kStackMetrics) {
+    if (metric.metric >= StackMetric::device_peak && process.devices.empty()) continue;
+    if (metric.metric == StackMetric::resident && !process.peak_snapshot) continue;
     all.add(family_of(metric.metric), metric.unit, metric.description,
             labels.estimated(is_estimate(job, metric.metric)),
             analysis::total_of(stack_values(analysis::Selection(job, process), metric.metric)));
   }
 }
 
-void add_sites(Exposition& all, const analysis::Selection& one, Metric metric, const Labels& labels) {
+void add_sites(Exposition& all, const analysis::Selection& one, StackMetric metric, const Labels& labels) {
   const auto sites = owners(one, metric, 1);
   const std::string family = "site_" + family_of(metric);
   const std::string help = fmt::format("{}, by site", info(metric).description);
   for (size_t i = 0; i < sites.size(); ++i) {
-    const Labels site = i < kMostSites
+    const Labels site = i < kMaxSites
                             ? labels.with("site", sites[i].site.head()).with("via", sites[i].site.via)
                             : labels.with("site", "[other]");
     all.add(family, info(metric).unit, help, site.estimated(is_estimate(one.job, metric)),
@@ -163,7 +163,7 @@ void add_sites(Exposition& all, const analysis::Selection& one, Metric metric, c
 }
 
 void add_operations(Exposition& all, const analysis::Selection& one, const Labels& labels) {
-  for (const analysis::OperationRow& row : leading_operations(operation_rows(one), kMostOperations)) {
+  for (const analysis::OperationRow& row : leading_operations(operation_rows(one), kMaxOperations)) {
     const Labels operation = labels.with("operation", row.name);
     all.add("operation_calls", Unit::count, "Calls of an operation", operation, row.calls);
     all.add("operation_self", Unit::nanoseconds, "Time in an operation, without those inside it", operation,
@@ -200,7 +200,7 @@ void add_counters(Exposition& all, const Process& process, const Labels& labels)
 }  // namespace openmetrics
 
 void write_openmetrics(std::ostream& out, const analysis::Selection& selection,
-                       std::optional<analysis::Metric> asked) {
+                       std::optional<analysis::StackMetric> asked) {
   const analysis::Job& job = selection.job;
   openmetrics::Exposition all;
   add_job(all, job);
@@ -211,7 +211,7 @@ void write_openmetrics(std::ostream& out, const analysis::Selection& selection,
                             .with("process", std::to_string(static_cast<uint32_t>(process->id)));
     const analysis::Selection one(job, *process);
     add_memory(all, job, *process, labels);
-    add_sites(all, one, asked.value_or(analysis::Metric::peak), labels);
+    add_sites(all, one, asked.value_or(analysis::StackMetric::peak), labels);
     add_operations(all, one, labels);
     add_counters(all, *process, labels);
   }

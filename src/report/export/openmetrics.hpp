@@ -6,13 +6,13 @@
 
 #include <ostream>
 
-#include "analysis/metric.hpp"
+#include "analysis/stack_metric.hpp"
 
 namespace memtally::report {
 
 /// The leading sites are those of `peak`, unless another metric is asked for. Estimates bear the label
 /// `estimated="true"`.
 void write_openmetrics(std::ostream& out, const analysis::Selection& selection,
-                       std::optional<analysis::Metric> asked);
+                       std::optional<analysis::StackMetric> asked);
 
 }  // namespace memtally::report

@@ -8,8 +8,8 @@
 
 #include "analysis/coverage.hpp"
 #include "analysis/memory/rss.hpp"
-#include "analysis/stacks/site.hpp"
 #include "analysis/memory/timeline.hpp"
+#include "analysis/stacks/site.hpp"
 #include "analysis/units.hpp"
 #include "report/export/trace_packets.hpp"
 
@@ -64,8 +64,8 @@ class ProcessTracks {
     for (size_t part = 0; part < capture::kRssPartNames.size(); ++part) {
       const std::string name = fmt::format("RSS: {}", capture::kRssPartNames[part]);
       write_series(analysis::is_heap(static_cast<capture::RssPart>(part)) ? estimate(name) : name, "bytes",
-                   process_.pictures,
-                   [part](const capture::Picture& picture) { return picture.parts[part]; });
+                   process_.snapshots,
+                   [part](const capture::RssSnapshot& snapshot) { return snapshot.parts[part]; });
     }
   }
 
@@ -124,7 +124,7 @@ class ProcessTracks {
 }  // namespace
 
 void write_perfetto(std::ostream& out, const analysis::Selection& selection,
-                    std::optional<analysis::Metric>) {
+                    std::optional<analysis::StackMetric>) {
   const analysis::Job& job = selection.job;
   TracePackets packets(out);
   const auto notes = packets.track(TracePackets::Track::none, "warnings");

@@ -4,12 +4,13 @@
 
 #include <ostream>
 
-#include "analysis/metric.hpp"
+#include "analysis/stack_metric.hpp"
 
 namespace memtally::report {
 
 /// The job must have been loaded with its trace. Tracks of estimates say so in their names. A trace has no
 /// figures per stack, so the metric is not used.
-void write_perfetto(std::ostream& out, const analysis::Selection& selection, std::optional<analysis::Metric>);
+void write_perfetto(std::ostream& out, const analysis::Selection& selection,
+                    std::optional<analysis::StackMetric>);
 
 }  // namespace memtally::report

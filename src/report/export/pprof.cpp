@@ -14,7 +14,7 @@ namespace memtally::report {
 namespace pprof {
 namespace {
 
-using analysis::Metric;
+using analysis::StackMetric;
 using analysis::Symbol;
 using protozero::pbf_writer;
 
@@ -43,7 +43,7 @@ class Profile {
     string_id("");
   }
 
-  void add_sample_type(const analysis::MetricInfo& metric) {
+  void add_sample_type(const analysis::StackMetricInfo& metric) {
     add_message(profile::sample_type, [&](pbf_writer& message) {
       message.add_uint64(value_type::type, string_id(metric.name));
       message.add_uint64(value_type::unit, string_id(unit_name(metric.unit)));
@@ -53,7 +53,7 @@ class Profile {
   void add_sample(analysis::StackId stack, std::span<const uint64_t> values, bool estimated) {
     std::vector<uint64_t> locations;
     for (const auto& nodes = stacks_.nodes(); stack != analysis::StackId::empty;) {
-      const core::StackNode& node = nodes[index_of(stack)];
+      const base::StackNode& node = nodes[index_of(stack)];
       locations.push_back(location_id(index_of(node.frame), stacks_.symbols_of(node.frame)));
       stack = node.parent;
     }
@@ -154,11 +154,11 @@ class Profile {
 }  // namespace pprof
 
 void write_pprof(std::ostream& out, const analysis::Selection& selection,
-                 std::optional<analysis::Metric> asked) {
+                 std::optional<analysis::StackMetric> asked) {
   const analysis::Job& job = selection.job;
   pprof::Profile profile(out, job.stacks);
   if (const analysis::Process* main = analysis::main_process(selection.processes)) {
-    const capture::Run& run = job.recording_of(*main).run;
+    const capture::Run& run = job.file_of(*main).run;
     profile.mapping_id(main->executable);
     profile.add_number(pprof::profile::time_nanos, run.start_unix_ns);
     profile.add_number(pprof::profile::duration_nanos, run.duration_ns);
@@ -167,9 +167,10 @@ void write_pprof(std::ostream& out, const analysis::Selection& selection,
   if (job.is_sampled()) {
     profile.add_text(pprof::profile::comment, "recorded with --sample: figures of the heap are estimates");
   }
-  profile.add_text(pprof::profile::default_sample_type, info(asked.value_or(analysis::Metric::peak)).name);
+  profile.add_text(pprof::profile::default_sample_type,
+                   info(asked.value_or(analysis::StackMetric::peak)).name);
 
-  const auto metrics = asked ? std::span(&info(*asked), 1) : std::span(analysis::kMetrics);
+  const auto metrics = asked ? std::span(&info(*asked), 1) : std::span(analysis::kStackMetrics);
   absl::btree_map<std::pair<analysis::StackId, bool>, std::vector<uint64_t>> samples;
   for (size_t column = 0; column < metrics.size(); ++column) {
     profile.add_sample_type(metrics[column]);

@@ -3,13 +3,13 @@
 
 #include <ostream>
 
-#include "analysis/metric.hpp"
+#include "analysis/stack_metric.hpp"
 
 namespace memtally::report {
 
 /// Stacks are summed over the processes. Unless one metric is asked for, there is a sample type for each,
 /// used or not, so that any two profiles can be merged. Estimates bear the label `estimated`.
 void write_pprof(std::ostream& out, const analysis::Selection& selection,
-                 std::optional<analysis::Metric> asked);
+                 std::optional<analysis::StackMetric> asked);
 
 }  // namespace memtally::report

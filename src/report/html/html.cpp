@@ -6,20 +6,20 @@
 #include <algorithm>
 
 #include "analysis/coverage.hpp"
-#include "analysis/work/devices.hpp"
 #include "analysis/endings.hpp"
 #include "analysis/memory/growers.hpp"
 #include "analysis/memory/leaks.hpp"
-#include "analysis/stacks/names.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/process_tree.hpp"
+#include "analysis/stacks/names.hpp"
+#include "analysis/work/devices.hpp"
 #include "report/html/page_parts.hpp"
 
 namespace memtally::report {
 namespace page {
 namespace {
 
-constexpr size_t kMostProcessViews = 24;
+constexpr size_t kMaxProcessViews = 24;
 
 std::string start_text(const capture::Run& run) {
   const auto seconds = static_cast<time_t>(run.start_unix_ns / 1'000'000'000);
@@ -36,7 +36,7 @@ Tile growth_tile(const Subject& subject) {
 
 std::vector<Tile> process_tiles(const Subject& subject) {
   const Process& process = subject.process;
-  const capture::Run& run = subject.job.recording_of(process).run;
+  const capture::Run& run = subject.job.file_of(process).run;
   const auto limit = run.memory_limit_bytes;
   const auto size = [&](uint64_t bytes) { return marked(bytes_text(bytes), subject.is_sampled()); };
   const auto count = [&](uint64_t number) { return marked(count_text(number), subject.is_sampled()); };
@@ -74,19 +74,18 @@ std::vector<Tile> process_tiles(const Subject& subject) {
 View process_view(const Subject& subject, analysis::FlameMaker& maker) {
   const Job& job = subject.job;
   const Process& process = subject.process;
-  const analysis::Recording& recording = job.recording_of(process);
-  return {
-      .label = process_label(job, process) + " · " + analysis::peak_rss_text(recording.run, process, "≥ "),
-      .group = job.recordings.size() > 1 ? recording_label(recording) : "",
-      .command = analysis::command_line(process.command),
-      .summary = fmt::format("pid {} · {}", process.pid, start_text(recording.run)),
-      .not_recorded = process.not_recorded,
-      .tiles = process_tiles(subject),
-      .findings = findings(subject.selection(), {}, subject.suppressions),
-      .charts = process_charts(subject),
-      .steps = process.steps,
-      .graphs = graphs(maker, subject.selection(), nullptr, subject.room.nodes),
-      .tables = process_tables(subject)};
+  const analysis::CaptureFile& file = job.file_of(process);
+  return {.label = process_label(job, process) + " · " + analysis::peak_rss_text(file.run, process, "≥ "),
+          .group = job.files.size() > 1 ? file_label(file) : "",
+          .command = analysis::command_line(process.command),
+          .summary = fmt::format("pid {} · {}", process.pid, start_text(file.run)),
+          .not_recorded = process.not_recorded,
+          .tiles = process_tiles(subject),
+          .findings = findings(subject.selection(), {}, subject.suppressions),
+          .charts = process_charts(subject),
+          .steps = process.steps,
+          .graphs = graphs(maker, subject.selection(), nullptr, subject.room.nodes),
+          .tables = process_tables(subject)};
 }
 
 std::vector<Tile> job_tiles(const analysis::Selection& selection,
@@ -97,11 +96,11 @@ std::vector<Tile> job_tiles(const analysis::Selection& selection,
     tiles.push_back(
         {"Peak together", peak_pss_text(job).value_or("not recorded"), "on one host, shared pages once"});
   }
-  for (const analysis::FigureInfo& figure : analysis::kFigures) {
+  for (const analysis::ProcessMetricInfo& figure : analysis::kProcessMetrics) {
     const analysis::Highest most = highest(selection, figure.figure, suppressions);
     if (most.bytes == 0) continue;
     const bool grows =
-        figure.figure == analysis::Figure::growth && most.bytes >= analysis::kNotableGrowthBytes;
+        figure.figure == analysis::ProcessMetric::growth && most.bytes >= analysis::kNotableGrowthBytes;
     const bool is_short = coverage(selection, figure.evidence).accuracy == analysis::Accuracy::lower_bound;
     tiles.push_back({fmt::format("Highest {}", figure.label),
                      (is_short ? "≥ " : "") + marked(bytes_text(most.bytes), is_estimate(job, figure)),
@@ -121,16 +120,15 @@ std::vector<const Process*> leading_processes(const analysis::Selection& selecti
     return std::pair(std::ranges::count(findings, process, &analysis::Finding::process) > 0,
                      process->peak_rss_bytes);
   });
-  leading.resize(std::min(leading.size(), kMostProcessViews));
+  leading.resize(std::min(leading.size(), kMaxProcessViews));
   return leading;
 }
 
 View job_view(const analysis::Selection& selection, const analysis::Ranks& ranks, const ViewIndex& views,
               const analysis::Suppressions& suppressions, analysis::FlameMaker& maker) {
   const Job& job = selection.job;
-  const capture::Run& run = job.recordings[0].run;
-  const std::string captures =
-      job.recordings.size() > 1 ? count_text(job.recordings.size(), "capture") + " · " : "";
+  const capture::Run& run = job.files[0].run;
+  const std::string captures = job.files.size() > 1 ? count_text(job.files.size(), "capture") + " · " : "";
   View view{
       .label = "All processes",
       .command = analysis::command_line(run.command),
@@ -174,7 +172,7 @@ void write_html(std::ostream& out, const analysis::Selection& selection,
     page.views[0].findings = all_findings;
     // A launcher and the one program that matters open on that program.
     const bool one_matters =
-        !leading.empty() && job.recordings.size() == 1 &&
+        !leading.empty() && job.files.size() == 1 &&
         leading[0]->peak_rss_bytes > 2 * leading[1]->peak_rss_bytes &&
         std::ranges::all_of(all_findings, [&](const auto& each) { return each.process == leading[0]; });
     if (one_matters) page.first_view = views[leading[0]];

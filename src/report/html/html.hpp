@@ -3,8 +3,8 @@
 
 #include <ostream>
 
-#include "analysis/metric.hpp"
 #include "analysis/memory/suppressions.hpp"
+#include "analysis/stack_metric.hpp"
 
 namespace memtally::report {
 
@@ -13,6 +13,6 @@ void write_html(std::ostream& out, const analysis::Selection& selection,
 
 /// It has a differential flame graph for every metric, and opens on `metric`.
 void write_diff_html(std::ostream& out, const analysis::Job& old_job, const analysis::Job& new_job,
-                     analysis::Metric metric);
+                     analysis::StackMetric metric);
 
 }  // namespace memtally::report

@@ -77,12 +77,12 @@ std::vector<Tile> change_tiles(const analysis::Diff& diff) {
 }  // namespace page
 
 void write_diff_html(std::ostream& out, const analysis::Job& old_job, const analysis::Job& new_job,
-                     analysis::Metric metric) {
+                     analysis::StackMetric metric) {
   using analysis::Unit;
   using page::changes_table;
   const analysis::Diff changes = diff(old_job, new_job, metric);
-  const analysis::Recording& old_one = old_job.recordings[0];
-  const analysis::Recording& new_one = new_job.recordings[0];
+  const analysis::CaptureFile& old_one = old_job.files[0];
+  const analysis::CaptureFile& new_one = new_job.files[0];
   analysis::FlameMaker maker(new_job.stacks, &old_job.stacks);
 
   page::Page page{.warnings = changes.warnings,

@@ -89,7 +89,7 @@ Json graph_json(const Graph& graph, bool with_old, FrameList& frames) {
     return Json::array(
         {flame_json(pair.top_down, with_old, frames), flame_json(pair.inverted, with_old, frames)});
   });
-  const analysis::MetricInfo& metric = info(graph.metric);
+  const analysis::StackMetricInfo& metric = info(graph.metric);
   return {{"metric", metric.name},
           {"description", metric.description},
           {"unit", unit_name(metric.unit)},

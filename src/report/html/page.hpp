@@ -8,13 +8,13 @@
 #include <vector>
 
 #include "analysis/findings/findings.hpp"
+#include "analysis/stack_metric.hpp"
 #include "analysis/stacks/flames.hpp"
-#include "analysis/metric.hpp"
 
 namespace memtally::report::page {
 
-using analysis::Metric;
 using analysis::Process;
+using analysis::StackMetric;
 using analysis::Unit;
 
 struct Cell {
@@ -34,8 +34,8 @@ struct Column {
 struct Table {
   std::string title;
   std::string note;
-  std::vector<Column> columns;   ///< One whose cells are all empty is not shown.
-  std::optional<Metric> metric;  ///< The flame graph that its sites lead to.
+  std::vector<Column> columns;        ///< One whose cells are all empty is not shown.
+  std::optional<StackMetric> metric;  ///< The flame graph that its sites lead to.
   std::vector<std::vector<Cell>> rows;
   size_t left_out = 0;  ///< Rows that there was no room for.
 };
@@ -70,7 +70,7 @@ struct Chart {
 
 /// The flame graphs of one metric.
 struct Graph {
-  Metric metric{};
+  StackMetric metric{};
   bool estimated = false;
   std::vector<analysis::FlamePair> flames;  ///< Indexed by FlameDetail.
 };
@@ -98,7 +98,7 @@ struct Page {
   bool is_comparison = false;  ///< Flame graphs have old values too.
   std::vector<View> views;     ///< At least one.
   size_t first_view = 0;
-  Metric first_metric = Metric::peak;
+  StackMetric first_metric = StackMetric::peak;
 };
 
 void write_page(std::ostream& out, const Page& page);

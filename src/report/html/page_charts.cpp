@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <span>
 
-#include "analysis/overview.hpp"
 #include "analysis/memory/rss.hpp"
 #include "analysis/memory/timeline.hpp"
+#include "analysis/overview.hpp"
 #include "report/html/page_parts.hpp"
 
 namespace memtally::report::page {
@@ -35,11 +35,11 @@ void add_series(Chart& chart, Series series, const auto& points, auto value_of, 
 
 Chart rss_chart(const Subject& subject) {
   const Process& process = subject.process;
-  Chart chart{.title = "Resident memory", .limit = subject.job.recording_of(process).run.memory_limit_bytes};
+  Chart chart{.title = "Resident memory", .limit = subject.job.file_of(process).run.memory_limit_bytes};
   add_series(chart, {.label = "RSS", .is_total = true}, process.timeline, &TimelinePoint::rss_bytes);
-  const std::span<const capture::Picture> snapshots = process.not_recorded.empty() && !chart.series.empty()
-                                                          ? std::span(process.pictures)
-                                                          : std::span<const capture::Picture>();
+  const std::span<const capture::RssSnapshot> snapshots =
+      process.not_recorded.empty() && !chart.series.empty() ? std::span(process.snapshots)
+                                                            : std::span<const capture::RssSnapshot>();
   if (!snapshots.empty()) {
     chart.note =
         "RSS is measured throughout, and its parts at the ticks on the axis. Colours join those ticks, and "
@@ -50,7 +50,7 @@ Chart rss_chart(const Subject& subject) {
         chart,
         {analysis::rss_label(part, process), std::string(capture::kRssPartNames[static_cast<size_t>(part)]),
          true, analysis::is_heap(part) && subject.is_sampled()},
-        snapshots, [part](const capture::Picture& picture) { return picture[part]; });
+        snapshots, [part](const capture::RssSnapshot& snapshot) { return snapshot[part]; });
   }
   add_series(chart, {"requested", "requested", false, subject.is_sampled()}, process.timeline,
              &TimelinePoint::live_bytes);
@@ -83,11 +83,11 @@ std::vector<Chart> process_charts(const Subject& subject) {
 }
 
 Chart job_chart(const Job& job, const ViewIndex& views) {
-  constexpr size_t kMostLines = 10;
+  constexpr size_t kMaxLines = 10;
   std::vector<const Process*> largest;
   for (const auto& entry : views) largest.push_back(entry.first);
   std::ranges::stable_sort(largest, std::greater{}, &Process::peak_rss_bytes);
-  largest.resize(std::min(largest.size(), kMostLines));
+  largest.resize(std::min(largest.size(), kMaxLines));
 
   Chart chart{"Resident memory",
               "Each of the largest processes. A page that they share counts in each line."};
@@ -113,7 +113,7 @@ std::vector<Graph> graphs(analysis::FlameMaker& maker, const analysis::Selection
                           const Job* old_job, size_t most_nodes) {
   using analysis::FlameDetail;
   std::vector<Graph> all;
-  for (const analysis::MetricInfo& each : analysis::kMetrics) {
+  for (const analysis::StackMetricInfo& each : analysis::kStackMetrics) {
     const auto values = stack_values(selection, each.metric);
     std::vector<analysis::StackValue> old_values;
     if (old_job != nullptr) old_values = stack_values(analysis::Selection(*old_job), each.metric);

@@ -6,12 +6,12 @@
 #include "analysis/coverage.hpp"
 #include "analysis/endings.hpp"
 #include "analysis/memory/leaks.hpp"
-#include "analysis/stacks/names.hpp"
-#include "analysis/overview.hpp"
-#include "analysis/stacks/owners.hpp"
-#include "analysis/process_tree.hpp"
 #include "analysis/memory/rss.hpp"
 #include "analysis/memory/timeline.hpp"
+#include "analysis/overview.hpp"
+#include "analysis/process_tree.hpp"
+#include "analysis/stacks/names.hpp"
+#include "analysis/stacks/owners.hpp"
 #include "report/html/page_parts.hpp"
 
 namespace memtally::report::page {
@@ -34,7 +34,7 @@ void add_owners(Table& table, const Subject& subject, const std::vector<Owner>& 
 
 Table growth_table(const Subject& subject) {
   Table table{"Growth", "Live bytes that keep rising, even if they are freed before exit.",
-              with_site({{"Gained", "bar"}, {"Rate"}, {"Live bytes", "trend"}}), Metric::growth};
+              with_site({{"Gained", "bar"}, {"Rate"}, {"Live bytes", "trend"}}), StackMetric::growth};
   add_rows(table, growers(subject.selection()), subject.room.rows, [&](const analysis::Grower& grower) {
     return with_site({bytes_cell(grower.bytes, subject.is_sampled()),
                       {marked(rate_text(grower), subject.is_sampled()), grower.bytes_per_second},
@@ -46,7 +46,7 @@ Table growth_table(const Subject& subject) {
 
 Table owners_table(const Subject& subject) {
   Table table{"Owners", "What each site had asked for at the peak, and what it had resident at peak RSS.",
-              with_site({{"Requested", "bar"}, {"Resident", "bar"}}), Metric::peak};
+              with_site({{"Requested", "bar"}, {"Resident", "bar"}}), StackMetric::peak};
   std::vector<Owner> all = peak_owners(subject.job, subject.process);
   std::ranges::stable_sort(all, std::greater{}, [](const Owner& owner) {
     return std::max(owner.values[analysis::kAtPeak], owner.values[analysis::kResident]);
@@ -58,7 +58,7 @@ Table owners_table(const Subject& subject) {
 Table leaks_table(const Subject& subject) {
   const analysis::Leaks leaks = find_leaks(subject.job, subject.process, subject.suppressions);
   Table table{"Leaks", "Live when the process ended.", with_site({{"Bytes", "bar"}, {"Blocks"}}),
-              Metric::leaked};
+              StackMetric::leaked};
   if (leaks.suppressed_bytes > 0) {
     table.note += fmt::format(" Another {} is suppressed here, but not in the flame graph.",
                               marked(bytes_text(leaks.suppressed_bytes), subject.is_sampled()));
@@ -69,12 +69,12 @@ Table leaks_table(const Subject& subject) {
 }
 
 Table churn_table(const Subject& subject) {
-  const auto values = [&](Metric metric) { return stack_values(subject.selection(), metric); };
+  const auto values = [&](StackMetric metric) { return stack_values(subject.selection(), metric); };
   Table table{"Churn", "Who allocates most often. A temporary is freed before its thread's next allocation.",
-              with_site({{"Calls", "bar"}, {"Bytes"}, {"Temporaries"}}), Metric::allocations};
+              with_site({{"Calls", "bar"}, {"Bytes"}, {"Temporaries"}}), StackMetric::allocations};
   add_owners(table, subject,
-             owners(subject.job.stacks,
-                    {values(Metric::allocations), values(Metric::allocated), values(Metric::temporary)}),
+             owners(subject.job.stacks, {values(StackMetric::allocations), values(StackMetric::allocated),
+                                         values(StackMetric::temporary)}),
              {Unit::count, Unit::bytes, Unit::count});
   return table;
 }
@@ -126,22 +126,23 @@ std::vector<Table> process_tables(const Subject& subject) {
 
 Table ranks_table(const Job& job, const analysis::Ranks& ranks, const ViewIndex& views) {
   Table table{"Ranks", "The highest figure of any process in each capture.", {{"Capture", "text"}}};
-  for (const analysis::FigureInfo& figure : analysis::kFigures)
+  for (const analysis::ProcessMetricInfo& figure : analysis::kProcessMetrics)
     table.columns.push_back({std::string(figure.label), "bar"});
   table.columns.push_back({"Host", "faint"});
   for (size_t index = 0; index < ranks.rows.size(); ++index) {
     const analysis::RankRow& rank = ranks.rows[index];
     const bool stands_out = ranks.standout && ranks.standout->row == index;
-    const auto linked = static_cast<size_t>(stands_out ? ranks.standout->figure : analysis::Figure::rss);
-    Row row{link_cell(recording_label(*rank.recording) + (stands_out ? " ◀ stands out" : ""),
+    const auto linked =
+        static_cast<size_t>(stands_out ? ranks.standout->figure : analysis::ProcessMetric::rss);
+    Row row{link_cell(file_label(*rank.file) + (stands_out ? " ◀ stands out" : ""),
                       rank.figures[linked].process, views)};
     for (size_t i = 0; i < rank.figures.size(); ++i) {
-      const analysis::FigureInfo& figure = analysis::kFigures[i];
+      const analysis::ProcessMetricInfo& figure = analysis::kProcessMetrics[i];
       const bool is_missing = !rank.recorded[i] && ranks.spreads[i].most > 0;
       row.push_back(is_missing ? Cell{"not recorded"}
                                : bytes_cell(rank.figures[i].bytes, is_estimate(job, figure)));
     }
-    row.push_back({rank.recording->run.host});
+    row.push_back({rank.file->run.host});
     table.rows.push_back(std::move(row));
   }
   return table;
@@ -163,7 +164,7 @@ Table processes_table(const analysis::Selection& selection, const ViewIndex& vie
     if (!views.contains(&process)) table.note = "For a process that has no link, make a page with --pid.";
     table.rows.push_back(
         {link_cell(process_label(job, process), &process, views),
-         {analysis::peak_rss_text(job.recording_of(process).run, process, "≥ "),
+         {analysis::peak_rss_text(job.file_of(process).run, process, "≥ "),
           static_cast<double>(process.peak_rss_bytes)},
          process.not_recorded.empty() ? bytes_cell(process.totals.peak_bytes, job.is_sampled())
                                       : Cell{"not recorded"},

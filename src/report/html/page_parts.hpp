@@ -34,7 +34,7 @@ struct Subject {
   Room room;
 
   analysis::Selection selection() const { return {job, process}; }
-  bool is_sampled() const { return job.recording_of(process).run.sample_bytes != 0; }
+  bool is_sampled() const { return job.file_of(process).run.sample_bytes != 0; }
 };
 
 inline std::string marked(const std::string& text, bool estimated) { return estimated ? "~" + text : text; }

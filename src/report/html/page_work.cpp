@@ -24,7 +24,7 @@ Table tensors_table(const Subject& subject) {
                {"Pool", "text"},
                {"Device", "text"},
                {"Shares", "faint"}},
-              Metric::peak};
+              StackMetric::peak};
   add_rows(table, rows, subject.room.rows, [](const analysis::BufferRow& row) {
     return Row{bytes_cell(row.bytes),
                count_cell(row.count),
@@ -60,7 +60,7 @@ Table operations_table(const Subject& subject) {
                {"Tensors at peak", "bar"},
                {"Operation", "site"},
                {"Kind", "faint"}},
-              Metric::op_time};
+              StackMetric::op_time};
   const auto all = operation_rows(subject.selection());
   for (const analysis::OperationRow& row : leading_operations(all, subject.room.rows)) {
     table.rows.push_back({time_cell(row.self_time_ns),
@@ -122,7 +122,7 @@ Table kernels_table(const Subject& subject) {
                     {"Kernels",
                      "Time on the device.",
                      {{"Time", "bar"}, {"Launches"}, {"Kernel", "site"}},
-                     Metric::device_time},
+                     StackMetric::device_time},
                     analysis::kernels_by_time, [](const capture::Kernel& kernel) {
                       return Row{time_cell(kernel.time_ns), count_cell(kernel.launches), {kernel.name}};
                     });

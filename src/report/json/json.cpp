@@ -1,16 +1,16 @@
 #include "report/json/json.hpp"
 
-#include "analysis/memory/buffers.hpp"
-#include "analysis/memory/cgroup_parts.hpp"
 #include "analysis/coverage.hpp"
-#include "analysis/work/devices.hpp"
 #include "analysis/endings.hpp"
 #include "analysis/findings/findings.hpp"
+#include "analysis/memory/buffers.hpp"
+#include "analysis/memory/cgroup_parts.hpp"
 #include "analysis/memory/growth.hpp"
-#include "analysis/work/operations.hpp"
+#include "analysis/memory/rss.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/stacks/owners.hpp"
-#include "analysis/memory/rss.hpp"
+#include "analysis/work/devices.hpp"
+#include "analysis/work/operations.hpp"
 #include "report/json/json_support.hpp"
 
 namespace memtally::report {
@@ -25,11 +25,11 @@ Json measured(uint64_t bytes) { return bytes > 0 ? Json(bytes) : Json(); }
 
 /// Without a snapshot, the total is the peak and the parts are not known.
 Json rss_json(const Process& process) {
-  const capture::Picture picture = analysis::rss_at_peak(process);
-  Json rss = {{"total", measured(process.peak_picture ? picture.total() : process.peak_rss_bytes)}};
-  for (size_t part = 0; part < picture.parts.size(); ++part) {
+  const capture::RssSnapshot snapshot = analysis::rss_at_peak(process);
+  Json rss = {{"total", measured(process.peak_snapshot ? snapshot.total() : process.peak_rss_bytes)}};
+  for (size_t part = 0; part < snapshot.parts.size(); ++part) {
     rss[std::string(capture::kRssPartNames[part])] =
-        process.peak_picture ? Json(picture.parts[part]) : Json();
+        process.peak_snapshot ? Json(snapshot.parts[part]) : Json();
   }
   return rss;
 }
@@ -143,7 +143,7 @@ Json process_json(const Job& job, const Process& process, const analysis::Suppre
   Json entry;
   entry["pid"] = process.pid;
   entry["parent_pid"] = process.parent_pid;
-  entry["capture"] = &job.recording_of(process) - job.recordings.data();
+  entry["capture"] = &job.file_of(process) - job.files.data();
   entry["command"] = process.command;
   entry["exit_status"] = or_null(process.exit_status);
   entry["ending"] = ending_name(job, process);
@@ -161,11 +161,11 @@ Json process_json(const Job& job, const Process& process, const analysis::Suppre
   entry["suppressed_bytes"] = recorded(leaks.suppressed_bytes);
   entry["peak_rss_bytes"] = measured(process.peak_rss_bytes);
   entry["rss"] = rss_json(process);
-  entry["swap_bytes"] = process.peak_picture ? Json(process.peak_picture->picture.swap_bytes) : Json();
+  entry["swap_bytes"] = process.peak_snapshot ? Json(process.peak_snapshot->snapshot.swap_bytes) : Json();
   entry["files"] = files_json(process);
   entry["owners"] = owners_json(peak_leaders(job, process, rows, depth).owners, rows,
                                 {"peak_bytes", "resident_bytes", "requested_bytes"});
-  if (!process.peak_picture) {
+  if (!process.peak_snapshot) {
     for (Json& owner : entry["owners"]) owner["resident_bytes"] = owner["requested_bytes"] = Json();
   }
   entry["leaks"] = owners_json(leaders(job.stacks, {leaks.bytes, leaks.blocks}, rows, depth).owners, rows,
@@ -194,9 +194,9 @@ Json cgroup_json(const capture::CgroupMemory& cgroup) {
 }
 
 Json captures_json(const Job& job, const analysis::Ranks& ranks) {
-  return array_of(job.recordings, [&](const analysis::Recording& recording) {
-    const capture::Run& run = recording.run;
-    return Json{{"path", recording.path},
+  return array_of(job.files, [&](const analysis::CaptureFile& file) {
+    const capture::Run& run = file.run;
+    return Json{{"path", file.path},
                 {"host", run.host},
                 {"rank", or_null(run.rank)},
                 {"duration_ns", run.duration_ns},
@@ -204,7 +204,7 @@ Json captures_json(const Job& job, const analysis::Ranks& ranks) {
                 {"memory_limit_bytes", or_null(run.memory_limit_bytes)},
                 {"cgroup", run.cgroup ? cgroup_json(*run.cgroup) : Json()},
                 {"stop_reason", or_null(run.stop_reason)},
-                {"stands_out", ranks.standout && ranks.rows[ranks.standout->row].recording == &recording}};
+                {"stands_out", ranks.standout && ranks.rows[ranks.standout->row].file == &file}};
   });
 }
 

@@ -9,7 +9,7 @@ namespace memtally::report::json {
 
 Json coverage_json(const analysis::Job& job) {
   const auto entry_of = [&](const analysis::Gap& gap) {
-    return Json{{"capture", gap.recording - job.recordings.data()},
+    return Json{{"capture", gap.file - job.files.data()},
                 {"pid", gap.process != nullptr ? Json(gap.process->pid) : Json()},
                 {"reason", gap_text(job, gap)},
                 {"at_most_bytes", or_null(gap.at_most_bytes)}};
@@ -32,8 +32,7 @@ Json coverage_json(const analysis::Job& job, const analysis::Process& process) {
   Json result;
   for (const Evidence evidence : {Evidence::rss, Evidence::heap, Evidence::device}) {
     result[std::string(analysis::kEvidenceNames[static_cast<size_t>(evidence)])] =
-        analysis::kAccuracyNames[static_cast<size_t>(
-            accuracy(job.recording_of(process).run, process, evidence))];
+        analysis::kAccuracyNames[static_cast<size_t>(accuracy(job.file_of(process).run, process, evidence))];
   }
   result["heap_gaps"] = process.heap_gaps;
   return result;

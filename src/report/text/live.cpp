@@ -9,8 +9,8 @@
 
 #include "analysis/coverage.hpp"
 #include "analysis/endings.hpp"
-#include "analysis/stacks/names.hpp"
 #include "analysis/overview.hpp"
+#include "analysis/stacks/names.hpp"
 #include "analysis/stacks/owners.hpp"
 #include "analysis/units.hpp"
 
@@ -30,7 +30,7 @@ std::string figures_line(const Job& job, const LiveView& view) {
   std::string line = running && process.peak_rss_bytes > 0
                          ? fmt::format("RSS {} (peak {})", bytes_text(process.timeline.back().rss_bytes),
                                        bytes_text(process.peak_rss_bytes))
-                         : "peak RSS " + analysis::peak_rss_text(job.recording_of(process).run, process);
+                         : "peak RSS " + analysis::peak_rss_text(job.file_of(process).run, process);
   if (!process.not_recorded.empty()) return line + " · allocations are not recorded";
   line += fmt::format(" · live {0}{1} (peak {0}{2}) · {0}{3}", mark, bytes_text(process.totals.leaked_bytes),
                       bytes_text(process.totals.peak_bytes), count_text(process.totals.allocations, "call"));
@@ -41,7 +41,7 @@ std::string figures_line(const Job& job, const LiveView& view) {
 }
 
 /// RSS from the process's start until now, in eighths of a row.
-void draw_rss(Sheet& sheet, const Process& process, size_t width, long rows) {
+void draw_rss(TerminalWriter& terminal, const Process& process, size_t width, long rows) {
   constexpr std::array kBlocks = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   const auto& points = process.timeline;
   if (points.size() < 2) return;
@@ -63,7 +63,7 @@ void draw_rss(Sheet& sheet, const Process& process, size_t width, long rows) {
       const long eighths = std::lround(static_cast<double>(high) / top * 8 * static_cast<double>(rows));
       line += kBlocks[std::clamp(eighths - 8 * row, 0L, 8L)];
     }
-    sheet.line(line, Tone::accent);
+    terminal.line(line, Tone::accent);
   }
 }
 
@@ -89,7 +89,7 @@ Table sites_table(const Job& job, const LiveView& view) {
     if (table.rows.size() == view.height) break;
     std::vector<std::string> cells;
     for (size_t i = 0; i < kLiveColumns.size(); ++i) {
-      const analysis::Metric metric = kLiveColumns[i].metric;
+      const analysis::StackMetric metric = kLiveColumns[i].metric;
       const uint64_t value = owner.values[i + 1];
       const char* mark = is_estimate(job, metric) ? "~" : "";
       cells.push_back(value == 0 ? "-" : mark + value_text(info(metric).unit, value));
@@ -104,10 +104,10 @@ Table sites_table(const Job& job, const LiveView& view) {
   return table;
 }
 
-void write_screen(Sheet& sheet, const Job& job, const LiveView& view) {
-  if (view.process == nullptr) return sheet.line(view.status + " · no process yet");
+void write_screen(TerminalWriter& terminal, const Job& job, const LiveView& view) {
+  if (view.process == nullptr) return terminal.line(view.status + " · no process yet");
   const Process& process = *view.process;
-  sheet.line(analysis::command_line(process.command), Tone::strong);
+  terminal.line(analysis::command_line(process.command), Tone::strong);
   std::string state = fmt::format("{} · {}", view.status, process_label(job, process));
   if (job.processes.size() > 1)
     state += fmt::format(", {} of {}", static_cast<size_t>(process.id) + 1, job.processes.size());
@@ -115,20 +115,20 @@ void write_screen(Sheet& sheet, const Job& job, const LiveView& view) {
   if (process.step_count > 0) state += " · step " + count_text(process.step_count);
   if (!is_running(job, process)) state += " · " + ending_text(job, process);
   if (job.is_sampled()) state += " · ~ marks estimates";
-  sheet.line(state, Tone::faint);
-  sheet.paragraph("", figures_line(job, view));
-  draw_rss(sheet, process, view.style.width - 1, std::clamp(static_cast<long>(view.height) / 8, 1L, 5L));
+  terminal.line(state, Tone::faint);
+  terminal.paragraph("", figures_line(job, view));
+  draw_rss(terminal, process, view.style.width - 1, std::clamp(static_cast<long>(view.height) / 8, 1L, 5L));
 
   // While it is being written, the status says what the first warning would.
   const auto all = warnings(job);
-  const size_t first = std::ranges::any_of(job.recordings, &analysis::Recording::being_written) ? 1 : 0;
-  constexpr size_t kMostWarnings = 3;
-  for (size_t i = first; i < std::min(all.size(), first + kMostWarnings); ++i) {
-    sheet.line("Warning: " + all[i], Tone::caution);
+  const size_t first = std::ranges::any_of(job.files, &analysis::CaptureFile::being_written) ? 1 : 0;
+  constexpr size_t kMaxWarnings = 3;
+  for (size_t i = first; i < std::min(all.size(), first + kMaxWarnings); ++i) {
+    terminal.line("Warning: " + all[i], Tone::caution);
   }
-  if (all.size() > first + kMostWarnings) sheet.line("memtally report has more warnings", Tone::caution);
-  sheet.gap();
-  sheet.table(sites_table(job, view));
+  if (all.size() > first + kMaxWarnings) terminal.line("memtally report has more warnings", Tone::caution);
+  terminal.gap();
+  terminal.table(sites_table(job, view));
 }
 
 }  // namespace
@@ -136,8 +136,8 @@ void write_screen(Sheet& sheet, const Job& job, const LiveView& view) {
 
 std::vector<std::string> live_lines(const analysis::Job& job, const LiveView& view) {
   std::ostringstream out;
-  Sheet sheet(out, view.style);
-  live::write_screen(sheet, job, view);
+  TerminalWriter terminal(out, view.style);
+  live::write_screen(terminal, job, view);
   std::vector<std::string> lines = absl::StrSplit(out.str(), '\n');
   lines.resize(std::min(lines.size() - 1, view.height));
   return lines;

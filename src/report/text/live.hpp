@@ -5,22 +5,22 @@
 #include <string>
 #include <vector>
 
-#include "analysis/metric.hpp"
-#include "report/text/sheet.hpp"
+#include "analysis/stack_metric.hpp"
+#include "report/text/terminal_writer.hpp"
 
 namespace memtally::report {
 
 struct LiveColumn {
-  analysis::Metric metric;
+  analysis::StackMetric metric;
   const char* title;
 };
 
 /// While a process runs, what it has not freed is what is live.
-constexpr std::array<LiveColumn, 5> kLiveColumns = {{{analysis::Metric::leaked, "live"},
-                                                     {analysis::Metric::peak, "at peak"},
-                                                     {analysis::Metric::growth, "growth"},
-                                                     {analysis::Metric::allocations, "calls"},
-                                                     {analysis::Metric::allocated, "allocated"}}};
+constexpr std::array<LiveColumn, 5> kLiveColumns = {{{analysis::StackMetric::leaked, "live"},
+                                                     {analysis::StackMetric::peak, "at peak"},
+                                                     {analysis::StackMetric::growth, "growth"},
+                                                     {analysis::StackMetric::allocations, "calls"},
+                                                     {analysis::StackMetric::allocated, "allocated"}}};
 
 struct LiveView {
   const analysis::Process* process = nullptr;  ///< Null if the job has none yet.

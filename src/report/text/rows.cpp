@@ -46,9 +46,9 @@ void write_aligned(std::ostream& out, const std::string& path, const std::string
           if (table.rows.back().cells[i].empty()) table.rows.back().cells[i] = " ";
         }
       });
-  Sheet sheet(out, style);
-  if (table.rows.empty()) sheet.line("No rows.");
-  sheet.table(std::move(table));
+  TerminalWriter terminal(out, style);
+  if (table.rows.empty()) terminal.line("No rows.");
+  terminal.table(std::move(table));
 }
 
 }  // namespace

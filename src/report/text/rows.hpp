@@ -4,7 +4,7 @@
 #include <ostream>
 
 #include "capture/sqlite/query.hpp"
-#include "report/text/sheet.hpp"
+#include "report/text/terminal_writer.hpp"
 
 namespace memtally::report {
 

@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "analysis/coverage.hpp"
-#include "analysis/work/devices.hpp"
 #include "analysis/memory/growers.hpp"
-#include "analysis/stacks/names.hpp"
-#include "analysis/overview.hpp"
 #include "analysis/memory/rss.hpp"
+#include "analysis/overview.hpp"
+#include "analysis/stacks/names.hpp"
 #include "analysis/units.hpp"
+#include "analysis/work/devices.hpp"
 #include "report/printable.hpp"
 
 namespace memtally::report {
@@ -24,8 +24,8 @@ using capture::Process;
 /// "peak RSS 369 MiB: 53% freed but kept by glibc, 17% mapped files".
 std::string rss_summary(const capture::Run& run, const Process& process, std::string_view about) {
   std::string line = "peak RSS " + analysis::peak_rss_text(run, process);
-  if (!process.not_recorded.empty() || !process.peak_picture) return line;
-  const uint64_t total = process.peak_picture->picture.total();
+  if (!process.not_recorded.empty() || !process.peak_snapshot) return line;
+  const uint64_t total = process.peak_snapshot->snapshot.total();
   const auto rows = analysis::rss_rows(process);
   for (size_t i = 0; i < std::min<size_t>(rows.size(), 3) && rows[i].bytes >= total / 10; ++i) {
     line += fmt::format("{} {}{} {}", i == 0 ? ":" : ",", analysis::is_heap(rows[i].part) ? about : "",
@@ -113,10 +113,10 @@ std::string summary(const capture::Run& run, std::span<const Process> processes,
         "memory keeps growing by {}{} ({} so far){}", about, rate_text(fastest), bytes_text(fastest.bytes),
         grower == main ? "" : fmt::format(" in {} (pid {})", analysis::program_name(*grower), grower->pid)));
   }
-  constexpr size_t kMostWarnings = 5;
+  constexpr size_t kMaxWarnings = 5;
   const std::vector<std::string> warnings = analysis::warnings(run, processes);
-  for (size_t i = 0; i < std::min(warnings.size(), kMostWarnings); ++i) say("warning: " + warnings[i]);
-  if (warnings.size() > kMostWarnings) say(count_text(warnings.size() - kMostWarnings, "more warning"));
+  for (size_t i = 0; i < std::min(warnings.size(), kMaxWarnings); ++i) say("warning: " + warnings[i]);
+  if (warnings.size() > kMaxWarnings) say(count_text(warnings.size() - kMaxWarnings, "more warning"));
   if (!path.empty()) say("to see who owns it: memtally report " + analysis::shell_word(path));
   return text;
 }

@@ -8,8 +8,8 @@
 #include "analysis/coverage.hpp"
 #include "analysis/endings.hpp"
 #include "analysis/findings/findings.hpp"
-#include "analysis/stacks/names.hpp"
 #include "analysis/overview.hpp"
+#include "analysis/stacks/names.hpp"
 #include "report/text/text_sections.hpp"
 
 namespace memtally::report {
@@ -19,19 +19,19 @@ namespace {
 void write_title(const Context& context) {
   const analysis::Job& job = context.job;
   const Process& main = context.main;
-  const capture::Run& run = job.recording_of(main).run;
+  const capture::Run& run = job.file_of(main).run;
   const bool of_job = context.selection.is_whole();
-  context.sheet.line(analysis::command_line(of_job && !run.command.empty() ? run.command : main.command),
-                     Tone::strong);
+  context.terminal.line(analysis::command_line(of_job && !run.command.empty() ? run.command : main.command),
+                        Tone::strong);
 
   if (const size_t count = analysis::pid_count(job.processes); of_job && count > 1) {
-    const bool has_ranks = job.recordings.size() > 1;
+    const bool has_ranks = job.files.size() > 1;
     const auto together = peak_pss_text(job);
-    context.sheet.paragraph(
+    context.terminal.paragraph(
         "",
         fmt::format(
             "{}{}{}. Details are for {}; --pid shows another.", count_text(count, "process", "processes"),
-            has_ranks ? " in " + count_text(job.recordings.size(), "capture") : "",
+            has_ranks ? " in " + count_text(job.files.size(), "capture") : "",
             together ? fmt::format(", with a peak of {} together{}", *together, has_ranks ? " on a host" : "")
                      : "",
             process_label(job, main)));
@@ -48,33 +48,33 @@ void write_title(const Context& context) {
     figures += " · allocations not recorded";
   }
   if (main.step_count > 0) figures += " · " + count_text(main.step_count, "step");
-  context.sheet.paragraph(
+  context.terminal.paragraph(
       "", fmt::format("{} · {} after {}", figures, ending_text(job, main), context.time_text(main.end_ns)));
   if (job.is_sampled()) {
-    context.sheet.paragraph("", "Recorded with --sample: figures marked ~ are estimates.");
+    context.terminal.paragraph("", "Recorded with --sample: figures marked ~ are estimates.");
   }
 }
 
 void write_warnings(const Context& context) {
   const std::vector<std::string> all = warnings(context.job);
   const size_t shown = std::min(all.size(), std::max(context.rows(kManyRows), kManyRows));
-  for (size_t i = 0; i < shown; ++i) context.sheet.paragraph("Warning: ", all[i], Tone::caution);
+  for (size_t i = 0; i < shown; ++i) context.terminal.paragraph("Warning: ", all[i], Tone::caution);
   if (shown < all.size()) {
-    context.sheet.paragraph("Warning: ", fmt::format("{} more; --rows shows them", all.size() - shown),
-                            Tone::caution);
+    context.terminal.paragraph("Warning: ", fmt::format("{} more; --rows shows them", all.size() - shown),
+                               Tone::caution);
   }
 }
 
-void write_findings(Sheet& sheet, const std::vector<analysis::Finding>& findings, bool urgent) {
+void write_findings(TerminalWriter& terminal, const std::vector<analysis::Finding>& findings, bool urgent) {
   bool opened = false;
   for (const analysis::Finding& finding : findings) {
     if (finding.urgent != urgent) continue;
     if (!std::exchange(opened, true)) {
       const char* alarm = finding.id == "cut-off" ? "Cut off" : "Out of memory";
-      sheet.heading(urgent ? alarm : "Findings", "", urgent ? Tone::alarm : Tone::strong);
+      terminal.heading(urgent ? alarm : "Findings", "", urgent ? Tone::alarm : Tone::strong);
     }
-    sheet.paragraph("  • ", finding.evidence, urgent ? Tone::alarm : Tone::caution);
-    sheet.paragraph("    → ", finding.remedy, Tone::good);
+    terminal.paragraph("  • ", finding.evidence, urgent ? Tone::alarm : Tone::caution);
+    terminal.paragraph("    → ", finding.remedy, Tone::good);
   }
 }
 
@@ -84,7 +84,7 @@ void write_findings(Sheet& sheet, const std::vector<analysis::Finding>& findings
 void write_text(std::ostream& out, const analysis::Selection& selection,
                 const analysis::Suppressions& suppressions, const TextOptions& options) {
   const analysis::Job& job = selection.job;
-  Sheet sheet(out, options.style);
+  TerminalWriter terminal(out, options.style);
   const analysis::Ranks ranks = selection.is_whole() ? compare_ranks(job, suppressions) : analysis::Ranks();
   const auto all_findings = findings(selection, ranks, suppressions);
 
@@ -95,18 +95,18 @@ void write_text(std::ostream& out, const analysis::Selection& selection,
     main = all_findings[0].process;
   }
   if (main == nullptr) {
-    sheet.line("No process was recorded.");
-    for (const std::string& warning : warnings(job)) sheet.paragraph("Warning: ", warning, Tone::caution);
+    terminal.line("No process was recorded.");
+    for (const std::string& warning : warnings(job)) terminal.paragraph("Warning: ", warning, Tone::caution);
     return;
   }
 
-  const text::Context context{sheet, selection, job, *main, suppressions, options};
+  const text::Context context{terminal, selection, job, *main, suppressions, options};
   text::write_title(context);
   text::write_warnings(context);
-  text::write_findings(sheet, all_findings, true);
+  text::write_findings(terminal, all_findings, true);
   text::write_ranks(context, ranks);
   text::write_rss(context);
-  text::write_findings(sheet, all_findings, false);
+  text::write_findings(terminal, all_findings, false);
   text::write_owners(context);
   text::write_buffers(context);
   text::write_growth(context, std::ranges::count(all_findings, "growth", &analysis::Finding::id) > 0);
@@ -117,8 +117,8 @@ void write_text(std::ostream& out, const analysis::Selection& selection,
   text::write_counters(context);
   text::write_processes(context);
   if (!context.wants_more()) {
-    sheet.gap();
-    sheet.line("More: --rows N, --frames N, --all-frames, --html FILE", Tone::faint);
+    terminal.gap();
+    terminal.line("More: --rows N, --frames N, --all-frames, --html FILE", Tone::faint);
   }
 }
 

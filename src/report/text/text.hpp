@@ -7,7 +7,7 @@
 
 #include "analysis/compare/budgets.hpp"
 #include "analysis/compare/diff.hpp"
-#include "report/text/sheet.hpp"
+#include "report/text/terminal_writer.hpp"
 
 namespace memtally::report {
 

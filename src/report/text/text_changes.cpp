@@ -59,26 +59,26 @@ size_t notable_count(const TextOptions& options, size_t usual, const auto& chang
   return changes.empty() ? 0 : shown_count(options, usual, changes, size, size(changes[0]));
 }
 
-void write_changes(Sheet& sheet, const std::string& title, const std::vector<Change>& changes, size_t shown,
-                   const std::string& note = "") {
+void write_changes(TerminalWriter& terminal, const std::string& title, const std::vector<Change>& changes,
+                   size_t shown, const std::string& note = "") {
   if (changes.empty()) return;
-  sheet.heading(title, note);
+  terminal.heading(title, note);
   Table table{change_columns()};
   table.columns.push_back({"", Fit::name, Tone::accent});
   for (const Change& change : std::span(changes).first(shown)) {
     table.add(change_cells(change)).cells.push_back(change.name);
   }
   add_rest_row(table, 4, changes.size() - shown);
-  sheet.table(std::move(table));
+  terminal.table(std::move(table));
 }
 
 /// Changes in different units do not compare, so each unit gets its own few rows.
-void write_by_unit(Sheet& sheet, const TextOptions& options, const std::vector<Change>& changes,
+void write_by_unit(TerminalWriter& terminal, const TextOptions& options, const std::vector<Change>& changes,
                    const std::array<std::string, 3>& titles) {
   for (const Unit unit : {Unit::nanoseconds, Unit::bytes, Unit::count}) {
     std::vector<Change> some = changes;
     std::erase_if(some, [&](const Change& change) { return change.unit != unit; });
-    write_changes(sheet, titles[static_cast<size_t>(unit)], some,
+    write_changes(terminal, titles[static_cast<size_t>(unit)], some,
                   std::min(some.size(), options.rows.value_or(kManyRows)));
   }
 }
@@ -92,70 +92,73 @@ Change sum_from(const std::vector<analysis::StackChange>& changes, size_t first)
   return sum;
 }
 
-void write_stack_changes(Sheet& sheet, const TextOptions& options,
+void write_stack_changes(TerminalWriter& terminal, const TextOptions& options,
                          const std::vector<analysis::StackChange>& changes, size_t shown) {
   SiteTable table(change_columns(), options);
   for (const auto& change : std::span(changes).first(shown)) table.add(change_cells(change), change.site);
   std::vector<std::string> rest = change_cells(sum_from(changes, shown));
   rest.back().clear();
   table.add_rest(std::move(rest), changes.size() - shown);
-  sheet.table(table.take());
+  terminal.table(table.take());
 }
 
 }  // namespace
 
-void write_responsible(Sheet& sheet, const analysis::Verdict& verdict, const TextOptions& options) {
+void write_responsible(TerminalWriter& terminal, const analysis::Verdict& verdict,
+                       const TextOptions& options) {
   std::string parts;
   for (const Change& part : verdict.parts) {
     parts += fmt::format("{}{}{}{} {}", parts.empty() ? "" : ", ", part.estimated ? "~" : "",
                          verdict.baseline_bytes ? "+" : "", bytes_text(part.delta()), part.name);
   }
-  if (!parts.empty()) sheet.note(parts);
+  if (!parts.empty()) terminal.note(parts);
 
   const auto& changes = verdict.responsible;
   const size_t shown = notable_count(options, kManyRows, changes);
-  if (verdict.baseline_bytes) return write_stack_changes(sheet, options, changes, shown);
+  if (verdict.baseline_bytes) return write_stack_changes(terminal, options, changes, shown);
   SiteTable table({{"bytes"}}, options);
   const auto cell = [](const Change& change) {
     return (change.estimated ? "~" : "") + bytes_text(change.new_value);
   };
   for (const auto& change : std::span(changes).first(shown)) table.add({cell(change)}, change.site);
   table.add_rest({cell(sum_from(changes, shown))}, changes.size() - shown);
-  sheet.table(table.take());
+  terminal.table(table.take());
 }
 
 }  // namespace text
 
 void write_diff_text(std::ostream& out, const analysis::Diff& diff, const TextOptions& options) {
   using analysis::Change;
-  Sheet sheet(out, options.style);
-  if (diff.estimated) sheet.line("Recorded with --sample: figures marked ~ are estimates.");
-  for (const std::string& warning : diff.warnings) sheet.paragraph("Warning: ", warning, Tone::caution);
+  TerminalWriter terminal(out, options.style);
+  if (diff.estimated) terminal.line("Recorded with --sample: figures marked ~ are estimates.");
+  for (const std::string& warning : diff.warnings) terminal.paragraph("Warning: ", warning, Tone::caution);
 
   std::vector<Change> totals = diff.totals;
   std::erase_if(totals, [](const Change& change) { return change.old_value == 0 && change.new_value == 0; });
   for (Change& change : totals) change.name = text::total_label(change.name);
   if (!diff.is_summed)
     std::erase_if(totals, [](const Change& change) { return change.name == text::kPssLabel; });
-  text::write_changes(sheet, "Totals", totals, totals.size(),
+  text::write_changes(terminal, "Totals", totals, totals.size(),
                       diff.is_summed ? "peak RSS is the largest process's; the others are sums" : "");
-  if (!diff.recorded) return sheet.heading("Stacks", "not recorded");
+  if (!diff.recorded) return terminal.heading("Stacks", "not recorded");
 
-  sheet.heading(fmt::format("Stacks, by {}", info(diff.metric).name), diff.stacks.empty() ? "no change" : "");
-  text::write_stack_changes(sheet, options, diff.stacks,
+  terminal.heading(fmt::format("Stacks, by {}", info(diff.metric).name),
+                   diff.stacks.empty() ? "no change" : "");
+  text::write_stack_changes(terminal, options, diff.stacks,
                             text::notable_count(options, text::kChangeRows, diff.stacks));
   std::vector<Change> parts = diff.categories;
   for (Change& part : parts) {
     const auto index = std::ranges::find(capture::kRssPartNames, part.name) - capture::kRssPartNames.begin();
     part.name = analysis::rss_label(static_cast<capture::RssPart>(index), {});
   }
-  text::write_changes(sheet, "Resident memory at the peak", parts,
+  text::write_changes(terminal, "Resident memory at the peak", parts,
                       text::notable_count(options, text::kManyRows, parts));
-  text::write_changes(sheet, "Tensors at their peak", diff.buffers,
+  text::write_changes(terminal, "Tensors at their peak", diff.buffers,
                       text::notable_count(options, text::kManyRows, diff.buffers));
-  text::write_by_unit(sheet, options, diff.operations,
+  text::write_by_unit(terminal, options, diff.operations,
                       {"Operations, by calls", "Operations, by bytes allocated", "Operations, by self time"});
-  text::write_by_unit(sheet, options, diff.counters, {"Counters", "Counters of bytes", "Counters of time"});
+  text::write_by_unit(terminal, options, diff.counters,
+                      {"Counters", "Counters of bytes", "Counters of time"});
 }
 
 }  // namespace memtally::report

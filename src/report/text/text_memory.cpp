@@ -5,12 +5,12 @@
 #include <cmath>
 #include <functional>
 
-#include "analysis/stacks/callers.hpp"
 #include "analysis/memory/growers.hpp"
-#include "analysis/stacks/names.hpp"
-#include "analysis/overview.hpp"
-#include "analysis/stacks/owners.hpp"
 #include "analysis/memory/rss.hpp"
+#include "analysis/overview.hpp"
+#include "analysis/stacks/callers.hpp"
+#include "analysis/stacks/names.hpp"
+#include "analysis/stacks/owners.hpp"
 #include "report/text/text_sections.hpp"
 
 namespace memtally::report::text {
@@ -29,7 +29,7 @@ void add_item(std::string& list, std::string_view name, uint64_t bytes) {
   list += fmt::format("{}{} {}", list.empty() ? "" : ", ", name, bytes_text(bytes));
 }
 
-std::vector<analysis::StackValue> main_values(const Context& context, Metric metric) {
+std::vector<analysis::StackValue> main_values(const Context& context, StackMetric metric) {
   return stack_values(analysis::Selection(context.job, context.main), metric);
 }
 
@@ -41,7 +41,7 @@ void write_owner_table(const Context& context, std::vector<Column> columns, cons
   const std::vector<uint64_t> rest = all.values_after(shown);
   if (cells(rest) != cells(std::vector<uint64_t>(rest.size())))
     table.add_rest(cells(rest), all.count_after(shown));
-  context.sheet.table(table.take());
+  context.terminal.table(table.take());
 }
 
 /// "85% from f (a.c:3) through g", in place of a table.
@@ -50,20 +50,20 @@ std::string leader_text(const Context& context, const Owner& owner, uint64_t who
                      owner.site.via.empty() ? "" : " through " + owner.site.via);
 }
 
-std::string picture_note(const Context& context) {
+std::string snapshot_note(const Context& context) {
   const Process& process = context.main;
-  const capture::Picture& picture = process.peak_picture->picture;
-  const uint64_t total = picture.total();
-  std::string note = fmt::format("{} at {}", bytes_text(total), context.time_text(picture.time_ns));
+  const capture::RssSnapshot& snapshot = process.peak_snapshot->snapshot;
+  const uint64_t total = snapshot.total();
+  std::string note = fmt::format("{} at {}", bytes_text(total), context.time_text(snapshot.time_ns));
   if (total < process.peak_rss_bytes - process.peak_rss_bytes / 50) {
-    note += fmt::format(", the nearest picture of it ({})", share_text(total, process.peak_rss_bytes));
+    note += fmt::format(", the nearest snapshot of it ({})", share_text(total, process.peak_rss_bytes));
   }
-  if (picture.swap_bytes > 0) note += fmt::format(", and {} more in swap", bytes_text(picture.swap_bytes));
-  if (process.peak_picture->coarse) note += " (coarse: pages could not be told apart)";
+  if (snapshot.swap_bytes > 0) note += fmt::format(", and {} more in swap", bytes_text(snapshot.swap_bytes));
+  if (process.peak_snapshot->coarse) note += " (coarse: pages could not be told apart)";
   return note;
 }
 
-/// Whether requests peaked at a moment that the picture of peak RSS does not stand for.
+/// Whether requests peaked at a moment that the snapshot of peak RSS does not stand for.
 bool peaks_differ(const Process& process, const analysis::Leaders& all) {
   uint64_t gone = memory_weight(Owner{.values = all.other_values}) - all.other_values[analysis::kResident];
   for (const Owner& owner : all.owners) gone += memory_weight(owner) - owner.values[analysis::kResident];
@@ -82,14 +82,14 @@ std::string_view suppressed_text(const analysis::Leaks& leaks) {
 
 /// Where no few lines own much, their callers may.
 void write_callers(const Context& context) {
-  const auto values = main_values(context, Metric::peak);
+  const auto values = main_values(context, StackMetric::peak);
   std::string list;
   for (const auto& [symbol, bytes] : analysis::heavy_callers(context.job.stacks, values, kFewRows)) {
     list +=
         fmt::format("{}{} under {}", list.empty() ? "" : ", ",
                     context.estimate(share_text(bytes, context.main.totals.peak_bytes)), symbol->function);
   }
-  if (!list.empty()) context.sheet.note(fmt::format("It is spread thinly. By caller: {}.", list));
+  if (!list.empty()) context.terminal.note(fmt::format("It is spread thinly. By caller: {}.", list));
 }
 
 }  // namespace
@@ -97,9 +97,9 @@ void write_callers(const Context& context) {
 void write_rss(const Context& context) {
   using capture::RssPart;
   const Process& process = context.main;
-  const uint64_t total = process.peak_picture ? process.peak_picture->picture.total() : 0;
+  const uint64_t total = process.peak_snapshot ? process.peak_snapshot->snapshot.total() : 0;
   if (total == 0) return;
-  context.sheet.heading("Resident memory at the peak", picture_note(context));
+  context.terminal.heading("Resident memory at the peak", snapshot_note(context));
 
   Table table{{{}, {}, {"", Fit::whole, Tone::accent}, {"", Fit::whole}, {"", Fit::aside, Tone::faint}}};
   const auto add = [&](uint64_t bytes, bool is_split, const std::string& label, const std::string& remark) {
@@ -131,7 +131,7 @@ void write_rss(const Context& context) {
     parts += (parts.empty() ? "" : ", ") + row.label;
   }
   if (rest > 0) add(rest, false, "the rest", parts);
-  context.sheet.table(std::move(table));
+  context.terminal.table(std::move(table));
 }
 
 void write_owners(const Context& context) {
@@ -140,12 +140,14 @@ void write_owners(const Context& context) {
   auto found = analysis::peak_leaders(context.job, process, context.rows(kManyRows), context.options.depth);
   std::vector<Owner>& all = found.owners;
   if (all.empty()) return;
-  const bool pictured = process.peak_picture.has_value();
-  const bool apart = !pictured || peaks_differ(process, found);
+  const bool has_snapshot = process.peak_snapshot.has_value();
+  const bool apart = !has_snapshot || peaks_differ(process, found);
   const std::string moment = context.time_text(process.peak_time_ns);
   const std::string peak = fmt::format("when requests peaked ({} at {})",
                                        context.estimate(bytes_text(process.totals.peak_bytes)), moment);
-  context.sheet.heading("Owners", !pictured ? peak : apart ? "at peak RSS, and " + peak : "at peak RSS");
+  context.terminal.heading("Owners", !has_snapshot ? peak
+                                     : apart       ? "at peak RSS, and " + peak
+                                                   : "at peak RSS");
 
   uint64_t whole = memory_weight(Owner{.values = found.other_values});
   for (const Owner& owner : all) whole += memory_weight(owner);
@@ -156,17 +158,17 @@ void write_owners(const Context& context) {
     shown = std::min(shown + 1, context.rows(kManyRows));
     std::rotate(all.begin() + shown - 1, giant, giant + 1);
   }
-  write_owner_table(context, {{"resident"}, {"requested"}, {pictured ? "at " + moment : "requested"}}, found,
-                    shown, [&](const std::vector<uint64_t>& values) -> std::vector<std::string> {
+  write_owner_table(context, {{"resident"}, {"requested"}, {has_snapshot ? "at " + moment : "requested"}},
+                    found, shown, [&](const std::vector<uint64_t>& values) -> std::vector<std::string> {
                       const auto cell = [&](bool wanted, size_t column) {
                         return wanted ? context.estimate(bytes_text(values[column])) : "";
                       };
-                      return {cell(pictured, analysis::kResident), cell(pictured, analysis::kRequested),
-                              cell(apart, kAtPeak)};
+                      return {cell(has_snapshot, analysis::kResident),
+                              cell(has_snapshot, analysis::kRequested), cell(apart, kAtPeak)};
                     });
   if (shown == 0 || context.wants_more()) return;
   if (const analysis::Symbol& first = *all[0].site.frames[0]; !first.is_named && !first.module.empty()) {
-    context.sheet.note(
+    context.terminal.note(
         fmt::format("{} has no names here. Install its debug symbols, or build it with -g, and "
                     "record again.",
                     analysis::base_name(first.module)));
@@ -188,7 +190,7 @@ void write_growth(const Context& context, bool is_told) {
       shown_count(context.options, kFewRows, all, std::mem_fn(&analysis::Growth::bytes), total);
   if (is_told && shown == 1 && !context.wants_more()) return;
 
-  context.sheet.heading("Growth", "live bytes that keep rising, even if they are freed before exit");
+  context.terminal.heading("Growth", "live bytes that keep rising, even if they are freed before exit");
   const bool elsewhere =
       std::ranges::any_of(all, [&](const auto& each) { return each.process != &context.main; });
   SiteTable table({{"gained"}, {"rate"}, {"process", Fit::name}}, context.options);
@@ -199,7 +201,7 @@ void write_growth(const Context& context, bool is_told) {
     total -= grower.bytes;
   }
   table.add_rest({context.estimate(bytes_text(total)), "", ""}, all.size() - shown);
-  context.sheet.table(table.take());
+  context.terminal.table(table.take());
 }
 
 void write_leaks(const Context& context) {
@@ -220,7 +222,7 @@ void write_leaks(const Context& context) {
   if (!process.heap_gaps.empty()) note += ", among the allocations that were seen";
   if (brief && leaks.total_bytes >= analysis::kMiB)
     note += "; " + leader_text(context, all[0], leaks.total_bytes);
-  context.sheet.heading(analysis::had_time_to_free(process) ? "Never freed" : "Live at the end", note);
+  context.terminal.heading(analysis::had_time_to_free(process) ? "Never freed" : "Live at the end", note);
 
   if (!brief) {
     write_owner_table(
@@ -235,11 +237,12 @@ void write_leaks(const Context& context) {
   for (const auto& [pattern, bytes] : leaks.by_suppression) {
     used.add({context.estimate(bytes_text(bytes)), pattern});
   }
-  context.sheet.table(std::move(used));
+  context.terminal.table(std::move(used));
   const auto idle = std::ranges::count_if(context.suppressions.patterns, [&](const std::string& pattern) {
     return !leaks.by_suppression.contains(pattern);
   });
-  if (idle > 0) context.sheet.note(count_text(static_cast<uint64_t>(idle), "suppression") + " went unused.");
+  if (idle > 0)
+    context.terminal.note(count_text(static_cast<uint64_t>(idle), "suppression") + " went unused.");
 }
 
 void write_churn(const Context& context) {
@@ -249,19 +252,19 @@ void write_churn(const Context& context) {
   if (totals.allocations == 0) return;
   const std::string note = fmt::format("{} for {}", context.estimate(count_text(totals.allocations, "call")),
                                        context.estimate(bytes_text(totals.allocated_bytes)));
-  const auto calls = main_values(context, Metric::allocations);
+  const auto calls = main_values(context, StackMetric::allocations);
   if (context.is_crowded() || (totals.allocations < kNotableCalls && !context.wants_more())) {
     const auto all = leaders(context.job.stacks, {calls}, 1).owners;
-    return context.sheet.heading(
+    return context.terminal.heading(
         "Churn", all.empty() ? note : note + "; " + leader_text(context, all[0], totals.allocations));
   }
-  context.sheet.heading("Churn",
-                        fmt::format("{}; {} were temporary, freed before the next allocation", note,
-                                    context.estimate(share_text(totals.temporary, totals.allocations))));
-  const auto all =
-      leaders(context.job.stacks,
-              {calls, main_values(context, Metric::allocated), main_values(context, Metric::temporary)},
-              context.rows(kFewRows), context.options.depth);
+  context.terminal.heading("Churn",
+                           fmt::format("{}; {} were temporary, freed before the next allocation", note,
+                                       context.estimate(share_text(totals.temporary, totals.allocations))));
+  const auto all = leaders(
+      context.job.stacks,
+      {calls, main_values(context, StackMetric::allocated), main_values(context, StackMetric::temporary)},
+      context.rows(kFewRows), context.options.depth);
   write_owner_table(context, {{"calls"}, {"bytes"}, {"temporary"}}, all,
                     shown_count(context.options, kFewRows, all.owners, first_value, totals.allocations),
                     [&](const std::vector<uint64_t>& values) -> std::vector<std::string> {

@@ -49,7 +49,7 @@ std::string Context::time_text(uint64_t time_ns) const {
 
 bool Context::is_crowded() const {
   return !wants_more() &&
-         (job.recordings.size() > 1 || std::ranges::any_of(selection.processes, [](const Process* each) {
+         (job.files.size() > 1 || std::ranges::any_of(selection.processes, [](const Process* each) {
             return each->buffers.at_peak.size() + each->operations.size() + each->devices.size() > 0;
           }));
 }

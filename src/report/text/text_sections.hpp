@@ -1,8 +1,8 @@
 // The sections of the text report, and what they share. Each writes nothing if it has nothing to say.
 #pragma once
 
-#include "analysis/stacks/owners.hpp"
 #include "analysis/compare/ranks.hpp"
+#include "analysis/stacks/owners.hpp"
 #include "analysis/units.hpp"
 #include "report/text/text.hpp"
 
@@ -11,9 +11,9 @@ namespace memtally::report::text {
 using analysis::bytes_text;
 using analysis::count_text;
 using analysis::duration_text;
-using analysis::Metric;
 using analysis::Process;
 using analysis::share_text;
+using analysis::StackMetric;
 using Fit = Column::Fit;
 
 constexpr size_t kManyRows = 5;
@@ -53,7 +53,7 @@ size_t shown_count(const TextOptions& options, size_t usual, const auto& items, 
 }
 
 struct Context {
-  Sheet& sheet;
+  TerminalWriter& terminal;
   const analysis::Selection& selection;
   const analysis::Job& job;
   const Process& main;  ///< The process that the report is about.
@@ -87,7 +87,8 @@ void write_devices(const Context& context);
 void write_counters(const Context& context);
 
 /// The parts of RSS and the sites behind a broken budget.
-void write_responsible(Sheet& sheet, const analysis::Verdict& verdict, const TextOptions& options);
+void write_responsible(TerminalWriter& terminal, const analysis::Verdict& verdict,
+                       const TextOptions& options);
 
 void write_processes(const Context& context);
 void write_ranks(const Context& context, const analysis::Ranks& ranks);

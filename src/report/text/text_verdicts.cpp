@@ -53,16 +53,18 @@ std::string verdict_line(const analysis::Job& job, const Verdict& verdict) {
   return line;
 }
 
-void write_some(Sheet& sheet, const std::string& lead, std::span<const std::string> sentences,
+void write_some(TerminalWriter& terminal, const std::string& lead, std::span<const std::string> sentences,
                 const TextOptions& options) {
   const size_t shown = std::min(sentences.size(), std::max(options.rows.value_or(0), kManyRows));
-  for (const std::string& sentence : sentences.first(shown)) sheet.paragraph(lead, sentence, Tone::caution);
+  for (const std::string& sentence : sentences.first(shown))
+    terminal.paragraph(lead, sentence, Tone::caution);
   if (shown < sentences.size())
-    sheet.paragraph(lead, fmt::format("{} more; --rows shows them", sentences.size() - shown), Tone::caution);
+    terminal.paragraph(lead, fmt::format("{} more; --rows shows them", sentences.size() - shown),
+                       Tone::caution);
 }
 
 /// Each doubt comes once, however many budgets it touches.
-void write_doubts(Sheet& sheet, const analysis::Job& job, const analysis::Budgets& budgets,
+void write_doubts(TerminalWriter& terminal, const analysis::Job& job, const analysis::Budgets& budgets,
                   std::span<const Verdict> verdicts, const TextOptions& options) {
   std::vector<std::string> sentences;
   std::set<std::string> said;
@@ -71,8 +73,7 @@ void write_doubts(Sheet& sheet, const analysis::Job& job, const analysis::Budget
     const std::string sentence = (&of == &job ? "" : "in the baseline, ") + gap_text(of, gap);
     if (said.insert(sentence).second) sentences.push_back(sentence);
     // Leaving out the program itself would be poor advice.
-    if (helper == nullptr && gap.process != nullptr &&
-        gap.process->pid != of.processes_of(*gap.recording)[0].pid)
+    if (helper == nullptr && gap.process != nullptr && gap.process->pid != of.processes_of(*gap.file)[0].pid)
       helper = gap.process;
   };
   for (const Verdict& verdict : verdicts) {
@@ -80,13 +81,13 @@ void write_doubts(Sheet& sheet, const analysis::Job& job, const analysis::Budget
     for (const analysis::Gap& gap : verdict.baseline_doubts) add(*budgets.baseline, gap);
   }
   if (sentences.empty()) return;
-  sheet.heading("Cannot vouch for the whole job");
-  write_some(sheet, "  • ", sentences, options);
+  terminal.heading("Cannot vouch for the whole job");
+  write_some(terminal, "  • ", sentences, options);
   if (helper == nullptr) return;
-  sheet.paragraph("    → ",
-                  "If a process does not matter to the budget, leave it out: --ignore-process " +
-                      analysis::shell_word(analysis::program_name(*helper)),
-                  Tone::good);
+  terminal.paragraph("    → ",
+                     "If a process does not matter to the budget, leave it out: --ignore-process " +
+                         analysis::shell_word(analysis::program_name(*helper)),
+                     Tone::good);
 }
 
 /// The warnings about endings that write_doubts() will not repeat.
@@ -104,10 +105,11 @@ std::vector<std::string> untold_endings(const analysis::Job& job, std::span<cons
   return sentences;
 }
 
-void write_ignored(Sheet& sheet, const analysis::Job& job, const std::string& name) {
+void write_ignored(TerminalWriter& terminal, const analysis::Job& job, const std::string& name) {
   const auto count = std::ranges::count_if(
       job.processes, [&](const Process& each) { return analysis::has_name(each, name); });
-  sheet.paragraph("Left out: ", fmt::format("{} named {}", count_text(count, "process", "processes"), name));
+  terminal.paragraph("Left out: ",
+                     fmt::format("{} named {}", count_text(count, "process", "processes"), name));
 }
 
 }  // namespace
@@ -115,22 +117,22 @@ void write_ignored(Sheet& sheet, const analysis::Job& job, const std::string& na
 
 void write_verdicts(std::ostream& out, const analysis::Job& job, const analysis::Budgets& budgets,
                     std::span<const analysis::Verdict> verdicts, const TextOptions& options) {
-  Sheet sheet(out, options.style);
-  text::write_some(sheet, "Warning: ", text::untold_endings(job, verdicts), options);
-  for (const std::string& warning : warnings(job)) sheet.paragraph("Warning: ", warning, Tone::caution);
-  for (const std::string& name : budgets.ignored) text::write_ignored(sheet, job, name);
+  TerminalWriter terminal(out, options.style);
+  text::write_some(terminal, "Warning: ", text::untold_endings(job, verdicts), options);
+  for (const std::string& warning : warnings(job)) terminal.paragraph("Warning: ", warning, Tone::caution);
+  for (const std::string& name : budgets.ignored) text::write_ignored(terminal, job, name);
   for (const analysis::Verdict& verdict : verdicts) {
     const std::string line = text::verdict_line(job, verdict);
     if (verdict.broken()) {
-      sheet.paragraph("FAILED  ", line, Tone::alarm);
-      text::write_responsible(sheet, verdict, options);
+      terminal.paragraph("FAILED  ", line, Tone::alarm);
+      text::write_responsible(terminal, verdict, options);
     } else if (verdict.unknown()) {
-      sheet.paragraph("UNKNOWN ", line, Tone::caution);
+      terminal.paragraph("UNKNOWN ", line, Tone::caution);
     } else {
-      sheet.paragraph("ok      ", line, Tone::good);
+      terminal.paragraph("ok      ", line, Tone::good);
     }
   }
-  text::write_doubts(sheet, job, budgets, verdicts, options);
+  text::write_doubts(terminal, job, budgets, verdicts, options);
 }
 
 }  // namespace memtally::report

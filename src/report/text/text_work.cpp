@@ -6,9 +6,9 @@
 #include <functional>
 
 #include "analysis/memory/buffers.hpp"
+#include "analysis/stacks/owners.hpp"
 #include "analysis/work/devices.hpp"
 #include "analysis/work/operations.hpp"
-#include "analysis/stacks/owners.hpp"
 #include "report/text/text_sections.hpp"
 
 namespace memtally::report::text {
@@ -32,7 +32,7 @@ void write_pools(const Context& context, const Process& process) {
     table.add({bytes_text(pool.reserved_bytes), bytes_text(pool.peak_used_bytes), pool.name, pool.device});
   }
   add_rest_row(table, 2, pools.size() - shown);
-  context.sheet.table(std::move(table));
+  context.terminal.table(std::move(table));
 }
 
 /// "peak 1.00 MiB · 12 allocations · …", of what its source could observe.
@@ -79,7 +79,7 @@ void write_copiers(const Context& context, const capture::Device& device) {
     const auto rest = summed_values(std::span(all).subspan(shown));
     table.add_rest({bytes_text(rest[0]), count_text(rest[1])}, all.size() - shown);
   }
-  context.sheet.table(table.take());
+  context.terminal.table(table.take());
 }
 
 /// A line each, so that the devices of a job's other workers are not hidden.
@@ -92,20 +92,20 @@ void write_other_devices(const Context& context, const Process& shown) {
   if (all.empty()) return;
   const auto peak = [](const auto& each) { return analysis::device_peak_bytes(*each.second); };
   std::ranges::stable_sort(all, std::greater{}, peak);
-  context.sheet.heading("Devices in other processes");
+  context.terminal.heading("Devices in other processes");
   Table table{{{"peak"}, {"computing"}, {"device", Fit::name, Tone::accent}, {"process", Fit::name}}};
   for (const auto& each : std::span(all).first(std::min(all.size(), context.rows(2 * kManyRows)))) {
     table.add({bytes_text(peak(each)), duration_text(analysis::kernel_time_ns(*each.second)),
                analysis::device_label(*each.second), process_label(context.job, *each.first)});
   }
   add_rest_row(table, 2, all.size() - table.rows.size());
-  context.sheet.table(std::move(table));
+  context.terminal.table(std::move(table));
 }
 
 void write_device(const Context& context, const Process& process, const capture::Device& device) {
-  Sheet& sheet = context.sheet;
-  sheet.heading(context.title_for("Device " + analysis::device_label(device), process));
-  sheet.paragraph("  ", device_note(device));
+  TerminalWriter& terminal = context.terminal;
+  terminal.heading(context.title_for("Device " + analysis::device_label(device), process));
+  terminal.paragraph("  ", device_note(device));
 
   const auto all = owners(context.job.stacks,
                           {analysis::device_values(device, &capture::DeviceStack::peak_bytes),
@@ -123,7 +123,7 @@ void write_device(const Context& context, const Process& process, const capture:
     const auto rest = summed_values(std::span(all).subspan(shown));
     memory.add_rest({bytes_text(rest[0]), bytes_or_blank(rest[1])}, all.size() - shown);
   }
-  sheet.table(memory.take());
+  terminal.table(memory.take());
 
   Table copies{{{"time"}, {"copies"}, {"bytes"}, {"bandwidth"}, {"", Fit::whole}}};
   for (const analysis::Traffic& traffic : analysis::traffic_of(device)) {
@@ -132,7 +132,7 @@ void write_device(const Context& context, const Process& process, const capture:
                 bytes_text(traffic.bytes), speed ? bytes_text(*speed) + "/s" : "",
                 std::string(traffic.direction)});
   }
-  sheet.table(std::move(copies));
+  terminal.table(std::move(copies));
   write_copiers(context, device);
 
   const auto kernels = analysis::kernels_by_time(device);
@@ -144,7 +144,7 @@ void write_device(const Context& context, const Process& process, const capture:
     hitters.add({duration_text(kernel.time_ns), count_text(kernel.launches), kernel.name});
   }
   add_rest_row(hitters, 2, kernels.size() - hitters.rows.size());
-  sheet.table(std::move(hitters));
+  terminal.table(std::move(hitters));
 
   const auto operations = analysis::device_operations_by_time(device);
   Table by_operation{
@@ -155,7 +155,7 @@ void write_device(const Context& context, const Process& process, const capture:
                       bytes_text(each.transferred_bytes), bytes_text(each.allocated_bytes), each.name});
   }
   add_rest_row(by_operation, 4, operations.size() - by_operation.rows.size());
-  sheet.table(std::move(by_operation));
+  terminal.table(std::move(by_operation));
 }
 
 }  // namespace
@@ -167,7 +167,8 @@ void write_buffers(const Context& context) {
   if (process == nullptr) return;
   const auto rows = analysis::buffer_rows(context.job.stacks, process->buffers.at_peak);
   const auto totals = analysis::buffer_totals(rows);
-  context.sheet.heading(context.title_for("Tensors at their peak", *process), analysis::totals_text(totals));
+  context.terminal.heading(context.title_for("Tensors at their peak", *process),
+                           analysis::totals_text(totals));
 
   Table table{{{"bytes"},
                {"count"},
@@ -192,9 +193,9 @@ void write_buffers(const Context& context) {
                rest_text(rows.size() - shown),
                views == 0 ? "" : fmt::format("({} among them)", count_text(views, "view"))});
   }
-  context.sheet.table(std::move(table));
+  context.terminal.table(std::move(table));
   if (std::ranges::any_of(std::span(rows).first(shown), &analysis::BufferRow::is_view)) {
-    context.sheet.note("Those in brackets share their bytes with others, and are in no total.");
+    context.terminal.note("Those in brackets share their bytes with others, and are in no total.");
   }
   write_pools(context, *process);
 }
@@ -205,7 +206,7 @@ void write_operations(const Context& context) {
   if (process == nullptr) return;
   const auto all = operation_rows(analysis::Selection(context.job, *process));
   const auto leading = leading_operations(all, context.rows(kManyRows));
-  context.sheet.heading(
+  context.terminal.heading(
       context.title_for("Operations", *process),
       leading.size() < all.size()
           ? fmt::format("{} of {}, those that lead by time or memory", leading.size(), count_text(all.size()))
@@ -223,7 +224,7 @@ void write_operations(const Context& context) {
                count_text(row.calls), context.estimate(bytes_text(row.allocated_bytes)),
                bytes_or_blank(row.peak_buffer_bytes), row.is_phase ? row.name + " (phase)" : row.name});
   }
-  context.sheet.table(std::move(table));
+  context.terminal.table(std::move(table));
 }
 
 void write_devices(const Context& context) {
@@ -239,7 +240,7 @@ void write_counters(const Context& context) {
   const Process* process =
       context.process_with([](const Process& each) -> uint64_t { return each.counters.size(); });
   if (process == nullptr) return;
-  context.sheet.heading(context.title_for("Counters", *process));
+  context.terminal.heading(context.title_for("Counters", *process));
   Table table{{{}, {"", Fit::name}, {"", Fit::name, Tone::accent}, {"", Fit::prose, Tone::faint}}};
   const size_t shown = std::min(process->counters.size(), context.rows(2 * kManyRows));
   for (const capture::Counter& counter : std::span(process->counters).first(shown)) {
@@ -248,7 +249,7 @@ void write_counters(const Context& context) {
                counter.category});
   }
   add_rest_row(table, 2, process->counters.size() - shown);
-  context.sheet.table(std::move(table));
+  context.terminal.table(std::move(table));
 }
 
 }  // namespace memtally::report::text

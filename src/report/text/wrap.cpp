@@ -11,8 +11,8 @@ bool continues_character(std::string_view text, size_t at) {
 
 /// The longest start, or end, of `text` that fits.
 std::string_view fitting(std::string_view text, size_t width, bool from_end) {
-  constexpr size_t kMostBytesPerColumn = 4;
-  for (size_t size = std::min(text.size(), width * kMostBytesPerColumn);; --size) {
+  constexpr size_t kMaxBytesPerColumn = 4;
+  for (size_t size = std::min(text.size(), width * kMaxBytesPerColumn);; --size) {
     const size_t cut = from_end ? text.size() - size : size;
     const std::string_view part = from_end ? text.substr(cut) : text.substr(0, cut);
     if (size == 0 || (!continues_character(text, cut) && width_of(part) <= width)) return part;

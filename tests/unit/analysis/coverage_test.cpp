@@ -9,12 +9,12 @@
 #include <string>
 
 #include "analysis/compare/budgets.hpp"
-#include "analysis/memory/cgroup_parts.hpp"
 #include "analysis/compare/diff.hpp"
+#include "analysis/memory/cgroup_parts.hpp"
 #include "analysis/stacks/names.hpp"
 #include "capture/sqlite/writer.hpp"
-#include "report/json/json.hpp"
 #include "report/export/openmetrics.hpp"
+#include "report/json/json.hpp"
 #include "report/text/summary.hpp"
 #include "report/text/text.hpp"
 #include "sample_capture.hpp"
@@ -69,10 +69,10 @@ class Covered : public testing::Test {
 
   /// For RSS, the heap's peak, leaks, devices and PSS, in that order.
   std::string verdicts(uint64_t limit = 200 * kMiB, const std::vector<std::string>& ignored = {}) {
-    return letters({.limits = {{Figure::rss, limit},
-                               {Figure::peak, limit},
-                               {Figure::leaked, limit},
-                               {Figure::device_peak, limit}},
+    return letters({.limits = {{ProcessMetric::rss, limit},
+                               {ProcessMetric::peak, limit},
+                               {ProcessMetric::leaked, limit},
+                               {ProcessMetric::device_peak, limit}},
                     .pss_limit = limit,
                     .ignored = ignored});
   }
@@ -213,7 +213,7 @@ TEST_F(Covered, RssThatWasNotRecordedIsNowhereZero) {
   for (const char* words : {"0 B together", "memtally_peak_rss", "memtally_peak_pss", "memtally_rss_part"})
     EXPECT_FALSE(contains(text, words)) << words;
   const Job unmeasured = job();
-  for (const Change& total : diff(measured, unmeasured, Metric::peak).totals)
+  for (const Change& total : diff(measured, unmeasured, StackMetric::peak).totals)
     EXPECT_EQ(total.delta(), 0) << total.name;
 }
 

@@ -5,12 +5,12 @@
 #include <random>
 #include <sstream>
 
-#include "analysis/stacks/call_tree.hpp"
 #include "analysis/findings/findings.hpp"
-#include "analysis/stacks/names.hpp"
 #include "analysis/overview.hpp"
-#include "analysis/stacks/owners.hpp"
 #include "analysis/process_tree.hpp"
+#include "analysis/stacks/call_tree.hpp"
+#include "analysis/stacks/names.hpp"
+#include "analysis/stacks/owners.hpp"
 #include "analysis/units.hpp"
 #include "capture/sqlite/writer.hpp"
 #include "report/export/folded.hpp"
@@ -45,24 +45,24 @@ class Questions : public testing::Test {
   }
 
   /// "head | via | callers" of a stack.
-  std::string shown(std::initializer_list<core::FrameId> frames) {
+  std::string shown(std::initializer_list<base::FrameId> frames) {
     const StackId stack = b_.stack(frames);
     const Job job = job_of({holding({})});
     const Site site = site_of(job.stacks, stack);
     return site.head() + " | " + site.via + " | " + site.callers();
   }
 
-  core::FrameId own(const std::string& function, uint32_t line) {
+  base::FrameId own(const std::string& function, uint32_t line) {
     return b_.native("/srv/app", {{function, "/srv/app.cpp", line}});
   }
-  core::FrameId libc(const std::string& function) { return b_.native("/usr/lib/libc.so.6", {{function}}); }
+  base::FrameId libc(const std::string& function) { return b_.native("/usr/lib/libc.so.6", {{function}}); }
 
   static std::string text_of(const Job& job) {
     std::ostringstream out;
     report::write_text(out, Selection(job), {}, {.style = {.width = 300}});
     return out.str();
   }
-  static std::string folded_of(const Job& job, Metric metric) {
+  static std::string folded_of(const Job& job, StackMetric metric) {
     std::ostringstream out;
     report::write_folded(out, Selection(job), metric);
     return out.str();
@@ -143,7 +143,7 @@ TEST_F(Questions, ABrokenBudgetOfRssNamesThePartThatNoStackOwns) {
   update.processes[1].heap_gaps.clear();
   const Job before = job_of({update});
   update.run.kernel_peak_rss_bytes = update.processes[0].peak_rss_bytes += 100 * kMiB;
-  update.processes[0].peak_picture->picture[capture::RssPart::heap_free] += 100 * kMiB;
+  update.processes[0].peak_snapshot->snapshot[capture::RssPart::heap_free] += 100 * kMiB;
   const Job after = job_of({update});
   std::ostringstream out;
   report::write_verdicts(out, after, {}, check_budgets(after, {.baseline = &before}), {});
@@ -155,14 +155,14 @@ TEST_F(Questions, FoldedStacksAreMergedByNameAndSummedOverCaptures) {
   const auto second = b_.stack({own("main", 3), own("f(int)", 2)});
   const auto odd = b_.stack({own("main", 1), own("a;b\n", 2)});
   const Update update = holding({{first, 1}, {second, 2}, {odd, 4}, {StackId::empty, 8}});
-  EXPECT_EQ(folded_of(job_of({update}), Metric::peak), "[unknown] 8\nmain;a,b\\n 4\nmain;f 3\n");
-  EXPECT_EQ(folded_of(job_of({update, holding({{second, 10}})}), Metric::peak),
+  EXPECT_EQ(folded_of(job_of({update}), StackMetric::peak), "[unknown] 8\nmain;a,b\\n 4\nmain;f 3\n");
+  EXPECT_EQ(folded_of(job_of({update, holding({{second, 10}})}), StackMetric::peak),
             "[unknown] 8\nmain;a,b\\n 4\nmain;f 13\n");
 }
 
 TEST_F(Questions, EveryViewOfAMetricHasTheSameTotal) {
   const Job job = job_of({sample::update(), sample::update("other")});
-  for (const MetricInfo& metric : kMetrics) {
+  for (const StackMetricInfo& metric : kStackMetrics) {
     const auto values = stack_values(Selection(job), metric.metric);
     const uint64_t total = total_of(values);
     ASSERT_GT(total, 0) << metric.name;
@@ -202,15 +202,15 @@ TEST_F(Questions, ADiffTellsLinesApartUnlessTheyHaveMoved) {
   const Job before = job_of({holding({{at(10), 100}, {at(20), 5}})});
   const Job grown = job_of({holding({{at(10), 100}, {at(20), 50}})});
   const Job moved = job_of({holding({{at(11), 100}, {at(21), 5}})});
-  const auto changes = diff(before, grown, Metric::peak).stacks;
+  const auto changes = diff(before, grown, StackMetric::peak).stacks;
   ASSERT_EQ(changes.size(), 1);
   EXPECT_EQ(changes[0].name, "load (app.cpp:20)");
   EXPECT_EQ(changes[0].delta(), 45);
-  EXPECT_TRUE(diff(before, moved, Metric::peak).stacks.empty());
+  EXPECT_TRUE(diff(before, moved, StackMetric::peak).stacks.empty());
 
   const CallTree tree =
-      compared_call_tree(moved.stacks, stack_values(Selection(moved), Metric::peak), grown.stacks,
-                         stack_values(Selection(grown), Metric::peak), Detail::folded);
+      compared_call_tree(moved.stacks, stack_values(Selection(moved), StackMetric::peak), grown.stacks,
+                         stack_values(Selection(grown), StackMetric::peak), Detail::folded);
   ASSERT_EQ(tree.nodes.size(), 2);
   EXPECT_EQ(tree.nodes[1].old_total, 105);
   EXPECT_EQ(tree.nodes[1].total, 150);
@@ -225,7 +225,7 @@ TEST_F(Questions, ARuntimeIsExcusedOnlyWhatItKeepsOnce) {
     const Job job = job_of({update});
     return find_leaks(job, job.processes[0], {}).total_bytes;
   };
-  const auto kept = [&](uint32_t line, core::FrameId keeper, uint64_t blocks, uint64_t bytes) {
+  const auto kept = [&](uint32_t line, base::FrameId keeper, uint64_t blocks, uint64_t bytes) {
     return capture::StackTotals{b_.stack({own("main", line), keeper}),
                                 {.leaked_bytes = bytes, .leaked_blocks = blocks}};
   };
@@ -339,13 +339,13 @@ TEST_F(Questions, EstimatesAreMarkedInEveryOutput) {
   update.run.sample_bytes = 4096;
   const Job job = job_of({update});
   EXPECT_TRUE(contains(text_of(job), "peak RSS 260 MiB · peak requested ~148 MiB"));
-  EXPECT_TRUE(folded_of(job, Metric::peak).starts_with("[estimated];"));
-  EXPECT_FALSE(folded_of(job, Metric::device_peak).starts_with("[estimated];"));
+  EXPECT_TRUE(folded_of(job, StackMetric::peak).starts_with("[estimated];"));
+  EXPECT_FALSE(folded_of(job, StackMetric::device_peak).starts_with("[estimated];"));
   EXPECT_TRUE(contains(report::summary(update.run, update.processes, ""), "peak requested about 148 MiB"));
   std::ostringstream out;
   report::write_json(out, Selection(job), {}, 1);
-  report::write_diff_text(out, diff(job, job, Metric::peak), {});
-  report::write_verdicts(out, job, {}, check_budgets(job, {{{Figure::peak, 1}}}), {});
+  report::write_diff_text(out, diff(job, job, StackMetric::peak), {});
+  report::write_verdicts(out, job, {}, check_budgets(job, {{{ProcessMetric::peak, 1}}}), {});
   for (const char* mark : {"\"estimated\": true", "~148 MiB", "an estimated 148 MiB"})
     EXPECT_TRUE(contains(out.str(), mark)) << mark;
 }
@@ -371,8 +371,8 @@ TEST_F(Questions, ADamagedCaptureIsRefusedOrReportedWithoutHarm) {
       const Job job = load_job(paths_, {.trace = true});
       std::ostringstream out;
       report::write_json(out, Selection(job), {}, 10);
-      report::write_diff_text(out, diff(intact, job, Metric::peak), {});
-      EXPECT_FALSE(contains(text_of(job) + folded_of(job, Metric::peak) + out.str(), "\x1b"));
+      report::write_diff_text(out, diff(intact, job, StackMetric::peak), {});
+      EXPECT_FALSE(contains(text_of(job) + folded_of(job, StackMetric::peak) + out.str(), "\x1b"));
     } catch (const capture::Error&) {
       ++refused;
     }

@@ -13,8 +13,8 @@
 #include <sstream>
 #include <thread>
 
-#include "capture/sqlite/claim.hpp"
 #include "capture/sqlite/database.hpp"
+#include "capture/sqlite/file_lock.hpp"
 #include "capture/sqlite/layout.hpp"
 #include "capture/sqlite/reader.hpp"
 #include "capture/sqlite/schema.hpp"
@@ -194,7 +194,7 @@ TEST_F(CaptureFile, LetsGoOfTheFileThatItReplaced) {
 
 TEST_F(CaptureFile, KeepsRandomTreesOverManyCommits) {
   std::mt19937 random(1);
-  std::vector<core::StackNode> nodes(1);
+  std::vector<base::StackNode> nodes(1);
   Writer writer(path_, false);
   for (int commit = 0; commit < 10; ++commit) {
     Update update{.frames = sample_.frames, .first_node = static_cast<StackId>(nodes.size())};
@@ -235,12 +235,12 @@ TEST_F(CaptureFile, HoldsTheLatestFiguresOfEachStack) {
       process.stacks.push_back({StackId{id}, totals[StackId{id}]});
     }
     if (commit % 3 != 0) std::ranges::reverse(process.stacks);
-    process.peak_picture->stacks = resident;
+    process.peak_snapshot->stacks = resident;
     writer.commit(update);
 
     const Process found = read(path_).processes[0];
     std::ranges::reverse(resident);
-    ASSERT_EQ(found.peak_picture->stacks, resident) << "after commit " << commit;
+    ASSERT_EQ(found.peak_snapshot->stacks, resident) << "after commit " << commit;
     std::map<StackId, HeapTotals> found_totals;
     for (const auto& [stack, each] : found.stacks) found_totals[stack] = each;
     ASSERT_EQ(found_totals, totals) << "after commit " << commit;
@@ -254,7 +254,7 @@ TEST_F(CaptureFile, ALaterCommitReplacesListsAndAddsToStacks) {
   Process& process = update.processes[0];
   process.timeline[1].rss_bytes = 1;
   process.steps.resize(2);
-  process.peak_picture.reset();
+  process.peak_snapshot.reset();
   process.counters.erase(process.counters.begin());
   process.stacks = {{sample_.processes[0].stacks[1].stack, {.allocations = 9}}};
   update.frames = {{FrameId{7}, {.module = ModuleId{1}, .locations = {{"named at last"}}}}};

@@ -6,15 +6,15 @@
 #include <fstream>
 #include <future>
 
+#include "collect/loop/cpu_affinity.hpp"
 #include "collect/rss/cgroup.hpp"
-#include "collect/loop/courtesy.hpp"
 #include "collect/rss/pss_bounds.hpp"
 #include "collect/rss/residency.hpp"
 
 namespace memtally::collect {
 namespace {
 
-TEST(Courtesy, KeepsEveryThreadOffOneProcessorForAWhile) {
+TEST(CpuAffinity, KeepsEveryThreadOffOneProcessorForAWhile) {
   const auto allowed = [] {
     cpu_set_t set;
     sched_getaffinity(0, sizeof set, &set);
@@ -28,15 +28,15 @@ TEST(Courtesy, KeepsEveryThreadOffOneProcessorForAWhile) {
     return allowed();
   });
   const auto processor = static_cast<uint32_t>(sched_getcpu());
-  Courtesy courtesy;
-  courtesy.keep_off(processor);
+  CpuAffinity affinity;
+  affinity.keep_off(processor);
   is_set.set_value();
   const cpu_set_t during = other_thread.get();
   EXPECT_FALSE(CPU_ISSET(processor, &during));
   EXPECT_EQ(CPU_COUNT(&during), CPU_COUNT(&before) - 1);
 
   // The number comes from the program's memory.
-  courtesy.keep_off(UINT32_MAX);
+  affinity.keep_off(UINT32_MAX);
   const cpu_set_t after = allowed();
   EXPECT_TRUE(CPU_EQUAL(&after, &before));
 }
@@ -103,10 +103,10 @@ TEST_F(Cgroup, Version2TakesTheTightestLimitAndClaimsEachKillOnce) {
   put("job/step/memory.events", "oom 5\noom_kill 2\n");
   MemoryCgroup group("0::/job/step\n", root);
   EXPECT_EQ(group.limit_bytes(), 4096);
-  EXPECT_FALSE(group.claim_oom_kill());
+  EXPECT_FALSE(group.take_oom_kill());
   put("job/step/memory.events", "oom 6\noom_kill 3\n");
-  EXPECT_TRUE(group.claim_oom_kill());
-  EXPECT_FALSE(group.claim_oom_kill());
+  EXPECT_TRUE(group.take_oom_kill());
+  EXPECT_FALSE(group.take_oom_kill());
 }
 
 TEST_F(Cgroup, Version1InAContainerIsAtTheRoot) {

@@ -245,7 +245,7 @@ TEST(BufferEntry, ATextThatIsCutShortIsRefused) {
 }
 
 TEST(IdSet, AgreesWithAPlainSet) {
-  memtally::core::IdSet runs;
+  memtally::library::IdSet runs;
   std::set<uint64_t> plain;
   std::mt19937 random(1);
   for (int i = 0; i < 300; ++i) {

@@ -34,7 +34,7 @@ class Game {
       RC_ASSERT(error.code() == ErrorCode::out_of_memory || error.code() == ErrorCode::device_failure);
     }
     device_.calls_until_failure = 0;
-    check_books();
+    check_stats();
   }
 
   DeviceCounters finish() {
@@ -126,7 +126,7 @@ class Game {
     entry.is_writing = false;
   }
 
-  void check_books() {
+  void check_stats() {
     const DeviceCounters c = device_.statistics().counters();
     const BufferPoolState state = pool_.state();
     RC_ASSERT(c.alloc_count == c.alloc_success_count + c.alloc_failed_count);
@@ -163,7 +163,7 @@ class Game {
   std::vector<ScratchBlock> scratch_;
 };
 
-TEST(PoolProperty, NoDataIsLostAndTheBooksBalance) {
+TEST(PoolProperty, NoDataIsLostAndTheTrackerBalance) {
   DeviceFigures all_games;
   EXPECT_TRUE(rc::check([&all_games] {
     const auto byte = rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<uint8_t>());

@@ -42,7 +42,7 @@ TEST(Snapshot, FollowsTheProcess) {
 
 TEST(Snapshot, TakesEachFigureFromItsSourceOrFails) {
   const std::string directory = testing::TempDir() + "memtally-proc-" + std::to_string(getpid());
-  const auto capture = [&] { return memtally::core::read_snapshot(directory); };
+  const auto capture = [&] { return memtally::library::read_snapshot(directory); };
   EXPECT_OUTCOME(capture(), "unreadable");
   std::filesystem::create_directory(directory);
   std::ofstream(directory + "/statm") << "100 30 5 1 0 20 0\n";

@@ -4,8 +4,8 @@
 #include <random>
 #include <regex>
 
-#include "analysis/stacks/names.hpp"
 #include "analysis/memory/suppressions.hpp"
+#include "analysis/stacks/names.hpp"
 #include "analysis/units.hpp"
 #include "cli/size.hpp"
 #include "report/printable.hpp"
@@ -40,7 +40,7 @@ TEST(Names, LoseTheirSignaturesAndThenTheirTemplateArguments) {
       {"std::__cxx11::basic_string<char>::append(char const*)", "std::__cxx11::basic_string<char>::append",
        "std::basic_string<…>::append"},
       {"main.(*Server).Serve", "main.(*Server).Serve", "main.(*Server).Serve"},
-      {"<T as core::Trait>::call", "<T as core::Trait>::call", "<T as core::Trait>::call"}};
+      {"<T as library::Trait>::call", "<T as library::Trait>::call", "<T as library::Trait>::call"}};
   for (const auto& [full, name, brief] : cases) {
     EXPECT_EQ(without_signature(full), name);
     EXPECT_EQ(without_template_noise(name), brief);

@@ -22,7 +22,7 @@ class Ring : public testing::Test {
  protected:
   struct Memory {
     RingHeader header;
-    std::array<Slot, kFewestSlots> slots;
+    std::array<Slot, kMinSlots> slots;
   };
 
   Ring() { pthread_mutex_lock(&job.collector_alive); }
@@ -45,13 +45,13 @@ class Ring : public testing::Test {
   }
   /// Writes and reads that many laps of the ring, with the addresses from 1000 on.
   void go_round(size_t laps) {
-    for (size_t i = 0; i < laps * kFewestSlots; ++i) {
+    for (size_t i = 0; i < laps * kMinSlots; ++i) {
       i % 50 ? static_cast<void>(write(1000 + i)) : write_text(std::string(i % 400, 'x'));
       if (i % 16 == 0) drain();
     }
     wait_and_drain();
   }
-  void claim_and_die() { memory->header.head.fetch_add(1); }
+  void reserve_and_die() { memory->header.head.fetch_add(1); }
   std::vector<uint64_t> addresses() const {
     std::vector<uint64_t> found(records.size());
     std::ranges::transform(records, found.begin(), &Record::address);
@@ -60,8 +60,8 @@ class Ring : public testing::Test {
 
   std::unique_ptr<Memory> memory = std::make_unique<Memory>();
   JobPage job{};
-  RingWriter writer{&memory->header, kFewestSlots, &job};
-  RingReader reader{&memory->header, kFewestSlots};
+  RingWriter writer{&memory->header, kMinSlots, &job};
+  RingReader reader{&memory->header, kMinSlots};
   uint64_t now_ns = 0;
   std::vector<Record> records;
   std::vector<std::string> texts;
@@ -69,7 +69,7 @@ class Ring : public testing::Test {
 
 TEST_F(Ring, WritersWaitWhenItIsFullAndEachKeepsItsOrder) {
   constexpr uint32_t kThreads = 4;
-  constexpr uint64_t kEach = 5 * kFewestSlots;
+  constexpr uint64_t kEach = 5 * kMinSlots;
   std::vector<std::jthread> writers;
   for (uint32_t thread = 0; thread < kThreads; ++thread) {
     writers.emplace_back([this, thread] {
@@ -96,7 +96,7 @@ TEST_F(Ring, MessagesOfEveryLengthCrossTheEnd) {
 TEST_F(Ring, AStrayWriteDoesNotFreeWritersFromWaitingForGood) {
   reader.header().free = FreeRange::pack(0, UINT32_MAX);
   drain();
-  EXPECT_FALSE(writer.has_room(kMostSlots, 1));
+  EXPECT_FALSE(writer.has_room(kMaxSlots, 1));
 }
 
 TEST_F(Ring, ATextPastTheLimitIsCutVisibly) {
@@ -108,7 +108,7 @@ TEST_F(Ring, ATextPastTheLimitIsCutVisibly) {
 
 TEST_F(Ring, AWriterKilledBeforeFillingItsSlotHidesNothing) {
   write(1);
-  claim_and_die();
+  reserve_and_die();
   write(2);
   drain();
   EXPECT_THAT(addresses(), ElementsAre(1));
@@ -119,7 +119,7 @@ TEST_F(Ring, AWriterKilledBeforeFillingItsSlotHidesNothing) {
 
 TEST_F(Ring, MoreUnfilledSlotsThanWritersCountAsLost) {
   for (uint64_t address = 1; address <= 3; ++address) {
-    claim_and_die();
+    reserve_and_die();
     write(address);
   }
   reader.drain_remains(*this);
@@ -137,7 +137,7 @@ TEST_F(Ring, AnOverwrittenRecordCountsAsLost) {
 
 TEST_F(Ring, OneWaitPassesEverySlotThatIsOverdue) {
   for (uint64_t address = 1; address <= 30; ++address) {
-    claim_and_die();
+    reserve_and_die();
     write(address);
   }
   wait_and_drain();
@@ -146,10 +146,10 @@ TEST_F(Ring, OneWaitPassesEverySlotThatIsOverdue) {
 }
 
 TEST_F(Ring, AWriterThatComesBackLapsLaterIsHeardAndHarmsNobody) {
-  const uint64_t position = *writer.make_room(writer.claim(1), 1);
+  const uint64_t position = *writer.make_room(writer.reserve(1), 1);
   go_round(3);
   const size_t before = records.size();
-  EXPECT_EQ(before + texts.size(), 3 * kFewestSlots);
+  EXPECT_EQ(before + texts.size(), 3 * kMinSlots);
 
   writer.fill(position, SlotKind::allocate, {}, 7);
   write(8);
@@ -157,7 +157,7 @@ TEST_F(Ring, AWriterThatComesBackLapsLaterIsHeardAndHarmsNobody) {
   EXPECT_THAT(std::vector(records.begin() + before, records.end()),
               ElementsAre(testing::Field(&Record::address, 7), testing::Field(&Record::address, 8)));
   go_round(2);
-  EXPECT_EQ(records.size() + texts.size(), 5 * kFewestSlots + 2);
+  EXPECT_EQ(records.size() + texts.size(), 5 * kMinSlots + 2);
   EXPECT_EQ(reader.header().held_entries, 0);
   EXPECT_EQ(reader.lost_records(), 0);
 }
@@ -179,7 +179,7 @@ TEST_F(Ring, AMessageThatIsInterruptedHalfWayArrivesWhole) {
 TEST_F(Ring, SlotsThatAreNeverFilledAreGivenUpAndCountedOnceThereAreTooMany) {
   constexpr size_t kAbandoned = 4 * kMaxHeldRanges;
   for (size_t i = 0; i < kAbandoned; ++i) {
-    writer.make_room(writer.claim(1), 1);
+    writer.make_room(writer.reserve(1), 1);
     write(1);
     for (; records.size() <= i; now_ns += 500'000'000) drain();
   }
@@ -189,7 +189,7 @@ TEST_F(Ring, SlotsThatAreNeverFilledAreGivenUpAndCountedOnceThereAreTooMany) {
 
 TEST_F(Ring, WritersThatStallAtRandomLoseNothingAndKeepTheirOrder) {
   constexpr uint32_t kThreads = 4;
-  constexpr uint64_t kEach = 10 * kFewestSlots;
+  constexpr uint64_t kEach = 10 * kMinSlots;
   std::atomic<uint32_t> finished = 0;
   std::vector<std::jthread> writers;
   for (uint32_t thread = 0; thread < kThreads; ++thread) {
@@ -199,9 +199,9 @@ TEST_F(Ring, WritersThatStallAtRandomLoseNothingAndKeepTheirOrder) {
         if (random() % 1000 == 0) std::this_thread::sleep_for(std::chrono::microseconds(random() % 3000));
       };
       for (uint64_t i = 0; i < kEach; ++i) {
-        const uint64_t claimed = writer.claim(1);
+        const uint64_t reserved = writer.reserve(1);
         stall();
-        const uint64_t position = writer.make_room(claimed, 1).value();
+        const uint64_t position = writer.make_room(reserved, 1).value();
         stall();
         writer.fill(position, SlotKind::allocate, ThreadIndex{thread}, i);
         if (i % 64 == 0) write_text(std::string(random() % 500, 'x'));
@@ -240,7 +240,7 @@ TEST_F(Ring, AWriterGivesUpOnceTheCollectorIsGone) {
   pthread_mutex_unlock(&job.collector_alive);
   size_t written = 0;
   while (write(1)) ++written;
-  EXPECT_EQ(written, kFewestSlots);
+  EXPECT_EQ(written, kMinSlots);
   pthread_mutex_lock(&job.collector_alive);
 }
 

@@ -8,9 +8,9 @@
 #include <mutex>
 #include <vector>
 
+#include "library/pool/opencl/sparse_kernels.hpp"
 #include "memtally/clock.hpp"
 #include "memtally/error.hpp"
-#include "library/pool/opencl/sparse_kernels.hpp"
 
 namespace memtally {
 namespace {

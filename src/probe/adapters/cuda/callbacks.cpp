@@ -249,13 +249,13 @@ const Watched* watched_by_name(std::string_view name) {
 }
 
 void on_entry(const Watched& watched, const CUpti_CallbackData& data) {
-  constexpr size_t kLeastBackingBytes = 4096;
+  constexpr size_t kMinBackingBytes = 4096;
   open_call.graph = 0;
   const bool launches = watched.at_entry == AtEntry::take_launch_stack;
   if (launches || watched.at_entry == AtEntry::take_stack)
     send_with_stack(wire::DeviceCalled{.correlation = data.correlationId, .launches = launches});
   if (watched.at_entry == AtEntry::mark_backing && !open_call.marks_backing)
-    open_call.marks_backing = new (open_call.storage) DeviceCall(kLeastBackingBytes);
+    open_call.marks_backing = new (open_call.storage) DeviceCall(kMinBackingBytes);
   if (watched.at_entry == AtEntry::flush) flush_before_reset();
   *data.correlationData = monotonic_ns();
 }

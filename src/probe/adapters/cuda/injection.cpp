@@ -56,7 +56,7 @@ void name_new_devices() {
 /// CUPTI's own timer delivers only full buffers, which would leave a live report and a killed process short.
 void* flush_periodically(void* /*unused*/) {
   constexpr timespec kPeriod{0, 100'000'000};
-  const OwnWork own_work;
+  const ScopedIgnoreAllocations ignored;
   pthread_setname_np(pthread_self(), "memtally-cupti");
   while (!exiting && is_active()) {
     nanosleep(&kPeriod, nullptr);
@@ -85,7 +85,7 @@ void flush_at_exit() {
   if (!is_active()) return;
   exiting = true;
   if (!lock_flushes()) return;
-  const OwnWork own_work;
+  const ScopedIgnoreAllocations ignored;
   name_new_devices();
   if (holds_records()) flush_activity(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   pthread_mutex_unlock(&flush_mutex);
@@ -151,7 +151,7 @@ void hand_over(Holding kept) {
     holding = kept;
     return;
   }
-  const OwnWork own_work;
+  const ScopedIgnoreAllocations ignored;
   const bool locked = lock_flushes();
   if (locked && holds_records()) {
     disable_activity();
@@ -182,7 +182,7 @@ void on_fatal_error(CUptiResult error, const char* message) {
 }
 
 void flush_before_reset() {
-  const OwnWork own_work;
+  const ScopedIgnoreAllocations ignored;
   if (!exiting && holds_records()) flush_activity(0);
 }
 
@@ -199,7 +199,7 @@ uint64_t seen_device(uint32_t ordinal) {
 MEMTALLY_HOOK int InitializeInjection() {
   static constinit std::atomic<bool> called = false;
   if (!is_recording() || called.exchange(true)) return 1;
-  const OwnWork own_work;
+  const ScopedIgnoreAllocations ignored;
   char problem[512];
   if (!start_tracing(problem)) {
     send(wire::DeviceApiState{kApi, State::failed, problem});

@@ -3,10 +3,10 @@
 #include <charconv>
 #include <cstring>
 
+#include "probe/adapters/python/interpreter.hpp"
 #include "probe/runtime/emit.hpp"
 #include "probe/runtime/imports/field.hpp"
 #include "probe/runtime/imports/interception.hpp"
-#include "probe/adapters/python/interpreter.hpp"
 #include "wire/annotations.hpp"
 #include "wire/notice.hpp"
 

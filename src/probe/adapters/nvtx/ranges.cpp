@@ -9,8 +9,8 @@
 #include <array>
 #include <atomic>
 
-#include "probe/runtime/emit.hpp"
 #include "probe/adapters/nvtx/names.hpp"
+#include "probe/runtime/emit.hpp"
 #include "probe/runtime/utf8.hpp"
 #include "wire/annotations.hpp"
 

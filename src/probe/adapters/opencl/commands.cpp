@@ -37,7 +37,7 @@ void CL_CALLBACK on_command_complete(cl_event event, cl_int status, void* /*unus
 
 /// Takes over one reference to `event`.
 void time_when_complete(cl_event event) {
-  const OwnWork own_work;
+  const ScopedIgnoreAllocations ignored;
   // Registered this late, it runs before the driver's own exit handlers.
   static constinit std::atomic<bool> registered = false;
   if (!registered.load() && !registered.exchange(true)) {

@@ -100,7 +100,7 @@ void hook_startup() {
 /// A program may close the loader while the driver still has our callbacks to run, and those call `target`.
 /// The loader also starts its layers only once if it stays loaded, however often it is opened.
 void keep_loaded(const void* code) {
-  const OwnWork own_work;
+  const ScopedIgnoreAllocations ignored;
   Dl_info module{};
   if (dladdr(code, &module) == 0) return;
   // It fails for the program itself, which is never unloaded. The program must not find that error.

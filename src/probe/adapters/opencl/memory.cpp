@@ -9,7 +9,7 @@ namespace memtally::probe::opencl {
 namespace {
 
 /// Below this, a driver's own records cannot be told from a buffer's backing store.
-constexpr size_t kLeastBackingBytes = 1024;
+constexpr size_t kMinBackingBytes = 1024;
 
 constinit std::atomic<size_t> smallest_buffer_bytes = SIZE_MAX;
 
@@ -28,7 +28,7 @@ void CL_CALLBACK on_memory_destroyed(cl_mem memory, void* /*unused*/) {
 /// Calls `create`, which returns null if it fails, and describes the attempt.
 template <class Create>
 auto attempt(cl_context context, size_t bytes, wire::DeviceAllocated& event, Create create) {
-  const DeviceCall marks_backing(std::max(bytes, kLeastBackingBytes));
+  const DeviceCall marks_backing(std::max(bytes, kMinBackingBytes));
   const uint64_t begin_ns = monotonic_ns();
   const auto block = create();
   const uint64_t end_ns = monotonic_ns();
@@ -75,7 +75,7 @@ cl_mem create_memory(size_t bytes, cl_context context, auto... arguments) {
     send_with_stack(wire::DeviceEnqueued{
         .api = kApi, .device = event.device, .work = wire::DeviceWork::upload, .bytes = event.bytes});
 
-  const OwnWork own_work;
+  const ScopedIgnoreAllocations ignored;
   if (target.clSetMemObjectDestructorCallback(memory, on_memory_destroyed, nullptr) != CL_SUCCESS) {
     send(wire::DeviceApiState{
         kApi, wire::DeviceApiState::State::partial,
@@ -97,7 +97,7 @@ void report_svm_free(const void* address, uint64_t begin_ns) {
 
 }  // namespace
 
-size_t least_backing_bytes() { return std::max(smallest_buffer_bytes.load(), kLeastBackingBytes); }
+size_t least_backing_bytes() { return std::max(smallest_buffer_bytes.load(), kMinBackingBytes); }
 
 void hook_memory() {
   ours.clCreateBuffer = [](cl_context context, cl_mem_flags flags, size_t bytes, void* host, cl_int* error) {

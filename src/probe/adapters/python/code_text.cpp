@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "probe/runtime/imports/field.hpp"
 #include "probe/adapters/python/interpreter.hpp"
+#include "probe/runtime/imports/field.hpp"
 #include "probe/runtime/utf8.hpp"
 
 namespace memtally::probe::python {

@@ -1,10 +1,10 @@
 // Walks the calling thread's Python frames. Only that thread changes them, so no GIL is needed.
 #include <bit>
 
-#include "probe/runtime/adapters.hpp"
-#include "probe/runtime/imports/field.hpp"
 #include "probe/adapters/python/code_text.hpp"
 #include "probe/adapters/python/interpreter.hpp"
+#include "probe/runtime/adapters.hpp"
+#include "probe/runtime/imports/field.hpp"
 #include "unwind/hashes.hpp"
 
 namespace memtally::probe {
@@ -45,7 +45,7 @@ uint64_t key_of(const void* code, intptr_t instruction) {
 }
 
 /// The layout is a copy, which the stores to `frames` cannot change.
-size_t walk(const Layout layout, const void* frame, const void* c_frame, std::span<ScriptFrame> frames) {
+size_t walk(const Layout layout, const void* frame, const void* c_frame, std::span<PythonFrame> frames) {
   size_t count = 0, anchored = 0;
   const auto anchor_at = [&](const void* address) {
     for (; anchored < count; ++anchored) frames[anchored].anchor = reinterpret_cast<uintptr_t>(address);
@@ -96,17 +96,17 @@ struct Innermost {
 }  // namespace
 }  // namespace python
 
-ScriptSummary summarise_script_frames() {
+PythonSummary summarise_python_frames() {
   using imports::field;
   const python::Innermost innermost = python::find_innermost();
   if (!innermost.frame) return {};
   // It takes every link of the chain as it stands, and so reads no code object.
-  constexpr uint64_t kMostLinks = 3 * kMaxScriptFrames;
+  constexpr uint64_t kMaxLinks = 3 * kMaxPythonFrames;
   const python::Layout& layout = *innermost.layout;
   const uint64_t instruction_mask = layout.chain == python::FrameChain::objects ? UINT32_MAX : UINT64_MAX;
   unwind::PairHash hash(0);
   const void* frame = innermost.frame;
-  for (uint64_t links = kMostLinks; frame && links > 0; --links) {
+  for (uint64_t links = kMaxLinks; frame && links > 0; --links) {
     // From 3.11 on, a frame's callers lie just below it.
     __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(frame) - 768));
     const void* code = python::code_of(layout, frame);
@@ -118,12 +118,12 @@ ScriptSummary summarise_script_frames() {
   return {hash.value(), reinterpret_cast<uintptr_t>(innermost.c_frame)};
 }
 
-size_t read_script_frames(std::span<ScriptFrame> frames) {
+size_t read_python_frames(std::span<PythonFrame> frames) {
   const auto [layout, frame, c_frame] = python::find_innermost();
   return frame ? python::walk(*layout, frame, c_frame, frames) : 0;
 }
 
-ScriptLocation describe_script_frame(const ScriptFrame& frame, std::span<char> scratch) {
+PythonLocation describe_python_frame(const PythonFrame& frame, std::span<char> scratch) {
   using imports::field;
   const python::Layout& layout = python::interpreter()->layout;
   const void* code = python::code_of(layout, frame.handle);

@@ -13,7 +13,7 @@
 
 namespace memtally::probe {
 
-bool has_script_frames = false;
+bool has_python_frames = false;
 
 namespace python {
 
@@ -85,11 +85,11 @@ void consider(const LoadedModule& module, bool is_start_up) {
   adopted = found;
   is_from_start_up = is_start_up;
   library = module.contains(module.executable().extent().map->l_ld) ? unwind::Module{} : module.extent();
-  __atomic_store_n(&has_script_frames, true, __ATOMIC_RELEASE);
+  __atomic_store_n(&has_python_frames, true, __ATOMIC_RELEASE);
 }
 
 const Interpreter* look_for_interpreter() {
-  if (!__atomic_load_n(&has_script_frames, __ATOMIC_ACQUIRE)) return nullptr;
+  if (!__atomic_load_n(&has_python_frames, __ATOMIC_ACQUIRE)) return nullptr;
   const uint32_t generation = unwind::current_generation();
   if (library.map) {
     const auto now = unwind::find_module(library.begin);

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "probe/runtime/imports/loaded_module.hpp"
 #include "probe/adapters/python/layout.hpp"
+#include "probe/runtime/imports/loaded_module.hpp"
 #include "unwind/walker.hpp"
 
 namespace memtally::probe::python {

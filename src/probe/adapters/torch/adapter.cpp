@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "probe/runtime/emit.hpp"
 #include "probe/adapters/torch/operations.hpp"
 #include "probe/adapters/torch/tensors.hpp"
+#include "probe/runtime/emit.hpp"
 #include "wire/notice.hpp"
 
 namespace memtally::probe::torch {

@@ -118,7 +118,7 @@ bool is_understood(const imports::LoadedModule& module, uint8_t scope) {
 }  // namespace
 
 bool observe_operations(const imports::LoadedModule& module) {
-  const OwnWork own_work;
+  const ScopedIgnoreAllocations ignored;
   uint64_t (*add)(Callback) = nullptr;
   if (!module.find("_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE", add) ||
       !module.find("_ZNK2at14RecordFunction4nameEv", name_of) || !is_understood(module, kFunctionScope) ||

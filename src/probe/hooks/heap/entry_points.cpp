@@ -6,8 +6,8 @@
 #include <cstring>
 #include <utility>
 
-#include "probe/runtime/emit.hpp"
 #include "probe/hooks/heap/recording.hpp"
+#include "probe/runtime/emit.hpp"
 #include "probe/runtime/imports/loaded_module.hpp"
 #include "unwind/module_list.hpp"
 #include "wire/notice.hpp"

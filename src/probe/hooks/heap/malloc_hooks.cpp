@@ -1,6 +1,6 @@
 // The C library's heap functions.
-#include "probe/runtime/emit.hpp"
 #include "probe/hooks/heap/recording.hpp"
+#include "probe/runtime/emit.hpp"
 
 namespace memtally::probe {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "probe/runtime/emit.hpp"
 #include "probe/runtime/modules.hpp"
-#include "probe/runtime/pictures.hpp"
+#include "probe/runtime/rss_snapshots.hpp"
 #include "probe/runtime/side_stack.hpp"
 #include "probe/runtime/stacks.hpp"
 #include "wire/process_events.hpp"
@@ -27,14 +27,14 @@ using wire::SlotKind;
 [[gnu::always_inline]] inline void write(const ThreadState& thread, SlotKind kind, const void* block,
                                          size_t bytes = 0, wire::StackHash stack = wire::kNoStack) {
   const wire::RingWriter ring = connection.ring;
-  const uint64_t position = ring.claim(1);
+  const uint64_t position = ring.reserve(1);
   if (!ring.has_room(position, 1)) return write_when_room(position, kind, block, bytes, stack);
   ring.fill(position, kind, thread.index, id_of(block), bytes, stack);
 }
 
 /// The thread, if it is to record a block of this size for this caller.
 [[gnu::always_inline]] inline ThreadState* recorder_of(size_t bytes, uintptr_t return_address) {
-  if (local.is_own_work || resolved_next.allocator.contains(return_address)) [[unlikely]]
+  if (local.ignores_allocations || resolved_next.allocator.contains(return_address)) [[unlikely]]
     return nullptr;
   ThreadState* thread = this_thread();
   return thread && (connection.sample_bytes == 0 || sample_block(bytes)) ? thread : nullptr;
@@ -84,7 +84,7 @@ bool has_skipped() { return local.bytes_to_sample() != local.bytes_to_sample_at_
 }
 
 [[gnu::noinline]] void report_failed_request(size_t bytes, const unwind::Registers& caller) {
-  if (!local.is_own_work && !next().allocator.contains(caller.ip))
+  if (!local.ignores_allocations && !next().allocator.contains(caller.ip))
     send_from(&caller, wire::RequestFailed{bytes});
 }
 
@@ -127,7 +127,7 @@ void record_release(void* block) {
       !resolved_next.is_resolved.load(std::memory_order_acquire) || !count_quiet_release()) [[unlikely]]
     return free_slowly(block);
   const wire::RingWriter ring = connection.ring;
-  const uint64_t position = ring.claim(1);
+  const uint64_t position = ring.reserve(1);
   if (!ring.has_room(position, 1)) return free_when_room(block, position);
   ring.fill(position, SlotKind::release, local.state->index, reinterpret_cast<uintptr_t>(block));
   resolved_next.free(block);

@@ -6,7 +6,7 @@
 
 #include "probe/runtime/emit.hpp"
 #include "probe/runtime/next.hpp"
-#include "probe/runtime/pictures.hpp"
+#include "probe/runtime/rss_snapshots.hpp"
 #include "wire/process_events.hpp"
 
 namespace memtally::probe {
@@ -15,7 +15,7 @@ namespace {
 using wire::MappingKind;
 
 bool is_programs_own(const unwind::Registers& caller) {
-  return !local.is_own_work && !next().allocator.contains(caller.ip);
+  return !local.ignores_allocations && !next().allocator.contains(caller.ip);
 }
 
 /// Mapping /dev/zero is the older way to ask for anonymous memory.
@@ -27,7 +27,7 @@ bool is_programs_own(const unwind::Registers& caller) {
 
 MappingKind kind_of(int protection, int flags, int descriptor, const unwind::Registers& caller) {
   if (next().allocator.contains(caller.ip)) return MappingKind::allocator;
-  if (local.is_own_work) return MappingKind::profiler;
+  if (local.ignores_allocations) return MappingKind::profiler;
   // Most files are mapped to be read, and asking about one can cost a trip to a file server.
   if (!(flags & MAP_ANONYMOUS) && (protection == PROT_READ || !is_zero_device(descriptor)))
     return MappingKind::file;
@@ -38,7 +38,7 @@ void report_failure(size_t bytes, const unwind::Registers& caller) {
   if (errno == ENOMEM && is_programs_own(caller)) send_from(&caller, wire::RequestFailed{bytes});
 }
 
-/// An allocator gives pages back after the blocks in them were freed, which is too late for a picture of
+/// An allocator gives pages back after the blocks in them were freed, which is too late for a snapshot of
 /// them.
 void before_unmapping(size_t bytes, const unwind::Registers& caller) {
   if (is_programs_own(caller) && is_recording()) before_large_release(bytes);

@@ -3,10 +3,10 @@
 #include <cstdarg>
 #include <cstring>
 
+#include "probe/hooks/process/child_environment.hpp"
 #include "probe/runtime/emit.hpp"
 #include "probe/runtime/next.hpp"
-#include "probe/runtime/pictures.hpp"
-#include "probe/hooks/process/child_environment.hpp"
+#include "probe/runtime/rss_snapshots.hpp"
 #include "wire/process_events.hpp"
 
 namespace memtally::probe {
@@ -17,7 +17,7 @@ int exec_recorded(const char* path, char* const* environment, Exec exec_with) {
   const auto exec = [&] { return with_child_environment(environment, exec_with); };
   if (!is_recording()) return exec();
   const pid_t pid = own_pid();
-  if (pid == connection.pid) wait_for_picture(true);
+  if (pid == connection.pid) wait_for_snapshot(true);
   send(wire::ExecBegun{pid, path ? path : ""});
   const int result = exec();
   send(wire::ExecFailed{pid});

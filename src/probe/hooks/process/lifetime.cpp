@@ -1,9 +1,9 @@
 // The start and the end of a process image.
+#include "probe/hooks/heap/recording.hpp"
 #include "probe/runtime/adapters.hpp"
 #include "probe/runtime/emit.hpp"
-#include "probe/hooks/heap/recording.hpp"
 #include "probe/runtime/modules.hpp"
-#include "probe/runtime/pictures.hpp"
+#include "probe/runtime/rss_snapshots.hpp"
 #include "wire/process_events.hpp"
 
 // Weak, so that the probe can be loaded into a program that uses musl. The second is what pthread_atfork
@@ -19,7 +19,7 @@ void report_exit(int status) {
   // A vfork child that exits is not the end of the image whose memory it shares.
   if (!is_recording() || own_pid() != connection.pid) return;
   send(wire::Exiting{status & 0xff});
-  wait_for_picture(true);
+  wait_for_snapshot(true);
 }
 
 void report_program(std::span<char* const> arguments) {
@@ -49,7 +49,7 @@ void after_fork_in_child() {
 
 [[gnu::constructor]] void start_probe(int argc, char** argv) {
   const int saved_errno = errno;
-  const OwnWork own_work;
+  const ScopedIgnoreAllocations ignored;
   next();
   const bool is_recorded = is_recording();
   releases_are_filtered.store(!is_recorded || connection.sample_bytes != 0);

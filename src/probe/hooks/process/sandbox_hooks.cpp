@@ -4,10 +4,10 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 
-#include "probe/runtime/emit.hpp"
 #include "probe/hooks/heap/recording.hpp"
+#include "probe/runtime/emit.hpp"
 #include "probe/runtime/next.hpp"
-#include "probe/runtime/pictures.hpp"
+#include "probe/runtime/rss_snapshots.hpp"
 #include "wire/notice.hpp"
 
 namespace memtally::probe {
@@ -22,7 +22,7 @@ bool would_confine(bool is_strict, bool is_filter, long flags, long filter) {
 [[gnu::noinline]] void step_aside() {
   if (is_recording()) {
     send(wire::HeapGap{"it installed a seccomp filter, and recording stopped there"});
-    wait_for_picture(false);
+    wait_for_snapshot(false);
   }
   if (!disconnect_for_good()) return;
   releases_are_filtered.store(true);

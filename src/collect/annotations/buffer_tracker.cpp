@@ -1,0 +1,223 @@
+#include "collect/annotations/buffer_tracker.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+#include <tuple>
+
+namespace memtally::collect {
+namespace {
+
+/// No memory is this large, and sums of believable sizes cannot wrap by accident.
+constexpr uint64_t kMaxBufferBytes = uint64_t{1} << 48;
+constexpr size_t kMaxLabelBytes = 256;
+constexpr size_t kMaxRank = 64;
+
+std::string label_from(std::string_view text) {
+  if (text.size() <= kMaxLabelBytes) return std::string(text);
+  return std::string(text.substr(0, kMaxLabelBytes - wire::kCutMark.size())).append(wire::kCutMark);
+}
+
+void sort_largest_first(std::vector<capture::BufferGroup>& groups) {
+  const auto rest = [](const capture::BufferGroup& g) {
+    return std::tie(g.device, g.is_view, g.name, g.dtype, g.shape, g.operation, g.pool, g.stack, g.count);
+  };
+  std::sort(groups.begin(), groups.end(), [&](const auto& a, const auto& b) {
+    return a.bytes != b.bytes ? a.bytes > b.bytes : rest(a) < rest(b);
+  });
+}
+
+}  // namespace
+
+void BufferTracker::Buffer::describe(const auto& message) {
+  if (!message.name.empty()) name = label_from(message.name);
+  if (!message.dtype.empty()) dtype = label_from(message.dtype);
+  if (message.has_shape && message.shape.size() <= kMaxRank) {
+    has_shape = true;
+    shape.assign(message.shape.begin(), message.shape.end());
+  }
+}
+
+void BufferTracker::on_event(const Event& event) {
+  const auto key_of = [](const auto& message) { return Key(message.source, message.id); };
+  switch (event.kind) {
+    case wire::PoolCreated::kKind:
+      return create_pool(event);
+    case wire::PoolDestroyed::kKind:
+      return destroy_pool(key_of(event.as<wire::PoolDestroyed>()));
+    case wire::BufferCreated::kKind:
+      return create_buffer(event);
+    case wire::BufferDescribed::kKind: {
+      const auto message = event.as<wire::BufferDescribed>();
+      if (Buffer* buffer = stats_.find(key_of(message)); buffer && buffer->is_bare())
+        buffer->describe(message);
+      return;
+    }
+    case wire::BufferDestroyed::kKind:
+      return destroy_buffer(key_of(event.as<wire::BufferDestroyed>()));
+    case wire::BufferMisused::kKind:
+      ++anomalies_;
+      return;
+    default:  // From a newer library.
+      return;
+  }
+}
+
+void BufferTracker::create_pool(const Event& event) {
+  const auto message = event.as<wire::PoolCreated>();
+  const Key key(message.source, message.id);
+  if (message.bytes > kMaxBufferBytes || pools_.contains(key)) {
+    ++anomalies_;
+    return;
+  }
+  const std::string device = label_from(message.device);
+  if (pools_.size() >= limits_.live_pools || !admits(device)) {
+    ++refused_;
+    return;
+  }
+  PoolTotals* totals = totals_for(message.name, device);
+  pools_[key] = {.totals = totals, .bytes = message.bytes};
+  totals->reserved_bytes += message.bytes;
+  if (totals->reserved_bytes >= totals->most.reserved_bytes) {
+    totals->most.reserved_bytes = totals->reserved_bytes;
+    totals->most.stack = event.stack;
+  }
+}
+
+void BufferTracker::destroy_pool(const Key& key) {
+  const auto pool = pools_.extract(key);
+  if (pool.empty()) return;
+  for (const uint64_t id : pool.mapped().buffers) destroy_buffer({key.first, id});
+  pool.mapped().totals->reserved_bytes -= pool.mapped().bytes;
+}
+
+void BufferTracker::create_buffer(const Event& event) {
+  const auto message = event.as<wire::BufferCreated>();
+  if (message.bytes > kMaxBufferBytes) {
+    ++anomalies_;
+    return;
+  }
+  const auto pool = message.pool ? pools_.find(Key(message.source, message.pool)) : pools_.end();
+  PoolTotals* const totals = pool == pools_.end() ? nullptr : pool->second.totals;
+  std::string device = label_from(message.device);
+  if (device.empty() && totals) device = totals->most.device;
+  if (device.empty() && message.view_of) device = stats_.device_of({message.source, message.view_of});
+  if (stats_.alive_count() >= limits_.live_buffers || !admits(device)) {
+    ++refused_;
+    return;
+  }
+
+  const Key key(message.source, message.id);
+  Buffer* buffer = stats_.create(key, device,
+                                 {.bytes = message.bytes,
+                                  .pool_id = message.pool,
+                                  .pool = totals,
+                                  .stack = event.stack,
+                                  .is_view = message.is_view});
+  if (!buffer) {
+    ++anomalies_;
+    return;
+  }
+  ++created_;
+  buffer->describe(message);
+  buffer->operation =
+      label_from(message.operation.empty() ? operations_.current(event.tid) : message.operation);
+  if (!totals) return;
+  pool->second.buffers.insert(message.id);
+  totals->used_bytes += buffer->counted_bytes();
+  totals->most.peak_used_bytes = std::max(totals->most.peak_used_bytes, totals->used_bytes);
+}
+
+void BufferTracker::destroy_buffer(const Key& key) {
+  stats_.destroy(key, [&](const Buffer& buffer) {
+    if (!buffer.pool) return;
+    buffer.pool->used_bytes -= buffer.counted_bytes();
+    const auto pool = pools_.find(Key(key.first, buffer.pool_id));
+    if (pool != pools_.end()) pool->second.buffers.erase(key.second);
+  });
+}
+
+BufferTracker::PoolTotals* BufferTracker::totals_for(std::string_view name, std::string_view device) {
+  std::pair key(label_from(name), std::string(device));
+  if (pool_totals_.size() >= limits_.pool_names && !pool_totals_.contains(key)) key.first = kOtherPools;
+  const auto [entry, added] = pool_totals_.try_emplace(key);
+  if (added) entry->second.most = {.name = key.first, .device = key.second};
+  return &entry->second;
+}
+
+bool BufferTracker::admits(std::string_view device) {
+  if (device.empty() || devices_.contains(absl::string_view(device.data(), device.size()))) return true;
+  return devices_.size() < limits_.devices && devices_.emplace(device).second;
+}
+
+void BufferTracker::merge_smallest(std::vector<capture::BufferGroup>& groups) const {
+  sort_largest_first(groups);
+  if (groups.size() <= limits_.groups) return;
+  std::map<std::pair<std::string, bool>, capture::BufferGroup> merged;
+  for (const capture::BufferGroup& group : std::span(groups).subspan(limits_.groups)) {
+    const auto [entry, added] = merged.try_emplace({group.device, group.is_view});
+    if (added)
+      entry->second = {.name = std::string(kOtherBuffers), .device = group.device, .is_view = group.is_view};
+    entry->second.bytes += group.bytes;
+    entry->second.count += group.count;
+  }
+  groups.resize(limits_.groups);
+  for (auto& [key, group] : merged) groups.push_back(std::move(group));
+  sort_largest_first(groups);
+}
+
+void BufferTracker::fill(capture::Process& process) const {
+  struct Alike {
+    const Buffer* example = nullptr;
+    const std::string* device = nullptr;
+    uint64_t at_peak = 0;
+    uint64_t at_end = 0;
+  };
+  // References, so that nothing is copied for a buffer that joins a group.
+  const auto likeness = [](const Buffer& b) {
+    return std::tie(b.bytes, b.pool, b.stack, b.is_view, b.has_shape, b.shape, b.name, b.dtype, b.operation);
+  };
+  absl::flat_hash_map<std::pair<const std::string*, decltype(likeness(Buffer{}))>, Alike> groups;
+  stats_.for_each([&](const Buffer& buffer, const std::string& device, bool is_alive, bool was_at_peak) {
+    Alike& alike = groups.try_emplace({&device, likeness(buffer)}, Alike{&buffer, &device}).first->second;
+    alike.at_peak += was_at_peak;
+    alike.at_end += is_alive;
+  });
+
+  capture::Buffers buffers{.created = created_, .anomalies = anomalies_};
+  const auto list = [](std::vector<capture::BufferGroup>& into, const Alike& alike, uint64_t count) {
+    if (count == 0) return;
+    const Buffer& buffer = *alike.example;
+    into.push_back({.bytes = buffer.bytes * count,
+                    .count = count,
+                    .name = buffer.name,
+                    .dtype = buffer.dtype,
+                    .operation = buffer.operation,
+                    .pool = buffer.pool ? buffer.pool->most.name : "",
+                    .device = *alike.device,
+                    .is_view = buffer.is_view,
+                    .stack = buffer.stack});
+    if (buffer.has_shape) into.back().shape.emplace(buffer.shape.begin(), buffer.shape.end());
+  };
+  for (const auto& [key, alike] : groups) {
+    list(buffers.at_peak, alike, alike.at_peak);
+    list(buffers.at_end, alike, alike.at_end);
+  }
+  merge_smallest(buffers.at_peak);
+  merge_smallest(buffers.at_end);
+
+  for (const auto& [key, totals] : pool_totals_) buffers.pools.push_back(totals.most);
+  std::stable_sort(buffers.pools.begin(), buffers.pools.end(),
+                   [](const auto& a, const auto& b) { return a.reserved_bytes > b.reserved_bytes; });
+  process.buffers = std::move(buffers);
+
+  if (refused_) {
+    process.lost_events += refused_;
+    process.warnings.push_back(fmt::format(
+        "{} buffers or pools are not listed: the limits are {} live buffers, {} live pools and {} devices.",
+        refused_, limits_.live_buffers, limits_.live_pools, limits_.devices));
+  }
+}
+
+}  // namespace memtally::collect

@@ -1,0 +1,101 @@
+// One process's buffers and the pools that they lie in.
+//
+// The host and each device have an exact peak of their own, and a view is never summed. An event costs a
+// hash look-up or two: alike buffers are grouped only by `fill`. Memory follows the number of live buffers,
+// up to a bound, and what a bound costs becomes a warning.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+#include <absl/container/inlined_vector.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "accounting/live_buffers.hpp"
+#include "capture/model/model.hpp"
+#include "collect/annotations/operation_tracker.hpp"
+#include "collect/process/event.hpp"
+#include "wire/annotations.hpp"
+
+namespace memtally::collect {
+
+class BufferTracker {
+ public:
+  struct Limits {
+    size_t live_buffers = 2'000'000;
+    size_t live_pools = 100'000;
+    size_t pool_names = 1'000;
+    size_t devices = 256;
+    size_t groups = 10'000;  ///< In each list. The smallest of any more are merged, so totals stay exact.
+  };
+  static constexpr std::string_view kOtherBuffers = "[smaller buffers]";
+  static constexpr std::string_view kOtherPools = "[other pools]";
+
+  explicit BufferTracker(const OperationTracker& operations) : operations_(operations) {}
+  BufferTracker(const OperationTracker& operations, Limits limits)
+      : operations_(operations), limits_(limits) {}
+
+  /// For Family::buffer.
+  void on_event(const Event& event);
+
+  /// Fills `buffers`, and adds to `warnings` and `lost_events`.
+  void fill(capture::Process& process) const;
+
+ private:
+  using Key = std::pair<wire::Source, uint64_t>;
+
+  /// The pools of one name on one device.
+  struct PoolTotals {
+    capture::Pool most;
+    uint64_t reserved_bytes = 0;
+    uint64_t used_bytes = 0;
+  };
+
+  struct LivePool {
+    PoolTotals* totals = nullptr;
+    uint64_t bytes = 0;
+    absl::flat_hash_set<uint64_t> buffers;
+  };
+
+  struct Buffer {
+    uint64_t counted_bytes() const { return is_view ? 0 : bytes; }
+    /// PyTorch lays flat bytes over a storage whenever it copies one, which says nothing of what it holds.
+    bool is_bare() const { return dtype.empty() || (dtype == "u8" && shape.size() == 1); }
+    void describe(const auto& message);
+
+    uint64_t bytes = 0;
+    uint64_t pool_id = 0;
+    PoolTotals* pool = nullptr;
+    base::StackId stack{};
+    bool is_view = false;
+    bool has_shape = false;
+    absl::InlinedVector<int64_t, 4> shape;
+    std::string name;
+    std::string dtype;
+    std::string operation;
+  };
+
+  void create_pool(const Event& event);
+  void destroy_pool(const Key& key);
+  void create_buffer(const Event& event);
+  void destroy_buffer(const Key& key);
+  PoolTotals* totals_for(std::string_view name, std::string_view device);
+  bool admits(std::string_view device);
+  void merge_smallest(std::vector<capture::BufferGroup>& groups) const;
+
+  const OperationTracker& operations_;
+  Limits limits_;
+  accounting::LiveBuffers<Key, Buffer> stats_;
+  absl::flat_hash_map<Key, LivePool> pools_;
+  std::map<std::pair<std::string, std::string>, PoolTotals> pool_totals_;  ///< By name and device.
+  absl::flat_hash_set<std::string> devices_;
+  uint64_t created_ = 0;
+  uint64_t anomalies_ = 0;
+  uint64_t refused_ = 0;
+};
+
+}  // namespace memtally::collect

@@ -1,0 +1,156 @@
+// One process's totals per stack, exact at the peak and at the end.
+//
+// The peak needs no copy of the table. Each row is stamped with the number of the peak at which it last
+// changed, and saves its live bytes the first time that it changes after a new one.
+#pragma once
+
+#include <absl/container/node_hash_map.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "capture/model/memory_model.hpp"
+
+namespace memtally::collect {
+
+/// A stack's place in one process's ledger.
+enum class Row : uint32_t {};
+constexpr size_t index_of(Row row) { return static_cast<size_t>(row); }
+
+/// What a block adds to the live totals. A sampled one stands for more than itself.
+struct Amount {
+  uint64_t bytes = 0;
+  uint64_t blocks = 0;
+};
+
+class HeapStats {
+ public:
+  Row row_of(base::StackId stack);
+  size_t size() const { return rows_.size(); }
+  base::StackId stack_of(Row row) const { return rows_[index_of(row)].stack; }
+
+  /// `calls` allocations have made `amount` live.
+  [[gnu::always_inline]] void record_alloc(Row row, Amount amount, uint64_t calls) {
+    Totals& totals = change(row);
+    totals.allocations += calls;
+    totals.allocated_bytes += amount.bytes;
+    totals.live_bytes += amount.bytes;
+    totals.live_blocks += amount.blocks;
+    if (totals.live_bytes >= kNotableBytes && !totals.is_notable) [[unlikely]]
+      make_notable(row);
+    allocations_ += calls;
+    allocated_bytes_ += amount.bytes;
+    live_blocks_ += amount.blocks;
+    live_bytes_ += amount.bytes;
+    if (live_bytes_ > recent_high_) {
+      recent_high_ = live_bytes_;
+      if (live_bytes_ > peak_bytes_) {
+        peak_bytes_ = live_bytes_;
+        ++peak_number_;
+      }
+    }
+  }
+
+  [[gnu::always_inline]] void record_free(Row row, Amount amount, bool is_temporary) {
+    Totals& totals = change(row);
+    totals.live_bytes -= amount.bytes;
+    totals.live_blocks -= amount.blocks;
+    totals.temporary += is_temporary ? amount.blocks : 0;
+    totals.low_bytes = std::min(totals.low_bytes, totals.live_bytes);
+    temporary_ += is_temporary ? amount.blocks : 0;
+    live_blocks_ -= amount.blocks;
+    live_bytes_ -= amount.bytes;
+    recent_low_ = std::min(recent_low_, live_bytes_);
+  }
+
+  /// `replace` frees a block of this row and allocates its successor. The moment between them leaves no trace
+  /// in the lows.
+  void as_one_step(Row row, auto replace) {
+    const uint64_t row_low = rows_[index_of(row)].low_bytes;
+    const uint64_t total_low = recent_low_;
+    replace();
+    rows_[index_of(row)].low_bytes = std::min(row_low, live_bytes(row));
+    recent_low_ = std::min(total_low, live_bytes_);
+  }
+
+  /// A mapping has been split in two.
+  void add_block(Row row) {
+    ++change(row).live_blocks;
+    ++live_blocks_;
+  }
+
+  uint64_t live_bytes() const { return live_bytes_; }
+  uint64_t live_bytes(Row row) const { return rows_[index_of(row)].live_bytes; }
+  uint64_t peak_bytes() const { return peak_bytes_; }
+
+  size_t most_live_rows() const { return marks_.size() - std::ranges::count(marks_, Mark::empty); }
+  void for_each_live_row(auto visit) const {
+    for (size_t i = 0; i < rows_.size(); ++i) {
+      if (marks_[i] != Mark::empty && rows_[i].live_bytes != 0) visit(static_cast<Row>(i));
+    }
+  }
+
+  /// The rows that have ever held a few pages, in the order in which they first did.
+  const std::vector<Row>& notable_rows() const { return notable_; }
+
+  /// The most or least that was live since the last such call.
+  uint64_t take_high() { return std::exchange(recent_high_, live_bytes_); }
+  uint64_t take_low() { return std::exchange(recent_low_, live_bytes_); }
+  uint64_t take_low(Row row) { return std::exchange(rows_[index_of(row)].low_bytes, live_bytes(row)); }
+
+  /// Returns the process's totals, and appends the rows that have changed since the last call.
+  capture::HeapTotals take_changes(std::vector<capture::StackTotals>& changed);
+
+ private:
+  struct Totals {
+    uint64_t allocations = 0;
+    uint64_t allocated_bytes = 0;
+    uint64_t live_bytes = 0;
+    uint64_t live_blocks = 0;
+    uint64_t temporary = 0;
+    uint64_t low_bytes = 0;
+    uint64_t peak_stamp = 0;
+    uint64_t bytes_at_peak = 0;  ///< Valid while `peak_stamp` is current; else `live_bytes` is the figure.
+    base::StackId stack{};
+    bool is_notable = false;
+  };
+  /// How a row stands to what take_changes last gave for it.
+  enum class Mark : uint8_t {
+    empty,  ///< The same, and it holds nothing.
+    same,
+    same_until_peak,  ///< Its live bytes will replace its bytes at the peak.
+    changed
+  };
+  static constexpr uint64_t kNotableBytes = 4096;
+
+  [[gnu::always_inline]] Totals& change(Row row) {
+    marks_[index_of(row)] = Mark::changed;
+    Totals& totals = rows_[index_of(row)];
+    totals.bytes_at_peak = totals.peak_stamp == peak_number_ ? totals.bytes_at_peak : totals.live_bytes;
+    totals.peak_stamp = peak_number_;
+    return totals;
+  }
+  void make_notable(Row row);
+
+  std::vector<Totals> rows_;
+  std::vector<Mark> marks_;
+  /// Each stack's row plus one. New stacks have consecutive ids, so the page that they need is in the cache.
+  static constexpr size_t kStacksPerPage = 256;
+  absl::node_hash_map<size_t, std::array<uint32_t, kStacksPerPage>> row_numbers_;
+  std::vector<Row> notable_;
+  uint64_t allocations_ = 0;
+  uint64_t allocated_bytes_ = 0;
+  uint64_t temporary_ = 0;
+  uint64_t live_blocks_ = 0;
+  uint64_t live_bytes_ = 0;
+  uint64_t recent_high_ = 0;
+  uint64_t recent_low_ = 0;
+  uint64_t peak_bytes_ = 0;
+  uint64_t peak_number_ = 0;
+  uint64_t taken_peak_number_ = 0;
+};
+
+}  // namespace memtally::collect

@@ -1,0 +1,50 @@
+// Gets the books into the capture. Naming and writing happen on other threads, so that draining never waits
+// for them.
+#pragma once
+
+#include <unistd.h>
+
+#include <functional>
+#include <future>
+
+#include "capture/sqlite/writer.hpp"
+#include "collect/loop/secrets.hpp"
+#include "collect/stacks/stack_table.hpp"
+#include "collect/stacks/symbolizer.hpp"
+
+namespace memtally::collect {
+
+/// Called now and then during a slow finish, with the number of code addresses that are still to be named.
+using Progress = std::function<void(size_t)>;
+
+class CaptureCommitter {
+ public:
+  /// Throws capture::Error.
+  CaptureCommitter(const std::filesystem::path& path, bool force, StackTable& stacks)
+      : writer_(path, force), stacks_(stacks) {}
+
+  /// Starts naming the new frames: early, while their files are still there.
+  void take_new_stacks();
+
+  bool is_naming() { return symbolizer_->unnamed() > 0; }
+  bool is_busy() const;
+  void commit(const capture::Run& run, std::vector<capture::Process> processes);
+  /// Waits for the last names, marks the capture as finished and closes it. Adds to the run's warnings.
+  void finish(capture::Run& run, const Progress& progress);
+
+  /// Why the capture is not whole at its name; empty if it is. Valid after `finish`.
+  const std::string& failure() const { return failure_; }
+
+ private:
+  void write(capture::Update& update);
+
+  capture::Writer writer_;
+  StackTable& stacks_;
+  std::optional<Symbolizer> symbolizer_{std::in_place};
+  SecretMasker secrets_{environ};
+  capture::Update pending_;
+  std::string failure_;
+  std::future<void> writing_;
+};
+
+}  // namespace memtally::collect

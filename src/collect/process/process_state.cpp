@@ -1,0 +1,205 @@
+#include "collect/process/process_state.hpp"
+
+#include <fmt/core.h>
+
+#include "wire/annotations.hpp"
+
+namespace memtally::collect {
+
+ProcessState::ProcessState(RunContext& run, Connection connection, ProcessListener& listener,
+                           uint64_t start_ns)
+    : listener_(listener),
+      connection_(std::move(connection)),
+      reader_(connection_.ring.get(), connection_.slots),
+      decoder_(run.stacks, ProcFiles(connection_.pid).path("root")),
+      heap_(stats_, run.sample_bytes),
+      time_history_(GrowthHistory::Measure::least, start_ns, 2 * kMillisecond),
+      snapshot_policy_(run.budgets, {stats_, heap_, mappings_, stack_tops_, inherited_, decoder_}, start_ns),
+      operations_(run.stacks, run.clock),
+      counters_(run.clock),
+      devices_(run.stacks, operations_, run.clock, run.devices) {
+  snapshot_policy_.publish(reader_.header());
+}
+
+ProcessState::~ProcessState() { reader_.close(); }
+
+// Heap records bear no time: they get that of the pass which reads them, a few milliseconds late at most.
+void ProcessState::note_time(uint64_t now_ns) {
+  now_ns_ = now_ns;
+  heap_.set_time(now_ns);
+}
+
+void ProcessState::note_peak() {
+  if (std::exchange(timed_peak_bytes_, stats_.peak_bytes()) != stats_.peak_bytes()) peak_time_ns_ = now_ns_;
+}
+
+bool ProcessState::drain(uint64_t now_ns) {
+  note_time(now_ns);
+  const bool has_more = reader_.drain(*this, now_ns);
+  if (std::exchange(cache_slots_, stack_cache_.wanted_slots()) != stack_cache_.wanted_slots())
+    reader_.header().more_slot_bits.store(cache_slots_ - 1);
+  note_peak();
+  time_history_.advance(now_ns, stats_);
+  return has_more;
+}
+
+void ProcessState::drain_remains(uint64_t now_ns) {
+  note_time(now_ns);
+  while (reader_.drain(*this, now_ns)) continue;
+  reader_.drain_remains(*this);
+  note_peak();
+}
+
+[[gnu::always_inline]] inline void ProcessState::on_record(const wire::Record& record) {
+  using wire::SlotKind;
+  if ((record.address | record.bytes) >= kAddressLimit ||
+      (!record.address && record.kind < SlotKind::resize_end)) [[unlikely]] {
+    ++damaged_records_;
+    return;
+  }
+  HeapTracker::Thread& thread = heap_.thread(record.thread);
+  if (record.kind == SlotKind::allocate) {
+    heap_.allocate(thread, record.address, record.bytes, row_of(record.stack));
+  } else if (record.kind == SlotKind::release) {
+    heap_.release(thread, record.address, record.bytes != 0);
+  } else if (record.kind == SlotKind::resize_begin) {
+    heap_.begin_resize(thread, record.address, record.bytes != 0);
+  } else if (record.kind == SlotKind::resize_end) {
+    heap_.end_resize(thread, record.address, record.bytes, record.address ? row_of(record.stack) : Row{});
+  } else {
+    heap_.fail_resize(thread);
+  }
+}
+
+Row ProcessState::unknown_row() { return stats_.row_of(decoder_.unknown_stack()); }
+
+void ProcessState::on_message(const wire::Message& message) {
+  if (message.kind == wire::StackInterned::kKind) {
+    stack_cache_.prepare(message.stack);
+    const auto stack = decoder_.decode(wire::decode<wire::StackInterned>(message.words), message.thread);
+    return stack_cache_.add(message.stack, stats_.row_of(stack));
+  }
+  const HeapTracker::Thread& thread = heap_.thread(message.thread);
+  const Event event{.kind = message.kind,
+                    .words = message.words,
+                    .stack = message.stack == wire::kNoStack ? base::StackId::empty
+                                                             : stats_.stack_of(row_of(message.stack)),
+                    .tid = tids_[message.thread],
+                    .thread_allocations = thread.allocations,
+                    .thread_allocated_bytes = thread.allocated_bytes};
+  if (message.kind == wire::Step::kKind) step_history_.advance(++steps_, stats_);
+  switch (wire::family_of(message.kind)) {
+    case wire::Family::process:
+      return on_process_message(message, event);
+    case wire::Family::operation:
+      return operations_.on_event(event);
+    case wire::Family::buffer:
+      return buffers_.on_event(event);
+    case wire::Family::counter:
+      return counters_.on_event(event);
+    case wire::Family::device:
+      devices_.on_event(event);
+      device_high_bytes_ = std::max(device_high_bytes_, devices_.live_bytes());
+      return;
+    default:
+      ++damaged_records_;
+  }
+}
+
+void ProcessState::on_process_message(const wire::Message& message, const Event& event) {
+  const auto caller = [&] { return MappingTracker::Caller{message.thread, row_of(message.stack)}; };
+  switch (event.kind) {
+    case wire::ModuleLoaded::kKind:
+      devices_.notice_library(event.as<wire::ModuleLoaded>().path);
+      return decoder_.on(event.as<wire::ModuleLoaded>());
+    case wire::ModuleUnloaded::kKind:
+      return decoder_.on(event.as<wire::ModuleUnloaded>());
+    case wire::PythonFrameDescribed::kKind:
+      return decoder_.on(event.as<wire::PythonFrameDescribed>());
+    case wire::ThreadStarted::kKind:
+      tids_[message.thread] = event.as<wire::ThreadStarted>().tid;
+      return heap_.restart(heap_.thread(message.thread));
+    case wire::ThreadStack::kKind:
+      stack_tops_.insert(event.as<wire::ThreadStack>().top);
+      return;
+    case wire::Mapped::kKind:
+      return mappings_.on(event.as<wire::Mapped>(), caller());
+    case wire::Unmapped::kKind:
+      return mappings_.on(event.as<wire::Unmapped>());
+    case wire::Protected::kKind:
+      return mappings_.on(event.as<wire::Protected>(), caller());
+    case wire::RemapBegin::kKind:
+      return mappings_.on(event.as<wire::RemapBegin>(), caller());
+    case wire::RemapEnd::kKind:
+      return mappings_.on(event.as<wire::RemapEnd>(), caller());
+    case wire::RequestFailed::kKind:
+      return on_failure(stats_.stack_of(caller().row), event.as<wire::RequestFailed>().bytes);
+    case wire::Notice::kKind:
+      return on_notice(event.as<wire::Notice>());
+    case wire::HeapGap::kKind:
+      return keep_once(heap_gaps_, event.as<wire::HeapGap>().reason);
+    case wire::AboutToShrink::kKind:
+      return listener_.on_about_to_shrink(event.as<wire::AboutToShrink>().is_last_chance);
+    default:
+      return listener_.on_process_event(event);
+  }
+}
+
+void ProcessState::keep_once(std::vector<std::string>& texts, std::string_view text) {
+  if (texts.size() < kMaxWarnings && !std::ranges::count(texts, text)) texts.emplace_back(text);
+}
+
+void ProcessState::on_notice(const wire::Notice& notice) {
+  noticed_losses_ += std::min<uint64_t>(notice.lost_events, UINT32_MAX);
+  keep_once(warnings_, notice.text);
+}
+
+void ProcessState::on_failure(base::StackId stack, uint64_t bytes) {
+  if (failures_.size() >= kMaxFailures && !failures_.contains(stack)) stack = decoder_.unknown_stack();
+  capture::FailedRequest& failure = failures_[stack];
+  failure = {stack, failure.count + 1, bytes, now_ns_, stats_.live_bytes()};
+}
+
+void ProcessState::consider_snapshot(RssSnapshotPolicy::Trigger trigger, const ProcFiles& files,
+                                     const MemoryStatus& status, uint64_t now_ns) {
+  if (reader_.is_closed()) return;
+  const auto let_go = [&] {
+    snapshot_policy_.publish(reader_.header());
+    reader_.release_writers();
+  };
+  if (const capture::PeakRssSnapshot* snapshot =
+          snapshot_policy_.consider(trigger, files, status, now_ns, let_go)) {
+    for (const capture::ResidentFile& file : snapshot->files) {
+      if (file.part == capture::RssPart::code) devices_.notice_library(file.path);
+    }
+  }
+  snapshot_policy_.publish(reader_.header());
+}
+
+void ProcessState::fill(capture::Process& process) {
+  process.totals = stats_.take_changes(process.stacks);
+  process.peak_time_ns = peak_time_ns_;
+  for (const auto& entry : failures_) process.failures.push_back(entry.second);
+  process.time_history = time_history_.history(stats_);
+  process.step_history = step_history_.history(stats_);
+
+  process.warnings.insert(process.warnings.end(), warnings_.begin(), warnings_.end());
+  process.heap_gaps.insert(process.heap_gaps.end(), heap_gaps_.begin(), heap_gaps_.end());
+  const uint64_t unread = reader_.lost_records() + damaged_records_;
+  process.lost_events += noticed_losses_ + unread;
+  if (unread > 0) {
+    process.warnings.push_back(
+        fmt::format("Records were overwritten or never finished ({} in all){}. The program may be writing "
+                    "through a stray pointer, or suspending its threads.",
+                    unread, reader_.is_closed() ? ", and recording stopped there" : ""));
+  }
+
+  heap_.fill(process);
+  snapshot_policy_.fill(process);
+  operations_.fill(process);
+  buffers_.fill(process);
+  counters_.fill(process);
+  devices_.fill(process);
+}
+
+}  // namespace memtally::collect

@@ -1,0 +1,124 @@
+// The books of one process image, kept from its ring.
+#pragma once
+
+#include <absl/container/btree_set.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "collect/annotations/buffer_tracker.hpp"
+#include "collect/annotations/counter_tracker.hpp"
+#include "collect/annotations/operation_tracker.hpp"
+#include "collect/device/device_tracker.hpp"
+#include "collect/heap/growth_history.hpp"
+#include "collect/loop/job_socket.hpp"
+#include "collect/rss/snapshot_policy.hpp"
+#include "collect/stacks/stack_cache.hpp"
+#include "collect/stacks/stack_decoder.hpp"
+#include "wire/ring_reader.hpp"
+
+namespace memtally::collect {
+
+/// What all recordings of a run have in common.
+struct RunContext {
+  RunClock clock;
+  uint64_t sample_bytes = 0;
+  DeviceOptions devices;
+  StackTable stacks;
+  SnapshotBudgets budgets;
+
+  uint64_t now_ns() const { return clock.since_start(monotonic_ns()); }
+};
+
+/// What a recording reports to the process that owns it.
+class ProcessListener {
+ public:
+  virtual void on_about_to_shrink(bool is_last_chance) = 0;
+  /// The other events of Family::process that are about the process rather than its memory.
+  virtual void on_process_event(const Event& event) = 0;
+
+ protected:
+  ~ProcessListener() = default;
+};
+
+class ProcessState {
+ public:
+  ProcessState(RunContext& run, Connection connection, ProcessListener& listener, uint64_t start_ns);
+  ~ProcessState();
+  ProcessState(const ProcessState&) = delete;
+  ProcessState& operator=(const ProcessState&) = delete;
+
+  /// True if there may be more.
+  bool drain(uint64_t now_ns);
+  /// For when the image is dead.
+  void drain_remains(uint64_t now_ns);
+
+  void consider_snapshot(RssSnapshotPolicy::Trigger trigger, const ProcFiles& files,
+                         const MemoryStatus& status, uint64_t now_ns);
+  void set_inherited(std::vector<AddressRange> ranges) { inherited_ = std::move(ranges); }
+
+  /// The most that was live since the last call: on the host, and on all devices together.
+  uint64_t take_live_high() { return stats_.take_high(); }
+  uint64_t take_device_high() { return std::exchange(device_high_bytes_, devices_.live_bytes()); }
+
+  /// `process.stacks` gets the rows that have changed since the last call.
+  void fill(capture::Process& process);
+
+  // For the ring's reader.
+  void on_record(const wire::Record& record);
+  void on_message(const wire::Message& message);
+  size_t thread_count() const { return tids_.size(); }
+
+ private:
+  static constexpr size_t kMaxWarnings = 50;
+  static constexpr size_t kMaxFailures = 1000;
+
+  [[gnu::always_inline]] Row row_of(wire::StackHash hash) {
+    const Row* row = stack_cache_.find(hash);
+    return row ? *row : unknown_row();
+  }
+  Row unknown_row();
+  void on_process_message(const wire::Message& message, const Event& event);
+  static void keep_once(std::vector<std::string>& texts, std::string_view text);
+  void on_notice(const wire::Notice& notice);
+  void on_failure(base::StackId stack, uint64_t bytes);
+  void note_time(uint64_t now_ns);
+  void note_peak();
+
+  ProcessListener& listener_;
+  Connection connection_;
+  wire::RingReader reader_;
+  uint64_t now_ns_ = 0;
+
+  StackDecoder decoder_;
+  StackCache stack_cache_;
+  size_t cache_slots_ = wire::kFirstStackCacheSlots;  ///< As the probe was last told.
+  absl::flat_hash_map<wire::ThreadIndex, int32_t> tids_;
+  HeapStats stats_;
+  HeapTracker heap_;
+  MappingTracker mappings_{stats_, heap_};
+  uint64_t timed_peak_bytes_ = 0;
+  uint64_t peak_time_ns_ = 0;
+  GrowthHistory time_history_;
+  GrowthHistory step_history_{GrowthHistory::Measure::at_end, 0, 1};
+  uint64_t steps_ = 0;
+
+  absl::btree_set<uint64_t> stack_tops_;
+  std::vector<AddressRange> inherited_;
+  RssSnapshotPolicy snapshot_policy_;
+
+  OperationTracker operations_;
+  BufferTracker buffers_{operations_};
+  CounterTracker counters_;
+  DeviceTracker devices_;
+  uint64_t device_high_bytes_ = 0;
+
+  absl::btree_map<base::StackId, capture::FailedRequest> failures_;
+  std::vector<std::string> warnings_;
+  std::vector<std::string> heap_gaps_;
+  uint64_t noticed_losses_ = 0;
+  uint64_t damaged_records_ = 0;
+};
+
+}  // namespace memtally::collect

@@ -1,0 +1,111 @@
+#include "collect/stacks/symbolizer.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace memtally::collect {
+
+Symbolizer::Symbolizer() : worker_(&Symbolizer::work, this) {}
+
+Symbolizer::~Symbolizer() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_stopping_ = true;
+  }
+  changed_.notify_all();
+  worker_.join();
+}
+
+void Symbolizer::add(const capture::Update& update, StackTable& stacks) {
+  if (update.modules.empty() && update.frames.empty()) return;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, module] : update.modules) modules_[id] = {module, stacks.take_file(id)};
+  for (const auto& entry : update.frames) {
+    if (entry.second.module == capture::ModuleId::none) continue;
+    modules_[entry.second.module].waiting.push_back(entry);
+    ++unnamed_;
+  }
+  changed_.notify_all();
+}
+
+void Symbolizer::take_named(capture::Update& update) {
+  const std::lock_guard lock(mutex_);
+  const size_t fresh = update.frames.size();
+  for (auto& named : std::exchange(named_, {})) {
+    const size_t place = fresh > 0 ? index_of(named.first) - index_of(update.frames[0].first) : 0;
+    (place < fresh ? update.frames[place] : update.frames.emplace_back()) = std::move(named);
+  }
+  update.run.warnings.insert(update.run.warnings.end(), warnings_.begin(), warnings_.end());
+}
+
+size_t Symbolizer::unnamed() {
+  const std::lock_guard lock(mutex_);
+  return unnamed_;
+}
+
+size_t Symbolizer::help(std::chrono::milliseconds about) {
+  const auto deadline = std::chrono::steady_clock::now() + about;
+  std::unique_lock lock(mutex_);
+  while (unnamed_ > 0 && std::chrono::steady_clock::now() < deadline) {
+    if (Module* module = find_work()) {
+      name_batch(*module, lock);
+    } else {
+      changed_.wait_until(lock, deadline);
+    }
+  }
+  return unnamed_;
+}
+
+Symbolizer::Module* Symbolizer::find_work() {
+  for (auto& [id, module] : modules_) {
+    if (!module.is_taken && !module.waiting.empty()) return &module;
+  }
+  return nullptr;
+}
+
+void Symbolizer::work() {
+  // On Linux this lowers one thread: names can wait, while the program and the ring cannot.
+  [[maybe_unused]] const int niceness = nice(10);
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    Module* module = nullptr;
+    changed_.wait(lock, [&] { return is_stopping_ || (module = find_work()); });
+    if (is_stopping_) return;
+    name_batch(*module, lock);
+  }
+}
+
+void Symbolizer::name_batch(Module& module, std::unique_lock<std::mutex>& lock) {
+  constexpr size_t kBatch = 1000;
+  const auto first = module.waiting.end() - static_cast<ptrdiff_t>(std::min(kBatch, module.waiting.size()));
+  Frames batch(first, module.waiting.end());
+  module.waiting.erase(first, module.waiting.end());
+  module.is_taken = true;
+  lock.unlock();
+
+  const bool is_new = !module.symbols;
+  if (is_new) module.symbols.emplace(std::move(module.opened), module.file.build_id);
+  for (auto& [id, frame] : batch) {
+    for (symbols::Location& location : module.symbols->resolve(frame.offset)) {
+      frame.locations.push_back({std::move(location.function), std::move(location.file), location.line});
+    }
+    // The library's scopes are inlined into their callers, and are no part of the program.
+    while (frame.locations.size() > 1 && frame.locations.back().file.ends_with("memtally/instrument.hpp"))
+      frame.locations.pop_back();
+  }
+
+  lock.lock();
+  // The vdso has no file.
+  if (is_new && !module.symbols->problem().empty() && module.file.path.starts_with('/')) {
+    warnings_.push_back(
+        fmt::format("Frames in {} have no names: {}.", module.file.path, module.symbols->problem()));
+  }
+  module.is_taken = false;
+  unnamed_ -= batch.size();
+  std::ranges::move(batch, std::back_inserter(named_));
+  changed_.notify_all();
+}
+
+}  // namespace memtally::collect
