@@ -9,7 +9,10 @@ if(PROJECT_IS_TOP_LEVEL AND CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES MATCHES "-con
   endif()
 endif()
 
-option(MEMTALLY_DOWNLOAD_PROTOZERO "Download protozero's headers instead of looking for them" ${memtally_conda_compiler})
+if(MEMTALLY_BUILD_TOOL)
+  option(MEMTALLY_DOWNLOAD_PROTOZERO "Download protozero's headers instead of looking for them"
+         ${memtally_conda_compiler})
+endif()
 if(MEMTALLY_BUILD_TOOL AND MEMTALLY_DOWNLOAD_PROTOZERO)
   include(FetchContent)
   # SOURCE_SUBDIR names a folder with no CMakeLists.txt, so that protozero's own build is not added to ours.

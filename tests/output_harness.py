@@ -16,14 +16,19 @@ _folder = tempfile.TemporaryDirectory()
 
 
 @functools.cache
-def captured(*arguments, options=(), rank=None):
+def captured(*arguments, options=(), rank=None, program=ANNOTATED):
     """The capture of `annotated` with these arguments, recorded once."""
     capture = Path(tempfile.mkdtemp(dir=_folder.name)) / "run.db"
     env = {} if rank is None else {"RANK": str(rank)}
-    result = run_recorded(ANNOTATED, *arguments, options=options, capture=capture, **env)
+    result = run_recorded(program, *arguments, options=options, capture=capture, **env)
     assert result.status == 0, result.err
     return capture
 
 
 def sampled():
     return captured("train", options=("--sample", "64KiB"))
+
+
+def with_heaps(habit="leaky", options=()):
+    """The capture of `heaps`, which has a pool on the host, a device, and a pool on that."""
+    return captured(habit, options=options, program=ANNOTATED.with_name("heaps"))

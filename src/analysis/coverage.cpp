@@ -139,6 +139,11 @@ Accuracy accuracy(const capture::Run& run, const Process& process, Evidence evid
   return evidence == Evidence::heap && run.sample_bytes != 0 ? Accuracy::estimated : Accuracy::exact;
 }
 
+Evidence heap_evidence(const Selection& selection) {
+  const auto is_on_device = [&](const Process* each) { return !selection.heap_of(*each).device.empty(); };
+  return std::ranges::any_of(selection.processes, is_on_device) ? Evidence::device : Evidence::heap;
+}
+
 Coverage coverage(const Selection& selection, Evidence evidence) {
   const Job& job = selection.job;
   Coverage result;
@@ -167,10 +172,10 @@ Coverage coverage(const Selection& selection, Evidence evidence) {
     if (most != UINT64_MAX && most > 0) result.at_most_bytes = most;
     is_short = most > *measured + kMeasuringNoise;
   }
-  result.accuracy = !has_figure                                      ? Accuracy::not_recorded
-                    : is_short                                       ? Accuracy::lower_bound
-                    : evidence == Evidence::heap && job.is_sampled() ? Accuracy::estimated
-                                                                     : Accuracy::exact;
+  result.accuracy = !has_figure                                            ? Accuracy::not_recorded
+                    : is_short                                             ? Accuracy::lower_bound
+                    : evidence == Evidence::heap && selection.is_sampled() ? Accuracy::estimated
+                                                                           : Accuracy::exact;
   return result;
 }
 
@@ -205,7 +210,7 @@ bool is_complete(const Job& job) {
 }
 
 bool is_recorded(const Job& job) {
-  const Process* main = main_process(Selection(job).processes);
+  const Process* main = main_process(Selection(job));
   return main == nullptr || main->not_recorded.empty();
 }
 

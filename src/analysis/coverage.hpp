@@ -45,6 +45,9 @@ struct Coverage {
   std::optional<uint64_t> at_most_bytes;
 };
 
+/// What the figures of the selection's heap come from.
+Evidence heap_evidence(const Selection& selection);
+
 /// How well the highest figure among these processes is known. PSS is always that of the whole job.
 Coverage coverage(const Selection& selection, Evidence evidence);
 

@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <deque>
 #include <future>
-#include <set>
+#include <map>
+#include <regex>
 
 #include "analysis/endings.hpp"
 #include "analysis/stacks/imports.hpp"
@@ -24,22 +25,20 @@ struct Loaded {
 };
 
 void refuse_repeats(std::span<const std::string> paths) {
-  std::set<std::filesystem::path> seen;
+  const std::regex restart(R"(\.restart\d+(?=(\.[^./]*)?$))");
+  std::map<std::string, const std::string*> seen;
   for (const std::string& path : paths) {
     std::error_code missing;
-    const auto real = std::filesystem::canonical(path, missing);
-    if (!missing && !seen.insert(real).second) {
-      throw capture::Error(
-          fmt::format("{} is named twice, and would count twice; name each capture once", path));
-    }
+    const std::string real = std::filesystem::canonical(path, missing);
+    if (missing) continue;
+    const auto [first, is_new] = seen.try_emplace(std::regex_replace(real, restart, ""), &path);
+    if (is_new) continue;
+    throw capture::Error(
+        std::filesystem::equivalent(path, *first->second)
+            ? fmt::format("{} is named twice, and would count twice; name each capture once", path)
+            : fmt::format("{} and {} are two tries of one worker, which would count twice; name one of them",
+                          *first->second, path));
   }
-}
-
-/// Format 1 does not say when a peak of RSS was read, so those of the processes that ended are taken as
-/// final.
-void trust_format_1_rss(std::span<Process> processes) {
-  for (Process& process : processes)
-    process.peak_rss_is_final = process.peak_rss_bytes > 0 && has_ended(process);
 }
 
 void append(Loaded loaded, Job& job) {
@@ -90,7 +89,6 @@ Job load_job(std::span<const std::string> paths, const LoadOptions& options) {
     }
     auto [being_written, capture] = reading.front().get();
     reading.pop_front();
-    if (capture.format == 1) trust_format_1_rss(capture.processes);
     if (paths.size() == 1) {
       job.stacks.adopt(capture);
     } else {
@@ -100,7 +98,8 @@ Job load_job(std::span<const std::string> paths, const LoadOptions& options) {
       for (Process& process : capture.processes) imports.fold(job.stacks, process);
     }
     const bool finished = capture.run.finished;
-    all.push_back({{path, std::move(capture.run), being_written && !finished}, std::move(capture.processes)});
+    all.push_back({{path, std::move(capture.run), being_written && !finished, 0, 0, capture.format},
+                   std::move(capture.processes)});
   }
   std::ranges::stable_sort(all, {}, [](const Loaded& loaded) { return loaded.file.run.rank; });
   for (Loaded& loaded : all) append(std::move(loaded), job);
@@ -113,6 +112,16 @@ Selection::Selection(const Job& job) : job(job) {
 
 Selection::Selection(const Job& job, const CaptureFile& file) : job(job) {
   for (const Process& process : job.processes_of(file)) processes.push_back(&process);
+}
+
+const Heap& Selection::heap_of(const Process& process) const {
+  static const Heap none{.name = ""};
+  const Heap* found = is_of_host() ? &process.host : find_heap(process, heap);
+  return found != nullptr ? *found : none;
+}
+
+std::vector<const Heap*> Selection::each_heap(const Process& process) const {
+  return heap.empty() ? distinct_heaps(process) : std::vector{&heap_of(process)};
 }
 
 std::string program_name(const Process& process) {

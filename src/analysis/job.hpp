@@ -6,12 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "analysis/memory/heaps.hpp"
 #include "analysis/stacks/stacks.hpp"
 #include "capture/sqlite/reader.hpp"
 
 namespace memtally::analysis {
-
-using capture::Process;
 
 /// One capture file.
 struct CaptureFile {
@@ -20,6 +19,7 @@ struct CaptureFile {
   bool being_written = false;  ///< Otherwise a run that has not finished was cut short.
   size_t first_process = 0;    ///< Its processes are consecutive in Job::processes.
   size_t process_count = 0;
+  int format = 0;
 };
 
 struct Job {
@@ -41,21 +41,31 @@ struct LoadOptions {
 /// Recordings are put in the order of their ranks. Throws capture::Error.
 Job load_job(std::span<const std::string> paths, const LoadOptions& options = {});
 
-/// Refers to the job, which must outlive it.
+/// Some of a job's processes, and the heap that is asked about. It refers to the job, which must outlive it.
 struct Selection {
   /// All of its processes.
   explicit Selection(const Job& job);
-  Selection(const Job& job, const Process& process) : job(job), processes{&process} {}
-  Selection(const Job& job, std::vector<const Process*> processes)
-      : job(job), processes(std::move(processes)) {}
+  Selection(const Job& job, std::vector<const Process*> processes, std::string heap = "")
+      : job(job), processes(std::move(processes)), heap(std::move(heap)) {}
 
   /// The processes of one capture.
   Selection(const Job& job, const CaptureFile& file);
 
+  Selection only(const Process& process) const { return {job, {&process}, heap}; }
+  Selection only(const Process& process, const Heap& other) const { return {job, {&process}, other.name}; }
+
+  /// The chosen heap, or the host's if none was chosen. An empty one if the process lacks it.
+  const Heap& heap_of(const Process& process) const;
+  /// The chosen heap. If none was chosen, all the distinct ones, for the questions that look at each in turn.
+  std::vector<const Heap*> each_heap(const Process& process) const;
+  bool is_of_host() const { return heap.empty() || heap == capture::kHostHeap; }
+  /// Whether the heap's figures are estimates. Only the host's heap is ever sampled.
+  bool is_sampled() const { return is_of_host() && job.is_sampled(); }
   bool is_whole() const { return processes.size() == job.processes.size(); }
 
   const Job& job;
   std::vector<const Process*> processes;
+  std::string heap;  ///< Its name. Empty if none was chosen.
 };
 
 /// "python", from its command.

@@ -33,9 +33,15 @@ uint64_t peak_pss_bytes(const Job& job) {
 
 const Process* main_process(std::span<const Process* const> processes) {
   const auto found = std::ranges::max_element(processes, {}, [](const Process* process) {
-    return std::tuple(process->oom_killed, process->peak_rss_bytes, process->totals.peak_bytes);
+    return std::tuple(process->oom_killed, process->peak_rss_bytes, process->host.totals.peak_bytes);
   });
   return found == processes.end() ? nullptr : *found;
+}
+
+const Process* main_process(const Selection& selection) {
+  if (selection.is_of_host() || selection.processes.empty()) return main_process(selection.processes);
+  return std::ranges::max(selection.processes, {},
+                          [&](const Process* each) { return selection.heap_of(*each).totals.peak_bytes; });
 }
 
 capture::RssSnapshot rss_at_peak(const Process& process) {

@@ -18,6 +18,8 @@ uint64_t peak_pss_bytes(const Job& job);
 /// The process that a report is about: one that ran out of memory, else the one with the highest RSS. Null if
 /// there is none.
 const Process* main_process(std::span<const Process* const> processes);
+/// For a named heap, the process in which its peak is highest.
+const Process* main_process(const Selection& selection);
 
 /// The process's breakdown of RSS nearest its peak. It is empty if no snapshot was taken.
 capture::RssSnapshot rss_at_peak(const Process& process);

@@ -8,9 +8,9 @@
 namespace memtally::analysis {
 namespace {
 
-void for_each_value(const Process& process, StackMetric metric, auto add) {
+void for_each_value(const Process& process, const Heap& chosen, StackMetric metric, auto add) {
   const auto heap = [&](uint64_t capture::HeapTotals::*field) {
-    for (const auto& row : process.stacks) add(row.stack, row.totals.*field);
+    for (const auto& row : chosen.stacks) add(row.stack, row.totals.*field);
   };
   const auto column = [&](const auto& rows, auto field) {
     for (const auto& row : rows) add(row.stack, row.*field);
@@ -34,11 +34,14 @@ void for_each_value(const Process& process, StackMetric metric, auto add) {
         column(process.peak_snapshot->stacks, &capture::ResidentStack::resident_bytes);
       return;
     case StackMetric::growth:
-      return column(find_growth(process), &Growth::bytes);
+      return column(find_growth(process, chosen), &Growth::bytes);
     case StackMetric::op_time:
       return column(process.operation_time, &StackValue::value);
     case StackMetric::device_peak:
-      return devices(&capture::DeviceStack::peak_bytes);
+      for (const auto& device : process.devices) {
+        for (const auto& row : heap_of(process, device).stacks) add(row.stack, row.totals.peak_bytes);
+      }
+      return;
     case StackMetric::device_time:
       return devices(&capture::DeviceStack::time_ns);
     case StackMetric::transferred:
@@ -63,15 +66,29 @@ void combine(std::vector<StackValue>& values) {
 
 }  // namespace
 
-bool is_estimate(const Job& job, StackMetric metric) {
-  return metric <= StackMetric::growth && job.is_sampled();
+bool has_metric(const Selection& selection, StackMetric metric) {
+  const auto has_history = [&](const Process* each) { return selection.heap_of(*each).has_history; };
+  if (metric == StackMetric::growth || metric == StackMetric::temporary)
+    return std::ranges::all_of(selection.processes, has_history);
+  return selection.is_of_host() || is_of_any_heap(metric);
+}
+
+std::vector<StackMetricInfo> metrics_of(const Selection& selection) {
+  std::vector<StackMetricInfo> all(kStackMetrics.begin(), kStackMetrics.end());
+  std::erase_if(all, [&](const StackMetricInfo& each) { return !has_metric(selection, each.metric); });
+  return all;
+}
+
+bool is_estimate(const Selection& selection, StackMetric metric) {
+  return metric == StackMetric::resident ? selection.job.is_sampled()
+                                         : is_of_any_heap(metric) && selection.is_sampled();
 }
 
 std::vector<StackValue> stack_values(const Selection& selection, StackMetric metric) {
   std::vector<StackValue> values;
   size_t combined = 1 << 16;
   for (const Process* process : selection.processes) {
-    for_each_value(*process, metric, [&](StackId stack, uint64_t value) {
+    for_each_value(*process, selection.heap_of(*process), metric, [&](StackId stack, uint64_t value) {
       if (value != 0) values.push_back({stack, value});
     });
     // Ranks repeat each other's stacks, so this keeps the list near the size of one.

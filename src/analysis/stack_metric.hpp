@@ -41,7 +41,7 @@ struct StackMetricInfo {
 constexpr std::array<StackMetricInfo, 11> kStackMetrics = {{
     {StackMetric::allocations, "allocations", Unit::count, "Calls that allocated"},
     {StackMetric::allocated, "allocated", Unit::bytes, "Bytes that those calls asked for"},
-    {StackMetric::peak, "peak", Unit::bytes, "Bytes live at the process's highest total"},
+    {StackMetric::peak, "peak", Unit::bytes, "Bytes live at the heap's highest total"},
     {StackMetric::leaked, "leaked", Unit::bytes, "Bytes live when the process ended"},
     {StackMetric::temporary, "temporary", Unit::count, "Blocks freed before their thread's next allocation"},
     {StackMetric::resident, "resident", Unit::bytes, "Resident bytes at peak RSS, mapped files included"},
@@ -56,8 +56,17 @@ constexpr const StackMetricInfo& info(StackMetric metric) {
   return kStackMetrics[static_cast<size_t>(metric)];
 }
 
+/// Those that every heap has.
+constexpr bool is_of_any_heap(StackMetric metric) {
+  return metric <= StackMetric::growth && metric != StackMetric::resident;
+}
+
+/// The host's heap has all of them.
+bool has_metric(const Selection& selection, StackMetric metric);
+std::vector<StackMetricInfo> metrics_of(const Selection& selection);
+
 /// Whether --sample has made this metric an estimate, which every output must then say.
-bool is_estimate(const Job& job, StackMetric metric);
+bool is_estimate(const Selection& selection, StackMetric metric);
 
 /// The stacks whose value is not zero, each once and in the order of their ids, summed over the processes.
 std::vector<StackValue> stack_values(const Selection& selection, StackMetric metric);

@@ -1,1 +1,1 @@
-memtally_part(base absl::flat_hash_map absl::flat_hash_set absl::btree fmt::fmt Threads::Threads)
+memtally_part(base absl::flat_hash_map absl::flat_hash_set absl::btree absl::strings fmt::fmt Threads::Threads)

@@ -21,7 +21,8 @@ constexpr std::array<Limit, 5> kLimits = {{
     {"--max-rss", analysis::ProcessMetric::rss, "The most that a process may have had resident"},
     {"--max-leaked", analysis::ProcessMetric::leaked,
      "The most that a process may leave unfreed, suppressions aside"},
-    {"--max-growth", analysis::ProcessMetric::growth, "The most that a process's growing stacks may gain"},
+    {"--max-growth", analysis::ProcessMetric::growth,
+     "The most that the growing stacks of any one heap may gain"},
     {"--max-device-peak", analysis::ProcessMetric::device_peak,
      "The most that a process may hold on one device"},
 }};
@@ -42,6 +43,7 @@ std::vector<Option> check_options() {
         .value = "NAME",
         .help = "Leave out the processes of this program, such as a static helper. May be repeated",
         .repeats = true},
+       heap_option(),
        suppressions_option(),
        no_default_suppressions_option()});
   return with_text_options(std::move(options));
@@ -75,8 +77,12 @@ int check_captures(const Arguments& arguments) {
 
   const analysis::Job job = load_for_sites(arguments.operands, arguments);
   const analysis::Job baseline = load_for_sites(baseline_path, arguments);
-  if (!baseline_path.empty()) budgets.baseline = &baseline;
-  const auto verdicts = check_budgets(job, budgets, options.depth);
+  budgets.heap = selected_heap(job, arguments);
+  if (!baseline_path.empty()) {
+    selected_heap(baseline, arguments);
+    budgets.baseline = &baseline;
+  }
+  const auto verdicts = check_budgets(job, budgets, options.extent.depth);
   write_output({}, [&](std::ostream& out) { report::write_verdicts(out, job, budgets, verdicts, options); });
   if (std::ranges::any_of(verdicts, &analysis::Verdict::broken)) return kBrokenBudget;
   const auto unknown = std::ranges::find_if(verdicts, &analysis::Verdict::unknown);

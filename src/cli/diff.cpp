@@ -13,12 +13,16 @@ int diff_captures(const Arguments& arguments) {
     throw UsageError("--rows does not apply to diff --json, which lists every change; leave it out");
   }
   const report::TextOptions options = text_options(arguments);
-  const analysis::StackMetric metric = selected_metric(arguments).value_or(analysis::StackMetric::peak);
   const analysis::Job old_job = analysis::load_job(std::span(arguments.operands).first(1));
   const analysis::Job new_job = analysis::load_job(std::span(arguments.operands).last(1));
+  const analysis::Selection before = selected_processes(old_job, arguments);
+  const analysis::Selection after = selected_processes(new_job, arguments);
+  selected_metric(before, arguments);
+  const analysis::StackMetric metric =
+      selected_metric(after, arguments).value_or(analysis::StackMetric::peak);
   write_output(arguments.text("--html"), [&](std::ostream& out) {
-    if (arguments.has("--html")) return report::write_diff_html(out, old_job, new_job, metric);
-    const analysis::Diff changes = diff(old_job, new_job, metric, options.depth);
+    if (arguments.has("--html")) return report::write_diff_html(out, before, after, metric);
+    const analysis::Diff changes = diff(before, after, metric, options.extent.depth);
     if (arguments.has("--json")) return report::write_diff_json(out, old_job, new_job, changes);
     report::write_diff_text(out, changes, options);
   });
@@ -31,6 +35,7 @@ const Registered kDiff({
     .position = 30,
     .operands = {{"OLD", "The capture to compare with"}, {"NEW", "The capture to judge"}},
     .options = with_text_options({metric_option("The figure by which stacks are compared, by default peak"),
+                                  heap_option(),
                                   {"--json", "", "Write JSON, for scripts"},
                                   {"--html", "OUT", "Write a page with a differential flame graph"}}),
     .examples = {{"Who holds more at the peak than before", "memtally diff before.db after.db"},

@@ -53,7 +53,8 @@ int export_captures(const Arguments& arguments) {
   }
   const analysis::Job job = analysis::load_job(arguments.operands, {.trace = format->needs_trace});
   const analysis::Selection selection = selected_processes(job, arguments);
-  write_output(path, [&](std::ostream& out) { format->write(out, selection, selected_metric(arguments)); });
+  const auto metric = selected_metric(selection, arguments);
+  write_output(path, [&](std::ostream& out) { format->write(out, selection, metric); });
   // Not every format has a place for them.
   for (const std::string& warning : warnings(job)) {
     std::cerr << "memtally: warning: " + report::printable(warning) + "\n";
@@ -69,7 +70,8 @@ const Registered kExport({
     .options = {format_option(),
                 metric_option("The figure per stack. By default peak; pprof and csv then hold all"),
                 {"--output", "OUT", "Write to this file, not to standard output", 'o'},
-                pid_option()},
+                pid_option(),
+                heap_option()},
     .examples = {{"A flame graph of what was never freed",
                   "memtally export run.db --format folded --metric leaked | flamegraph.pl > leaked.svg"},
                  {"A profile for pprof", "memtally export run.db --format pprof -o run.pb.gz"},

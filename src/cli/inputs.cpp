@@ -1,10 +1,12 @@
 #include "cli/inputs.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <fstream>
+#include <set>
 
+#include "analysis/stacks/names.hpp"
 #include "cli/output.hpp"
 
 namespace memtally::cli {
@@ -32,10 +34,28 @@ Operand captures_operand() {
   return {"FILE", "A capture. Several are the ranks of one job", Operand::Count::many};
 }
 
+Option heap_option() {
+  return {"--heap", "NAME", "Ask about this heap, such as a pool or cuda:0, and not the host's"};
+}
+
+std::string selected_heap(const analysis::Job& job, const Arguments& arguments) {
+  const auto asked = arguments.text("--heap");
+  if (!asked) return "";
+  std::set<std::string> names;
+  for (const analysis::Process& process : job.processes) {
+    if (const auto* heap = analysis::find_heap(process, analysis::trimmed(*asked))) return heap->name;
+    for (const auto* heap : analysis::heaps_of(process)) names.insert(heap->name);
+  }
+  throw UsageError(fmt::format("{} has no heap named '{}'; its heaps are: {}",
+                               job.files.size() == 1 ? job.files[0].path : "the job", *asked,
+                               fmt::join(names, ", ")));
+}
+
 Option pid_option() { return {"--pid", "PID", "Only this process"}; }
 
 analysis::Selection selected_processes(const analysis::Job& job, const Arguments& arguments) {
   analysis::Selection selection(job);
+  selection.heap = selected_heap(job, arguments);
   if (const auto pid = arguments.count("--pid")) {
     std::erase_if(selection.processes, [&](const analysis::Process* process) {
       return static_cast<uint64_t>(process->pid) != *pid;
@@ -52,6 +72,12 @@ analysis::Selection selected_processes(const analysis::Job& job, const Arguments
                       first.path, last.path, *pid));
     }
   }
+  if (selection.is_of_host()) return selection;
+  std::erase_if(selection.processes, [&](const analysis::Process* each) {
+    return analysis::find_heap(*each, selection.heap) == nullptr;
+  });
+  if (selection.processes.empty())
+    throw UsageError(fmt::format("that process has no heap named '{}'; leave out --pid", selection.heap));
   return selection;
 }
 
@@ -61,9 +87,14 @@ Option metric_option(std::string help) {
   return option;
 }
 
-std::optional<analysis::StackMetric> selected_metric(const Arguments& arguments) {
+std::optional<analysis::StackMetric> selected_metric(const analysis::Selection& selection,
+                                                     const Arguments& arguments) {
   for (const auto& metric : analysis::kStackMetrics) {
-    if (arguments.text("--metric") == metric.name) return metric.metric;
+    if (arguments.text("--metric") != metric.name) continue;
+    if (has_metric(selection, metric.metric)) return metric.metric;
+    throw UsageError(
+        fmt::format("the metric {} was not recorded for the heap {}; choose another, such as peak",
+                    metric.name, selection.heap));
   }
   return {};
 }
@@ -107,8 +138,8 @@ report::TextOptions text_options(const Arguments& arguments) {
   }
   const size_t depth = arguments.count("--frames").value_or(analysis::kUsualDepth);
   if (depth == 0) throw UsageError("--frames: a stack needs a frame to show; give 1 or more");
-  return {terminal_style(), arguments.count("--rows"),
-          arguments.has("--all-frames") ? analysis::kAllFrames : depth};
+  return {terminal_style(),
+          {arguments.count("--rows"), arguments.has("--all-frames") ? analysis::kAllFrames : depth}};
 }
 
 analysis::Job load_for_sites(std::span<const std::string> paths, const Arguments& arguments) {

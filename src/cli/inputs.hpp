@@ -10,13 +10,18 @@ namespace memtally::cli {
 /// FILE...
 Operand captures_operand();
 
-/// --pid, and the processes that it selects: all of them if it was not given.
+/// --heap, and the name of the heap that it chooses, as the job spells it. Empty if it was not given.
+Option heap_option();
+std::string selected_heap(const analysis::Job& job, const Arguments& arguments);
+
+/// --pid, and the processes that it and --heap select: all of them if neither was given.
 Option pid_option();
 analysis::Selection selected_processes(const analysis::Job& job, const Arguments& arguments);
 
-/// --metric, and the one that it names.
+/// --metric, and the one that it names, which the selection's heap must have.
 Option metric_option(std::string help);
-std::optional<analysis::StackMetric> selected_metric(const Arguments& arguments);
+std::optional<analysis::StackMetric> selected_metric(const analysis::Selection& selection,
+                                                     const Arguments& arguments);
 
 /// --suppressions and --no-default-suppressions, and what they ask for.
 Option suppressions_option();

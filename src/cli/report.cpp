@@ -19,8 +19,8 @@ int report_captures(const Arguments& arguments) {
   write_output(arguments.text("--html"), [&](std::ostream& out) {
     if (arguments.has("--html")) return report::write_html(out, selection, suppressions);
     if (arguments.has("--json"))
-      return report::write_json(out, selection, suppressions, options.rows.value_or(kJsonRows),
-                                options.depth);
+      return report::write_json(out, selection, suppressions, options.extent.rows.value_or(kJsonRows),
+                                options.extent.depth);
     report::write_text(out, selection, suppressions, options);
   });
   return 0;
@@ -35,10 +35,12 @@ const Registered kReport({
                                   {"--html", "OUT",
                                    "Write a page with timelines and flame graphs, which works offline"},
                                   pid_option(),
+                                  heap_option(),
                                   suppressions_option(),
                                   no_default_suppressions_option()}),
     .examples = {{"The answer on one screen", "memtally report run.db"},
                  {"More of it, for one worker", "memtally report run.db --pid 4711 --rows 20 --frames 8"},
+                 {"One heap, such as a pool or a device", "memtally report run.db --heap cuda:0"},
                  {"A page for a browser", "memtally report run.db --html run.html"},
                  {"All ranks of a job, and the one that stands out", "memtally report rank-*.db"}},
     .run = report_captures,

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <thread>
 
-#include "analysis/memory/timeline.hpp"
 #include "analysis/overview.hpp"
 #include "capture/sqlite/file_lock.hpp"
 #include "cli/inputs.hpp"
@@ -22,12 +21,12 @@ using TopClock = std::chrono::steady_clock;
 /// Reads a capture again and again, and remembers what the user has chosen.
 class Watcher {
  public:
-  explicit Watcher(const Arguments& arguments) : paths_(arguments.operands), job_(first_reading()) {
+  explicit Watcher(const Arguments& arguments)
+      : paths_(arguments.operands), job_(first_reading()), heap_(selected_heap(job_, arguments)) {
     if (arguments.has("--pid"))
       chosen_ = static_cast<size_t>(selected_processes(job_, arguments).processes.back()->id);
-    for (const analysis::Process& process : job_.processes) {
-      rates_.push_back(analysis::allocation_rate({.end_ns = process.start_ns}, process));
-    }
+    for (const analysis::Process& process : job_.processes)
+      rates_.push_back(allocation_rate({.end_ns = process.start_ns}, process));
   }
 
   /// Returns how long it is until the next reading is due.
@@ -38,7 +37,7 @@ class Watcher {
       rates_.resize(job.processes.size());
       for (size_t i = 0; i < std::min(rates_.size(), job_.processes.size()); ++i) {
         if (job.processes[i].end_ns == job_.processes[i].end_ns) continue;
-        rates_[i] = analysis::allocation_rate(job_.processes[i], job.processes[i]);
+        rates_[i] = allocation_rate(job_.processes[i], job.processes[i]);
       }
       job_ = std::move(job);
       // The program needs the processor more: reading a large capture gets a tenth of one at most.
@@ -64,7 +63,7 @@ class Watcher {
     const char* over = file.run.finished ? "finished" : "cut short";
     return report::live_lines(
         job_, {process, process != nullptr ? rates_[static_cast<size_t>(process->id)] : 0, sorted_by(),
-               file.being_written ? live : over, terminal_style(), height});
+               file.being_written ? live : over, terminal_style(), height, heap_});
   }
 
  private:
@@ -82,14 +81,23 @@ class Watcher {
     }
   }
 
+  /// Allocations a second between two readings of one process.
+  double allocation_rate(const analysis::Process& earlier, const analysis::Process& later) const {
+    const analysis::Selection chosen(job_, {}, heap_);
+    const uint64_t before = chosen.heap_of(earlier).totals.allocations;
+    const uint64_t after = chosen.heap_of(later).totals.allocations;
+    if (later.end_ns <= earlier.end_ns || after < before) return 0;
+    return static_cast<double>(after - before) * 1e9 / static_cast<double>(later.end_ns - earlier.end_ns);
+  }
+
   /// Until the user chooses, the largest of those that are running.
   const analysis::Process* shown() const {
     if (chosen_ && *chosen_ < job_.processes.size()) return &job_.processes[*chosen_];
-    const analysis::Selection all(job_);
-    auto running = all.processes;
-    std::erase_if(running,
+    const analysis::Selection all(job_, analysis::Selection(job_).processes, heap_);
+    analysis::Selection running = all;
+    std::erase_if(running.processes,
                   [](const analysis::Process* each) { return each->ending != capture::Ending::running; });
-    return analysis::main_process(running.empty() ? all.processes : running);
+    return analysis::main_process(running.processes.empty() ? all : running);
   }
 
   /// Until the user chooses, by what is live. Little is once a process has ended, so then by its peak.
@@ -100,6 +108,7 @@ class Watcher {
 
   std::vector<std::string> paths_;
   analysis::Job job_;
+  std::string heap_;
   std::vector<double> rates_;  ///< Allocations a second, by process.
   TopClock::time_point due_ = TopClock::now() + 1s;
   std::optional<size_t> chosen_;
@@ -139,7 +148,7 @@ const Registered kTop({
     .summary = "Watch a capture while it is being written",
     .position = 15,
     .operands = {{"FILE", "A capture"}},
-    .options = {{"--pid", "PID", "Begin with this process, not the largest that is running"}},
+    .options = {{"--pid", "PID", "Begin with this process, not the largest that is running"}, heap_option()},
     .examples = {{"From a second terminal, while memtally run -o run.db goes on", "memtally top run.db"},
                  {"One screen as plain text, for a log", "memtally top run.db >> memory.log"}},
     .run = watch_capture,

@@ -21,7 +21,7 @@ from harness import (
     run_recorded,
     scenario,
 )
-from output_harness import ANNOTATED, AWKWARD, AWKWARD_FILE_SHOWN, AWKWARD_SHOWN, captured, sampled
+from output_harness import ANNOTATED, AWKWARD, AWKWARD_FILE_SHOWN, AWKWARD_SHOWN, captured, sampled, with_heaps
 from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=30_000)
@@ -320,3 +320,13 @@ def test_diff_shows_what_came_and_what_went(show):
     expect(page.locator("output")).to_contain_text("20.0 MiB → 56.0 MiB")
     choose(page, "Change", "radio")
     expect(frame(page, "load_weights")).to_have_count(0)
+
+
+def test_each_heap_has_a_view_with_its_own_flame_graph(show):
+    page = show(with_heaps())
+    choose(page, "Heaps")
+    assert column(page, "Heap") == ["host", "sim:0", "kv", "scratch@gpu"]
+    page.get_by_role("link", name="kv", exact=True).click()
+    expect(page.get_by_text("heap kv · pid")).to_be_visible()
+    expect(frame(page, "site_block")).to_be_visible()
+    assert root_total(page) == 60 * MIB

@@ -45,3 +45,10 @@ def test_a_capture_is_not_counted_twice():
     record("true")
     status, _, err = run(MEMTALLY, "report", "run.db", "./run.db")
     assert status == 2 and "named twice" in err
+
+
+def test_two_tries_of_one_worker_are_not_counted_as_two_ranks():
+    for name in ("rank0.db", "rank0.restart1.db"):
+        shutil.copy(ROOT / "tests/fixtures/format-1.db", name)
+    result = run(MEMTALLY, "report", "rank0.db", "rank0.restart1.db")
+    assert result.status == 2 and "two tries of one worker" in result.err, result.err

@@ -24,7 +24,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     report::write_text(out, all, {}, {});
     report::write_json(out, all, {}, 10);
     report::write_folded(out, all, analysis::StackMetric::allocations);
-    report::write_diff_text(out, diff(analysis::Job(), job, analysis::StackMetric::peak), {});
+    report::write_diff_text(out, diff(all, all, analysis::StackMetric::peak), {});
   } catch (const capture::Error&) {
     out.str("");
   }

@@ -33,8 +33,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   FuzzedDataProvider input(data, size);
   collect::RunContext run{.sample_bytes = input.ConsumeBool() ? 4096U : 0U};
   Deaf listener;
-  collect::ProcessState recording(run, {.ring = {header, collect::Unmap{kBytes}}, .slots = kSlots}, listener,
-                                  0);
+  collect::ProcessState state(run, {.ring = {header, collect::Unmap{kBytes}}, .slots = kSlots}, listener, 0);
   uint64_t now_ns = 0;
   while (input.remaining_bytes() > 0) {
     const auto choice = input.ConsumeIntegral<uint8_t>();
@@ -44,7 +43,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       writer.write(static_cast<wire::SlotKind>(choice / 8), thread, words[0], words[1], words[2]);
     } else if (choice < 240) {
       const auto kind =
-          wire::kind_in(static_cast<wire::Family>(choice / 2 % 6), input.ConsumeIntegralInRange(0, 23));
+          wire::kind_in(static_cast<wire::Family>(choice / 2 % 7), input.ConsumeIntegralInRange(0, 23));
       const size_t count = input.ConsumeIntegralInRange(0, 16);
       writer.write_message(kind, thread, any_word(input), count, [&](auto put) {
         for (size_t i = 0; i < count; ++i) put(any_word(input));
@@ -53,11 +52,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       const auto index = input.ConsumeIntegralInRange<size_t>(0, 1024);
       static_cast<uint64_t*>(memory)[index] = any_word(input);
     } else {
-      recording.drain(now_ns += 1'000'000);
+      state.drain(now_ns += 1'000'000);
     }
   }
-  recording.drain_remains(now_ns);
+  state.drain_remains(now_ns);
   capture::Process process;
-  recording.fill(process);
+  state.fill(process);
   return 0;
 }

@@ -43,7 +43,7 @@ class Builder {
     update.nodes.assign(tree_.nodes().begin() + 1, tree_.nodes().end());
     for (capture::Process& process : processes) {
       process.id = static_cast<capture::ProcessId>(update.processes.size());
-      for (const capture::StackTotals& row : process.stacks) process.totals += row.totals;
+      for (const capture::StackTotals& row : process.host.stacks) process.host.totals += row.totals;
       update.processes.push_back(process);
     }
     return update;
@@ -69,11 +69,9 @@ inline capture::Device device(base::StackId upload, base::StackId launch) {
                        {"to_device_count", 2000},
                        {"to_device_bytes", 2000 * 256},
                        {"to_device_time", 40'000'000}},
-          .stacks = {{upload, 2, 48 * kMiB, 32 * kMiB, 16 * kMiB, 40'000'000, 2000, 2000 * 256},
-                     {.stack = launch, .time_ns = 9'000'000}},
+          .stacks = {{upload, 40'000'000, 2000, 2000 * 256}, {.stack = launch, .time_ns = 9'000'000}},
           .kernels = {{"gemm", 10, 9'000'000}},
-          .operations = {{"aten::relu", 10, 9'000'000, 2000, 2000 * 256, 40'000'000, 48 * kMiB}},
-          .failures = {{upload, 1, 4096 * kMiB, 6 * kSecond, 32 * kMiB}}};
+          .operations = {{"aten::relu", 10, 9'000'000, 2000, 2000 * 256, 40'000'000, 48 * kMiB}}};
 }
 
 /// Every text that a program can choose is `name`, if that is given.
@@ -107,12 +105,12 @@ inline capture::Update update(const std::string& name = "") {
                            .end_ns = 8 * kSecond,
                            .ending = capture::Ending::exited,
                            .exit_status = 0,
-                           .warnings = {text("an adapter met an unknown version")},
-                           .peak_time_ns = 7 * kSecond};
-  trainer.stacks = {{tensors, {60, 120 * kMiB, 48 * kMiB, 0, 5, 0}},
-                    {loading, {200'000, 300 * kMiB, 100 * kMiB, 3000, 150'000, 3}},
-                    {printing, {1, 4096, 4096, 4096, 0, 1}}};
-  trainer.failures = {{loading, 2, ~uint64_t{0}, 5 * kSecond, 120 * kMiB}};
+                           .warnings = {text("an adapter met an unknown version")}};
+  trainer.host.peak_time_ns = 7 * kSecond;
+  trainer.host.stacks = {{tensors, {60, 120 * kMiB, 48 * kMiB, 0, 5, 0}},
+                         {loading, {200'000, 300 * kMiB, 100 * kMiB, 3000, 150'000, 3}},
+                         {printing, {1, 4096, 4096, 4096, 0, 1}}};
+  trainer.host.failures = {{loading, 2, ~uint64_t{0}, 5 * kSecond, 120 * kMiB}};
   trainer.peak_rss_bytes = 260 * kMiB;
   trainer.peak_rss_is_final = true;
   trainer.timeline = {{4 * kSecond, 120 * kMiB, 200 * kMiB, 900 * kMiB, 16 * kMiB},
@@ -128,14 +126,14 @@ inline capture::Update update(const std::string& name = "") {
        {torch, capture::RssPart::code, 40 * kMiB, 20 * kMiB}},
       {{tensors, 48 * kMiB, 48 * kMiB}, {loading, 100 * kMiB, 10 * kMiB}}};
   trainer.snapshots = {{kSecond, {kMiB}}, snapshot};
-  trainer.time_history = {{4 * kSecond, 8 * kSecond}, {kMiB, 2 * kMiB}, {{loading, {kMiB, kMiB}}}};
-  trainer.step_history.series = {{tensors}};
+  trainer.host.time_history = {{4 * kSecond, 8 * kSecond}, {kMiB, 2 * kMiB}, {{loading, {kMiB, kMiB}}}};
+  trainer.host.step_history.series = {{tensors}};
   trainer.step_count = 6;
   for (uint64_t step = 1; step <= trainer.step_count; ++step) {
     trainer.steps.push_back({step, step * kSecond});
-    trainer.step_history.window_ends.push_back(step);
-    trainer.step_history.total_bytes.push_back((100 + 8 * step) * kMiB);
-    trainer.step_history.series[0].bytes.push_back(8 * step * kMiB);
+    trainer.host.step_history.window_ends.push_back(step);
+    trainer.host.step_history.total_bytes.push_back((100 + 8 * step) * kMiB);
+    trainer.host.step_history.series[0].bytes.push_back(8 * step * kMiB);
   }
   trainer.operations = {
       {text("aten::relu"), "torch", false, 60, 900'000, 800'000, 10'000, 20'000, 60, 120 * kMiB},
@@ -160,6 +158,20 @@ inline capture::Update update(const std::string& name = "") {
                       {"cpu", "load", "", "%", 1, false, 0.5, {}}};
   trainer.devices = {device(loading, launch)};
   if (!name.empty()) trainer.devices[0].name = trainer.devices[0].kernels[0].name = name;
+  capture::Heap& on_device = trainer.named_heaps.emplace_back(heap_for_last_device(trainer.devices));
+  on_device.totals = {2, 48 * kMiB, 32 * kMiB, 16 * kMiB};
+  on_device.stacks = {{loading, on_device.totals}};
+  on_device.failures = {{loading, 1, 4096 * kMiB, 6 * kSecond, 32 * kMiB}};
+  on_device.timeline = {{4 * kSecond, 16 * kMiB}, {8 * kSecond, 32 * kMiB}};
+  const capture::HeapTotals pooled{5, 12 * kMiB, 10 * kMiB, 2 * kMiB, 1, 1};
+  trainer.named_heaps.push_back({.name = text("arena"),
+                                 .parent = "host",
+                                 .totals = pooled,
+                                 .peak_time_ns = 6 * kSecond,
+                                 .stacks = {{loading, pooled}},
+                                 .timeline = {{8 * kSecond, 10 * kMiB}},
+                                 .time_history = trainer.host.time_history,
+                                 .step_history = {{1, 2}, {kMiB, kMiB}, {{loading, {kMiB, kMiB}}}}});
   trainer.device_gaps = {{"cuda", text("no driver")}};
   trainer.trace = {{{capture::Span::Kind::operation, text("aten::relu"), kSecond, 20'000, 0, 100, 0},
                     {capture::Span::Kind::to_device, "write", 2 * kSecond, 20'000, 0, 1, 256}},
@@ -177,7 +189,7 @@ inline capture::Update update(const std::string& name = "") {
                                 .ending = capture::Ending::signalled,
                                 .exit_status = 143,
                                 .signal = 15,
-                                .stacks = {{unnamed, {2, 600, 500, 500, 0, 1}}},
+                                .host = {.stacks = {{unnamed, {2, 600, 500, 500, 0, 1}}}},
                                 .heap_gaps = {text("it loaded a library with dlmopen")},
                                 .peak_rss_bytes = 30 * kMiB};
 

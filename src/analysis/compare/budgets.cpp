@@ -21,6 +21,7 @@ uint64_t limit_from(uint64_t baseline, ProcessMetric figure, double tolerance) {
 
 Selection without_ignored(const Job& job, const Budgets& budgets) {
   Selection selection(job);
+  selection.heap = budgets.heap;
   std::erase_if(selection.processes, [&](const Process* process) {
     return std::ranges::any_of(budgets.ignored, [&](const auto& name) { return has_name(*process, name); });
   });
@@ -57,28 +58,43 @@ std::vector<Change> gaining_parts(const Job& job, const Process* base, const Pro
   return parts;
 }
 
-/// `base` is the baseline's process, if there is one.
-void name_responsible(Verdict& verdict, const Job& job, ProcessMetric figure, const Process* base,
+/// `base` is the baseline's figure. It is empty if there is no baseline.
+void name_responsible(Verdict& verdict, const Job& job, ProcessMetric figure, const Highest& base,
                       const Budgets& budgets, size_t depth) {
   if (!verdict.broken() || verdict.found.process == nullptr) return;
-  const Suppressions& suppressions = budgets.suppressions;
-  if (figure == ProcessMetric::rss) verdict.parts = gaining_parts(job, base, *verdict.found.process);
-  const Job& old_job = base != nullptr ? *budgets.baseline : job;
-  verdict.responsible = changed_stacks(
-      old_job.stacks,
-      base != nullptr ? figure_stacks(old_job, *base, figure, suppressions) : std::vector<StackValue>(),
-      job.stacks, figure_stacks(job, *verdict.found.process, figure, suppressions), depth);
+  if (figure == ProcessMetric::rss) verdict.parts = gaining_parts(job, base.process, *verdict.found.process);
+  const Job& old_job = base.process != nullptr ? *budgets.baseline : job;
+  verdict.responsible =
+      changed_stacks(old_job.stacks, figure_stacks(old_job, base, figure, budgets.suppressions), job.stacks,
+                     figure_stacks(job, verdict.found, figure, budgets.suppressions), depth);
   std::erase_if(verdict.responsible, [](const StackChange& change) { return change.delta() < 0; });
-  for (StackChange& change : verdict.responsible) change.estimated = is_estimate(job, info(figure).metric);
+  for (StackChange& change : verdict.responsible)
+    change.estimated = verdict.estimated || (figure == ProcessMetric::rss && job.is_sampled());
 }
 
 /// A verdict that has its figure and no limit yet.
 Verdict measure(const Selection& selection, const ProcessMetricInfo& figure,
                 const Suppressions& suppressions) {
-  return {.label = figure.label,
-          .found = highest(selection, figure.figure, suppressions),
-          .estimated = is_estimate(selection.job, figure),
-          .coverage = coverage(selection, figure.evidence)};
+  const Highest found = highest(selection, figure.figure, suppressions);
+  const bool is_named = found.heap != nullptr && !found.heap->is_host();
+  const std::string where =
+      !is_named ? "" : " in the heap " + (selection.heap.empty() ? found.heap->name : selection.heap);
+  return {
+      .label = std::string(figure.label) + where,
+      .found = found,
+      .estimated = !is_named && is_estimate(selection, figure),
+      .coverage = coverage(selection, found.heap != nullptr ? heap_evidence(selection) : figure.evidence)};
+}
+
+/// For a verdict about the growth of a named heap.
+Verdict needing_history(Verdict verdict, const Job& job) {
+  for (const CaptureFile& file : job.files) {
+    if (file.format != 1) continue;
+    verdict.coverage.gaps.push_back(
+        {&file, nullptr, "is of format 1, which has the growth of the host's heap alone"});
+    if (verdict.found.bytes == 0) verdict.coverage.accuracy = Accuracy::not_recorded;
+  }
+  return verdict;
 }
 
 Verdict against_limit(Verdict verdict, const Selection& selection, ProcessMetric figure,
@@ -115,16 +131,18 @@ bool has_name(const Process& process, std::string_view name) {
 std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_t depth) {
   const Selection checked = without_ignored(job, budgets);
   std::vector<Verdict> verdicts;
-  const auto add = [&](Verdict verdict, ProcessMetric figure, const Process* base = nullptr) {
+  const auto add = [&](Verdict verdict, ProcessMetric figure, const Highest& base = {}) {
     name_responsible(verdict, job, figure, base, budgets, depth);
     verdicts.push_back(std::move(verdict));
   };
   for (const auto& [figure, limit] : budgets.limits) {
-    add(against_limit(measure(checked, info(figure), budgets.suppressions), checked, figure, limit), figure);
+    Verdict found = measure(checked, info(figure), budgets.suppressions);
+    if (figure == ProcessMetric::growth && !checked.is_of_host()) found = needing_history(found, job);
+    add(against_limit(found, checked, figure, limit), figure);
   }
   if (budgets.pss_limit) {
     const Verdict together{.label = "peak PSS",
-                           .found = {peak_pss_bytes(job), main_process(Selection(job).processes)},
+                           .found = {peak_pss_bytes(job), main_process(Selection(job))},
                            .coverage = coverage(checked, Evidence::pss)};
     add(against_limit(together, checked, ProcessMetric::rss, *budgets.pss_limit), ProcessMetric::rss);
   }
@@ -132,12 +150,17 @@ std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_
 
   const Selection baseline = without_ignored(*budgets.baseline, budgets);
   for (const ProcessMetricInfo& each : kProcessMetrics) {
-    const Verdict base = measure(baseline, each, budgets.suppressions);
-    const Verdict found = measure(checked, each, budgets.suppressions);
+    if (!checked.is_of_host() && !is_of_any_heap(each.metric)) continue;
+    Verdict base = measure(baseline, each, budgets.suppressions);
+    Verdict found = measure(checked, each, budgets.suppressions);
+    if (each.figure == ProcessMetric::growth && found.found.heap != nullptr && !found.found.heap->is_host()) {
+      base = needing_history(base, *budgets.baseline);
+      found = needing_history(found, job);
+    }
     if (each.figure == ProcessMetric::device_peak && base.found.bytes == 0 && found.found.bytes == 0)
       continue;
     add(against_baseline(found, checked, each.figure, base, baseline, budgets.tolerance), each.figure,
-        base.found.process);
+        base.found);
   }
   return verdicts;
 }

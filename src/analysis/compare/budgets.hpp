@@ -18,13 +18,14 @@ struct Budgets {
   std::optional<uint64_t> pss_limit;         ///< For all processes at once.
   const Job* baseline = nullptr;  ///< If set, no figure may exceed the baseline's by more than `tolerance`.
   double tolerance = 0.05;
+  std::string heap;  ///< As in Selection. It decides whose peak, leaks and growth are checked.
   Suppressions suppressions;
   /// The names of programs to leave out, of the job and of the baseline. PSS still includes them.
   std::vector<std::string> ignored;
 };
 
 struct Verdict {
-  std::string_view label;
+  std::string label;
   Highest found;
   uint64_t limit_bytes = 0;
   std::optional<uint64_t> baseline_bytes;

@@ -13,6 +13,7 @@
 #include "analysis/overview.hpp"
 #include "analysis/stacks/owners.hpp"
 #include "analysis/work/devices.hpp"
+#include "analysis/work/operations.hpp"
 
 namespace memtally::analysis {
 namespace {
@@ -55,6 +56,10 @@ void list_categories(const Process& process, const AddValue& add) {
   }
 }
 
+void list_heaps(const Process& process, const AddValue& add) {
+  for (const Heap& heap : process.named_heaps) add(heap.name, Unit::bytes, heap.totals.peak_bytes);
+}
+
 void list_buffers(const Process& process, const AddValue& add) {
   for (const capture::BufferGroup& group : process.buffers.at_peak) {
     if (group.is_view) continue;
@@ -68,9 +73,9 @@ void list_buffers(const Process& process, const AddValue& add) {
 
 void list_operations(const Process& process, const AddValue& add) {
   for (const capture::Operation& operation : process.operations) {
-    add(operation.name, Unit::nanoseconds, operation.self_time_ns);
-    add(operation.name, Unit::bytes, operation.allocated_bytes);
-    add(operation.name, Unit::count, operation.calls);
+    add(operation_label(operation), Unit::nanoseconds, operation.self_time_ns);
+    add(operation_label(operation), Unit::bytes, operation.allocated_bytes);
+    add(operation_label(operation), Unit::count, operation.calls);
   }
 }
 
@@ -87,34 +92,36 @@ void list_counters(const Process& process, const AddValue& add) {
 
 /// Whether the job's resident memory was broken down, at least for the process that matters most.
 bool has_rss_snapshot(const Job& job) {
-  const Process* main = main_process(Selection(job).processes);
+  const Process* main = main_process(Selection(job));
   return main != nullptr && main->peak_snapshot;
 }
 
 /// A figure that either side did not record is left out.
-std::vector<Change> changed_totals(const Job& old_job, const Job& new_job, bool recorded) {
+std::vector<Change> changed_totals(const Selection& before, const Selection& after, bool recorded) {
   std::vector<Change> totals;
   const auto add = [&](std::string_view name, Unit unit, auto value_of) {
-    totals.push_back({std::string(name), unit, static_cast<double>(value_of(old_job)),
-                      static_cast<double>(value_of(new_job))});
+    totals.push_back({std::string(name), unit, static_cast<double>(value_of(before)),
+                      static_cast<double>(value_of(after))});
   };
   const auto both_have = [&](Evidence evidence) {
-    return coverage(Selection(old_job), evidence).accuracy != Accuracy::not_recorded &&
-           coverage(Selection(new_job), evidence).accuracy != Accuracy::not_recorded;
+    return after.is_of_host() && coverage(before, evidence).accuracy != Accuracy::not_recorded &&
+           coverage(after, evidence).accuracy != Accuracy::not_recorded;
   };
-  if (both_have(Evidence::rss)) {
+  if (both_have(Evidence::rss))
     add("peak-rss", Unit::bytes,
-        [](const Job& job) { return highest(Selection(job), ProcessMetric::rss, {}).bytes; });
-  }
-  if (both_have(Evidence::pss)) add("peak-pss", Unit::bytes, peak_pss_bytes);
+        [](const Selection& side) { return highest(side, ProcessMetric::rss, {}).bytes; });
+  if (both_have(Evidence::pss))
+    add("peak-pss", Unit::bytes, [](const Selection& side) { return peak_pss_bytes(side.job); });
   if (!recorded) return totals;
-  for (const StackMetricInfo& metric : kStackMetrics) {
-    if (metric.metric == StackMetric::resident && !(has_rss_snapshot(old_job) && has_rss_snapshot(new_job)))
+  for (const StackMetricInfo& metric : metrics_of(after)) {
+    if (!has_metric(before, metric.metric)) continue;
+    if (metric.metric == StackMetric::resident &&
+        !(has_rss_snapshot(before.job) && has_rss_snapshot(after.job)))
       continue;
     if (metric.metric >= StackMetric::device_peak && !both_have(Evidence::device)) continue;
     add(metric.name, metric.unit,
-        [&](const Job& job) { return total_of(stack_values(Selection(job), metric.metric)); });
-    totals.back().estimated = is_estimate(old_job, metric.metric) || is_estimate(new_job, metric.metric);
+        [&](const Selection& side) { return total_of(stack_values(side, metric.metric)); });
+    totals.back().estimated = is_estimate(before, metric.metric) || is_estimate(after, metric.metric);
   }
   return totals;
 }
@@ -176,22 +183,28 @@ std::vector<StackChange> changed_stacks(const Stacks& old_stacks, std::span<cons
   return changes;
 }
 
-Diff diff(const Job& old_job, const Job& new_job, StackMetric metric, size_t depth) {
-  Diff result{metric, old_job.is_sampled() || new_job.is_sampled()};
+Diff diff(const Selection& before, const Selection& after, StackMetric metric, size_t depth) {
+  const Job& old_job = before.job;
+  const Job& new_job = after.job;
+  Diff result{metric, before.is_sampled() || after.is_sampled()};
   for (const std::string& text : warnings(old_job)) result.warnings.push_back("old: " + text);
   for (const std::string& text : warnings(new_job)) result.warnings.push_back("new: " + text);
   result.recorded = is_recorded(old_job) && is_recorded(new_job);
-  result.is_summed = old_job.processes.size() > 1 || new_job.processes.size() > 1;
-  result.totals = changed_totals(old_job, new_job, result.recorded);
+  result.is_summed = before.processes.size() > 1 || after.processes.size() > 1;
+  result.totals = changed_totals(before, after, result.recorded);
   if (!result.recorded) return result;
-  result.stacks = changed_stacks(old_job.stacks, stack_values(Selection(old_job), metric), new_job.stacks,
-                                 stack_values(Selection(new_job), metric), depth);
+  result.stacks = changed_stacks(old_job.stacks, stack_values(before, metric), new_job.stacks,
+                                 stack_values(after, metric), depth);
   for (StackChange& change : result.stacks) {
     change.unit = info(metric).unit;
-    change.estimated = is_estimate(old_job, metric) || is_estimate(new_job, metric);
+    change.estimated = is_estimate(before, metric) || is_estimate(after, metric);
   }
+  if (!after.is_of_host()) return result;
   if (has_rss_snapshot(old_job) && has_rss_snapshot(new_job))
     result.categories = changed_by_name(old_job, new_job, list_categories);
+  // Format 1 has heaps for its devices alone, so the others would seem to have come or gone.
+  if (old_job.files[0].format == new_job.files[0].format)
+    result.heaps = changed_by_name(old_job, new_job, list_heaps);
   result.buffers = changed_by_name(old_job, new_job, list_buffers);
   result.operations = changed_by_name(old_job, new_job, list_operations);
   result.counters = changed_by_name(old_job, new_job, list_counters);

@@ -40,11 +40,13 @@ struct Diff {
   std::vector<Change> totals;      ///< By the names of the metrics, after "peak-rss" and "peak-pss".
   std::vector<Change> categories;  ///< The parts of RSS.
   std::vector<StackChange> stacks;
+  std::vector<Change> heaps;  ///< The peak of each named heap.
   std::vector<Change> buffers;
   std::vector<Change> operations;  ///< Self time, allocated bytes and calls, told apart by the unit.
   std::vector<Change> counters;    ///< The devices' among them.
 };
 
-Diff diff(const Job& old_job, const Job& new_job, StackMetric metric, size_t depth = kUsualDepth);
+/// For a named heap, it has only `totals` and `stacks`.
+Diff diff(const Selection& before, const Selection& after, StackMetric metric, size_t depth = kUsualDepth);
 
 }  // namespace memtally::analysis

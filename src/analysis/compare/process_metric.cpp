@@ -6,21 +6,25 @@
 namespace memtally::analysis {
 namespace {
 
-uint64_t figure_of(const Job& job, const Process& process, ProcessMetric figure,
-                   const Suppressions& suppressions) {
+Highest figure_of(const Selection& selection, const Process& process, ProcessMetric figure,
+                  const Suppressions& suppressions) {
+  const Heap& heap = selection.heap_of(process);
   switch (figure) {
     case ProcessMetric::rss:
-      return process.peak_rss_bytes;
+      return {process.peak_rss_bytes, &process};
     case ProcessMetric::peak:
-      return process.totals.peak_bytes;
-    case ProcessMetric::growth:
-      return total_growth(process).bytes;
+      return {heap.totals.peak_bytes, &process, &heap};
+    case ProcessMetric::growth: {
+      const HeapGrowth growth = highest_growth(process, selection.each_heap(process));
+      return {growth.bytes, &process, growth.heap};
+    }
     case ProcessMetric::leaked:
-      return find_leaks(job, process, suppressions).total_bytes;
+      if (!counts_for(process, figure)) return {0, &process, &heap};
+      return {find_leaks(selection.job, process, heap, suppressions).total_bytes, &process, &heap};
     case ProcessMetric::device_peak:
       break;
   }
-  return device_peak_bytes(process);
+  return {device_peak_bytes(process), &process};
 }
 
 }  // namespace
@@ -28,17 +32,19 @@ uint64_t figure_of(const Job& job, const Process& process, ProcessMetric figure,
 Highest highest(const Selection& selection, ProcessMetric figure, const Suppressions& suppressions) {
   Highest found;
   for (const Process* process : selection.processes) {
-    const uint64_t bytes =
-        counts_for(*process, figure) ? figure_of(selection.job, *process, figure, suppressions) : 0;
-    if (found.process == nullptr || bytes > found.bytes) found = {bytes, process};
+    const Highest own = figure_of(selection, *process, figure, suppressions);
+    if (found.process == nullptr || own.bytes > found.bytes) found = own;
   }
   return found;
 }
 
-std::vector<StackValue> figure_stacks(const Job& job, const Process& process, ProcessMetric figure,
+std::vector<StackValue> figure_stacks(const Job& job, const Highest& found, ProcessMetric figure,
                                       const Suppressions& suppressions) {
-  if (figure == ProcessMetric::leaked) return find_leaks(job, process, suppressions).bytes;
-  return stack_values(Selection(job, process), info(figure).metric);
+  if (found.process == nullptr || found.bytes == 0) return {};
+  if (figure == ProcessMetric::leaked)
+    return find_leaks(job, *found.process, *found.heap, suppressions).bytes;
+  return stack_values({job, {found.process}, found.heap != nullptr ? found.heap->name : ""},
+                      info(figure).metric);
 }
 
 }  // namespace memtally::analysis

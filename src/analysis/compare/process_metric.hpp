@@ -33,8 +33,8 @@ constexpr const ProcessMetricInfo& info(ProcessMetric figure) {
   return kProcessMetrics[static_cast<size_t>(figure)];
 }
 
-inline bool is_estimate(const Job& job, const ProcessMetricInfo& figure) {
-  return figure.figure != ProcessMetric::rss && is_estimate(job, figure.metric);
+inline bool is_estimate(const Selection& selection, const ProcessMetricInfo& figure) {
+  return figure.figure != ProcessMetric::rss && is_estimate(selection, figure.metric);
 }
 
 /// What an exec takes away was not the program's to free, so such a process has no leaks to count.
@@ -45,13 +45,15 @@ inline bool counts_for(const Process& process, ProcessMetric figure) {
 struct Highest {
   uint64_t bytes = 0;
   const Process* process = nullptr;  ///< Null only for an empty selection.
+  const Heap* heap = nullptr;        ///< Null for a figure that is not a heap's.
 };
 
-/// The highest value of any one process. Leaks count without those that are suppressed.
+/// The highest value of any one process. Leaks count without those that are suppressed. Growth is that
+/// of any one of the selection's heaps.
 Highest highest(const Selection& selection, ProcessMetric figure, const Suppressions& suppressions);
 
-/// The stacks that make up a process's figure.
-std::vector<StackValue> figure_stacks(const Job& job, const Process& process, ProcessMetric figure,
+/// The stacks that make up what highest() has found. None if that has no process.
+std::vector<StackValue> figure_stacks(const Job& job, const Highest& found, ProcessMetric figure,
                                       const Suppressions& suppressions);
 
 }  // namespace memtally::analysis

@@ -8,13 +8,15 @@
 
 namespace memtally::analysis {
 
-Ranks compare_ranks(const Job& job, const Suppressions& suppressions) {
+Ranks compare_ranks(const Selection& selection, const Suppressions& suppressions) {
+  const Job& job = selection.job;
   Ranks ranks;
   if (job.files.size() < 2) return ranks;
   for (const CaptureFile& file : job.files) {
     RankRow& row = ranks.rows.emplace_back(RankRow{&file});
+    const Selection rank(job, Selection(job, file).processes, selection.heap);
     for (size_t figure = 0; figure < kProcessMetrics.size(); ++figure) {
-      row.figures[figure] = highest(Selection(job, file), kProcessMetrics[figure].figure, suppressions);
+      row.figures[figure] = highest(rank, kProcessMetrics[figure].figure, suppressions);
     }
     const Process* largest = row.figures[static_cast<size_t>(ProcessMetric::rss)].process;
     for (size_t figure = 0; figure < kProcessMetrics.size(); ++figure) {

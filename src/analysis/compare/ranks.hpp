@@ -34,8 +34,8 @@ struct Ranks {
   std::optional<Standout> standout;
 };
 
-/// Empty for a job of one capture.
-Ranks compare_ranks(const Job& job, const Suppressions& suppressions);
+/// Of the selection's heap, in all processes of its job. Empty for a job of one capture.
+Ranks compare_ranks(const Selection& selection, const Suppressions& suppressions);
 
 /// The `count` rows that are highest in the figure that stands out, or else in RSS; in the order of the rows.
 std::vector<size_t> leading_ranks(const Ranks& ranks, size_t count);

@@ -28,7 +28,8 @@ constexpr uint64_t kNotableTransferNs = 10'000'000;
 constexpr uint64_t kNotableCopies = 1000;
 constexpr uint64_t kTinyCopyBytes = 16 << 10;
 
-std::string_view about(const Job& job) { return job.is_sampled() ? "about " : ""; }
+/// For a job or a selection.
+std::string_view about(const auto& figures) { return figures.is_sampled() ? "about " : ""; }
 
 std::string limit_text(const Job& job, const Process& process) {
   const auto limit = job.file_of(process).run.memory_limit_bytes;
@@ -51,10 +52,10 @@ std::string last_moment_text(const Process& process) {
 }
 
 std::string live_text(const Job& job, const Process& process) {
-  const auto live = owners(Selection(job, process), StackMetric::leaked);
+  const auto live = owners(Selection(job).only(process), StackMetric::leaked);
   if (live.empty()) return "";
   return fmt::format(" Of {}{} then live, {} was from {}.", about(job),
-                     bytes_text(process.totals.leaked_bytes), bytes_text(live[0].values[0]),
+                     bytes_text(process.host.totals.leaked_bytes), bytes_text(live[0].values[0]),
                      live[0].site.text());
 }
 
@@ -105,17 +106,14 @@ Found cut_off(const Job& job, const Process& process) {
                  remedy, process.peak_rss_bytes, true};
 }
 
-/// `where` is empty for the host.
-Found largest_failure(std::string_view id, const Job& job, std::span<const capture::FailedRequest> failures,
-                      const std::string& where) {
-  const auto largest = std::ranges::max_element(failures, {}, &capture::FailedRequest::bytes);
-  if (largest == failures.end()) return {};
+Found largest_failure(std::string_view id, const Selection& one, const Heap& heap) {
+  const auto largest = std::ranges::max_element(heap.failures, {}, &capture::FailedRequest::bytes);
+  if (largest == heap.failures.end()) return {};
   uint64_t count = 0;
-  for (const auto& failure : failures) count += failure.count;
-  std::string evidence =
-      fmt::format("A request for {}{} failed in {}, with {}{} live.", bytes_text(largest->bytes), where,
-                  site_of(job.stacks, largest->stack).text(), where.empty() ? about(job) : "",
-                  bytes_text(largest->live_bytes));
+  for (const auto& failure : heap.failures) count += failure.count;
+  std::string evidence = fmt::format(
+      "A request for {}{} failed in {}, with {}{} live.", bytes_text(largest->bytes), where_text(heap),
+      site_of(one.job.stacks, largest->stack).text(), about(one), bytes_text(largest->live_bytes));
   if (count > 1) evidence += fmt::format(" In all, {} failed.", count_text(count, "request"));
   return Finding{
       id, evidence,
@@ -125,13 +123,15 @@ Found largest_failure(std::string_view id, const Job& job, std::span<const captu
       largest->bytes, true};
 }
 
-Found failed_request(const Job& job, const Process& process) {
-  Found found = largest_failure("failed-request", job, process.failures, "");
-  if (found) {
-    found->evidence += limit_text(job, process);
-    if (process.exit_status == 0) found->evidence += " The program went on, and ended well.";
-  }
+Found failed_request(const Selection& one, const Process& process, const Heap& heap) {
+  Found found = heap.device.empty() ? largest_failure("failed-request", one, heap) : Found();
+  if (found && heap.is_host()) found->evidence += limit_text(one.job, process);
+  if (found && process.exit_status == 0) found->evidence += " The program went on, and ended well.";
   return found;
+}
+
+Found failed_device_request(const Selection& one, const Process& /*process*/, const Heap& heap) {
+  return heap.device.empty() ? Found() : largest_failure("failed-device-request", one, heap);
 }
 
 std::string_view growth_remedy(const Job& job, StackId stack) {
@@ -151,21 +151,22 @@ std::string_view growth_remedy(const Job& job, StackId stack) {
          "it.";
 }
 
-Found growth(const Job& job, const Process& process) {
-  const Growth total = total_growth(process);
+Found growth(const Selection& one, const Process& process, const Heap& heap) {
+  const Job& job = one.job;
+  const Growth total = total_growth(process, heap);
   if (total.bytes < kNotableGrowthBytes) return {};
-  const Grower first = growers(Selection(job, process)).front();
+  const Grower first = growers(one).front();
   std::string source =
       fmt::format("{} from {}", first.bytes == total.bytes ? "all" : share_text(first.bytes, total.bytes),
                   first.site.text());
-  if (const Symbol* caller = common_caller(job.stacks, process);
+  if (const Symbol* caller = common_caller(job.stacks, process, heap);
       caller != nullptr && first.bytes < total.bytes - total.bytes / 20) {
     source = fmt::format("under {}; {} is from {}", caller->text(), share_text(first.bytes, total.bytes),
                          first.site.head());
   }
   return Finding{"growth",
-                 fmt::format("Memory keeps growing by {}{} ({} so far), {}.", about(job), rate_text(total),
-                             bytes_text(total.bytes), source),
+                 fmt::format("Memory{} keeps growing by {}{} ({} so far), {}.", where_text(heap), about(one),
+                             rate_text(total), bytes_text(total.bytes), source),
                  std::string(growth_remedy(job, first.stack)), total.bytes};
 }
 
@@ -242,16 +243,17 @@ Found untracked(const Job& /*job*/, const Process& process) {
       bytes};
 }
 
-Found temporaries(const Job& job, const Process& process) {
-  const uint64_t least = std::max(kNotableTemporaries, process.totals.allocations / 4);
-  if (process.totals.temporary < least) return {};
-  const auto all = owners(Selection(job, process), StackMetric::temporary);
+Found temporaries(const Selection& one, const Process& /*process*/, const Heap& heap) {
+  const uint64_t least = std::max(kNotableTemporaries, heap.totals.allocations / 4);
+  // Handing out short-lived blocks cheaply is what a pool is for.
+  if (heap.totals.temporary < least || !heap.is_host()) return {};
+  const auto all = owners(one, StackMetric::temporary);
   if (all.empty() || all[0].values[0] < least) return {};
   const uint64_t count = all[0].values[0];
   return Finding{
       "temporaries",
       fmt::format("{} makes {}{} blocks that it frees at once: {} of all allocations.", all[0].site.head(),
-                  about(job), count_text(count), share_text(count, process.totals.allocations)),
+                  about(one), count_text(count), share_text(count, heap.totals.allocations)),
       "Allocate once outside the loop and reuse the block.", count};
 }
 
@@ -265,10 +267,6 @@ Found buffer_misuse(const Job& /*job*/, const Process& process) {
           "an unknown id. The figures of tensors and pools may be off.",
           count == 1 ? "once" : count_text(count, "time")),
       "In the program, BufferLog::anomalies() lists each misuse with its stack.", count};
-}
-
-Found failed_device_request(const Job& job, const capture::Device& device) {
-  return largest_failure("failed-device-request", job, device.failures, " on " + device.name);
 }
 
 Found transfers_dominate(const Job& job, const capture::Device& device) {
@@ -313,48 +311,59 @@ void keep_heavier(Found& kept, Found other) {
   if (other && (!kept || other->weight > kept->weight)) kept = std::move(other);
 }
 
-template <Found (*rule)(const Job&, const capture::Device&)>
-Found on_any_device(const Job& job, const Process& process) {
+// A rule is about a process, a heap or a device. These three ask it of each that a process has.
+
+template <Found (*rule)(const Job&, const Process&)>
+Found of_process(const Selection& selection, const Process& process) {
+  return selection.is_of_host() ? rule(selection.job, process) : Found();
+}
+
+template <Found (*rule)(const Selection&, const Process&, const Heap&)>
+Found of_heaps(const Selection& selection, const Process& process) {
   Found found;
-  for (const capture::Device& device : process.devices) keep_heavier(found, rule(job, device));
+  for (const Heap* heap : selection.each_heap(process))
+    keep_heavier(found, rule(selection.only(process, *heap), process, *heap));
   return found;
 }
 
-constexpr std::array kRules = {out_of_memory,
-                               cut_off,
-                               failed_request,
-                               on_any_device<failed_device_request>,
-                               growth,
-                               kept_by_allocator,
-                               padding,
-                               on_any_device<transfers_dominate>,
-                               on_any_device<tiny_copies>,
-                               untracked,
-                               mapped_files,
-                               temporaries,
-                               buffer_misuse};
+template <Found (*rule)(const Job&, const capture::Device&)>
+Found of_devices(const Selection& selection, const Process& process) {
+  Found found;
+  for (const capture::Device& device : process.devices) {
+    if (selection.heap.empty()) keep_heavier(found, rule(selection.job, device));
+  }
+  return found;
+}
 
-Finding rank_stands_out(const Job& job, const Ranks& ranks, const Standout& standout,
+/// The most pressing first.
+constexpr std::array kRules = {of_process<out_of_memory>, of_process<cut_off>,
+                               of_heaps<failed_request>,  of_heaps<failed_device_request>,
+                               of_heaps<growth>,          of_process<kept_by_allocator>,
+                               of_process<padding>,       of_devices<transfers_dominate>,
+                               of_devices<tiny_copies>,   of_process<untracked>,
+                               of_process<mapped_files>,  of_heaps<temporaries>,
+                               of_process<buffer_misuse>};
+
+Finding rank_stands_out(const Selection& selection, const Ranks& ranks, const Standout& standout,
                         const Suppressions& suppressions) {
+  const Job& job = selection.job;
   const auto index = static_cast<size_t>(standout.figure);
   const RankRow& row = ranks.rows[standout.row];
   const Highest& odd = row.figures[index];
   const Highest& usual = ranks.rows[standout.median_row].figures[index];
-  const auto stacks_of = [&](const Process* process) {
-    return process != nullptr ? figure_stacks(job, *process, standout.figure, suppressions)
-                              : std::vector<StackValue>();
+  const auto stacks_of = [&](const Highest& found) {
+    return figure_stacks(job, found, standout.figure, suppressions);
   };
   std::string evidence =
       fmt::format("{} stands out: {} is {}{}, against a median of {}.", file_label(*row.file),
-                  info(standout.figure).label, is_estimate(job, info(standout.figure)) ? "about " : "",
+                  info(standout.figure).label, is_estimate(selection, info(standout.figure)) ? "about " : "",
                   bytes_text(odd.bytes), bytes_text(usual.bytes));
-  const auto changes =
-      changed_stacks(job.stacks, stacks_of(usual.process), job.stacks, stacks_of(odd.process));
+  const auto changes = changed_stacks(job.stacks, stacks_of(usual), job.stacks, stacks_of(odd));
   const auto gain =
       std::ranges::find_if(changes, [](const StackChange& change) { return change.delta() > 0; });
   if (gain != changes.end()) {
-    evidence +=
-        fmt::format(" It has {}{} more from {}.", about(job), bytes_text(gain->delta()), gain->site.text());
+    evidence += fmt::format(" It has {}{} more from {}.", about(selection), bytes_text(gain->delta()),
+                            gain->site.text());
   }
   return {"rank-stands-out",
           evidence,
@@ -372,11 +381,11 @@ std::vector<Finding> findings(const Selection& selection, const Ranks& ranks,
   const Job& job = selection.job;
   std::vector<Finding> all;
   if (ranks.standout && selection.is_whole())
-    all.push_back(rank_stands_out(job, ranks, *ranks.standout, suppressions));
+    all.push_back(rank_stands_out(selection, ranks, *ranks.standout, suppressions));
   for (const auto rule : kRules) {
     Found heaviest;
     for (const Process* process : selection.processes) {
-      Found found = rule(job, *process);
+      Found found = rule(selection, *process);
       if (found) found->process = process;
       keep_heavier(heaviest, std::move(found));
     }

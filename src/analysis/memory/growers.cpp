@@ -21,25 +21,28 @@ void add_growth(Growth& sum, const Growth& growth) {
 
 std::vector<Grower> growers(const Selection& selection, size_t depth) {
   std::vector<Grower> found;
-  for (const Process* process : selection.processes) {
+  const auto add_heap = [&](const Process& process, const Heap& heap) {
     std::map<std::vector<uint64_t>, size_t> by_frames;
-    for (const Growth& growth : find_growth(*process)) {
+    for (const Growth& growth : find_growth(process, heap)) {
       const Site site = site_of(selection.job.stacks, growth.stack, depth);
-      std::vector<uint64_t> display_hashes;
-      for (const Symbol* frame : site.frames) display_hashes.push_back(frame->display_hash);
-      const auto [entry, is_new] = by_frames.try_emplace(display_hashes, found.size());
-      if (is_new) found.push_back({{growth.stack}, process, site});
+      std::vector<uint64_t> key{depth == kAllFrames ? index_of(growth.stack) : 0};
+      for (const Symbol* frame : site.frames) key.push_back(frame->display_hash);
+      const auto [entry, is_new] = by_frames.try_emplace(key, found.size());
+      if (is_new) found.push_back({{growth.stack}, &process, &heap, site});
       Grower& grower = found[entry->second];
       add_growth(grower, growth);
       if (grower.site.via != site.via) grower.site.via.clear();
     }
+  };
+  for (const Process* process : selection.processes) {
+    for (const Heap* heap : selection.each_heap(*process)) add_heap(*process, *heap);
   }
   std::ranges::stable_sort(found, std::greater{}, &Grower::bytes);
   return found;
 }
 
-const Symbol* common_caller(const Stacks& stacks, const Process& process) {
-  const std::vector<Growth> all = find_growth(process);
+const Symbol* common_caller(const Stacks& stacks, const Process& process, const Heap& heap) {
+  const std::vector<Growth> all = find_growth(process, heap);
   if (all.empty()) return nullptr;
   uint64_t total = 0;
   std::map<const Symbol*, uint64_t> under;
@@ -56,10 +59,19 @@ const Symbol* common_caller(const Stacks& stacks, const Process& process) {
   return found;
 }
 
-Growth total_growth(const Process& process) {
+Growth total_growth(const Process& process, const Heap& heap) {
   Growth sum;
-  for (const Growth& growth : find_growth(process)) add_growth(sum, growth);
+  for (const Growth& growth : find_growth(process, heap)) add_growth(sum, growth);
   return sum;
+}
+
+HeapGrowth highest_growth(const Process& process, std::span<const Heap* const> heaps) {
+  HeapGrowth highest{{}, heaps[0]};
+  for (const Heap* heap : heaps) {
+    if (const Growth growth = total_growth(process, *heap); growth.bytes > highest.bytes)
+      highest = {growth, heap};
+  }
+  return highest;
 }
 
 std::string rate_text(const Growth& growth) {

@@ -9,23 +9,31 @@
 
 namespace memtally::analysis {
 
-/// The growing stacks of one process that show the same frames. Their bytes and rates are summed.
+/// The growing stacks of one heap that show the same frames. Their bytes and rates are summed.
 struct Grower : Growth {
   const Process* process = nullptr;
+  const Heap* heap = nullptr;
   Site site;  ///< It has a `via` only if they all share it.
 };
 
-/// Largest first.
+/// Of each of the selection's heaps, largest first. Those of different heaps must not be added.
 std::vector<Grower> growers(const Selection& selection, size_t depth = kUsualDepth);
 
-/// The innermost line of the user's under which 95% of a process's growth lies. Null if there is none.
-const Symbol* common_caller(const Stacks& stacks, const Process& process);
+/// The innermost line of the user's under which 95% of a heap's growth lies. Null if there is none.
+const Symbol* common_caller(const Stacks& stacks, const Process& process, const Heap& heap);
 
 /// Less growth than this is not worth a person's time.
 constexpr uint64_t kNotableGrowthBytes = 1 << 20;
 
-/// All of a process's growth together.
-Growth total_growth(const Process& process);
+/// All of a heap's growth together.
+Growth total_growth(const Process& process, const Heap& heap);
+
+struct HeapGrowth : Growth {
+  const Heap* heap = nullptr;
+};
+
+/// The one of `heaps` that has grown most. There must be one.
+HeapGrowth highest_growth(const Process& process, std::span<const Heap* const> heaps);
 
 /// "1.20 MiB a step" where steps were marked, else "3.40 MiB/s".
 std::string rate_text(const Growth& growth);

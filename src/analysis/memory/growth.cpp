@@ -132,10 +132,10 @@ double rate_of(const Rise& rise, uint64_t length) {
   return static_cast<double>(rise.bytes) / static_cast<double>(std::max<uint64_t>(length, 1));
 }
 
-std::vector<Growth> growth_by_step(const capture::Process& process) {
-  const std::vector<uint64_t>& ends = process.step_history.window_ends;
+std::vector<Growth> growth_by_step(const capture::Process& process, const capture::Heap& heap) {
+  const std::vector<uint64_t>& ends = heap.step_history.window_ends;
   std::vector<Growth> found;
-  for (const Rise& rise : rises_in(process.step_history, false)) {
+  for (const Rise& rise : rises_in(heap.step_history, false)) {
     const uint64_t duration_ns =
         time_of_step(process, ends[rise.last]) - time_of_step(process, ends[rise.first]);
     found.push_back({rise.series->stack, rise.bytes, 1e9 * rate_of(rise, duration_ns),
@@ -146,16 +146,16 @@ std::vector<Growth> growth_by_step(const capture::Process& process) {
 
 }  // namespace
 
-std::vector<Growth> find_growth(const capture::Process& process) {
-  const bool has_steps = process.step_history.window_ends.size() >= kMinSteps;
-  std::vector<Growth> found = has_steps ? growth_by_step(process) : std::vector<Growth>();
+std::vector<Growth> find_growth(const capture::Process& process, const capture::Heap& heap) {
+  const bool has_steps = heap.step_history.window_ends.size() >= kMinSteps;
+  std::vector<Growth> found = has_steps ? growth_by_step(process, heap) : std::vector<Growth>();
   absl::flat_hash_set<capture::StackId> known;
   for (const Growth& growth : found) known.insert(growth.stack);
 
   // Steps say nothing of what follows them, such as an evaluation.
   const uint64_t steps_end_ns = has_steps && !process.steps.empty() ? process.steps.back().time_ns : 0;
-  const std::vector<uint64_t>& ends = process.time_history.window_ends;
-  for (const Rise& rise : rises_in(process.time_history, true)) {
+  const std::vector<uint64_t>& ends = heap.time_history.window_ends;
+  for (const Rise& rise : rises_in(heap.time_history, true)) {
     if (known.contains(rise.series->stack) || ends[(rise.first + rise.last) / 2] < steps_end_ns) continue;
     found.push_back(
         {rise.series->stack, rise.bytes, 1e9 * rate_of(rise, ends[rise.last] - ends[rise.first])});

@@ -14,8 +14,8 @@ struct Growth {
   std::optional<double> bytes_per_step;  ///< Where steps were marked.
 };
 
-/// Largest first; empty for a healthy process. Start-up, caches that level off and temporaries are not
+/// Largest first; empty for a healthy heap. Start-up, caches that level off and temporaries are not
 /// growth.
-std::vector<Growth> find_growth(const capture::Process& process);
+std::vector<Growth> find_growth(const capture::Process& process, const capture::Heap& heap);
 
 }  // namespace memtally::analysis

@@ -52,15 +52,16 @@ bool is_kept_by_our_library(const Stacks& stacks, StackId stack) {
 
 }  // namespace
 
-Leaks find_leaks(const Job& job, const Process& process, const Suppressions& suppressions) {
+Leaks find_leaks(const Job& job, const Process& process, const Heap& heap, const Suppressions& suppressions) {
   const Stacks& stacks = job.stacks;
+  const bool built_in = suppressions.built_in && heap.is_host();
   SymbolMatcher users(suppressions.patterns);
   // Any but that of the C and C++ runtimes.
   const auto suppression_of = [&](StackId stack) {
-    if (suppressions.built_in && is_kept_by_our_library(stacks, stack)) return kLibrarySuppression;
+    if (built_in && is_kept_by_our_library(stacks, stack)) return kLibrarySuppression;
     std::string_view found;
     // A module of the user's answers for what it does when it is imported.
-    bool in_libraries = suppressions.built_in;
+    bool in_libraries = built_in;
     stacks.walk_outwards(stack, [&](const Symbol& symbol) {
       in_libraries = in_libraries && (symbol.role != Role::user || symbol.is_generated());
       if (in_libraries && (symbol.role == Role::import || symbol.starts_python())) {
@@ -73,13 +74,13 @@ Leaks find_leaks(const Job& job, const Process& process, const Suppressions& sup
     return found;
   };
   absl::flat_hash_set<StackId> kept_once;
-  if (suppressions.built_in) {
+  if (built_in) {
     kept_once =
         kept_once_by_runtimes(job, process, [&](StackId stack) { return !suppression_of(stack).empty(); });
   }
 
   Leaks leaks;
-  for (const auto& [stack, totals] : process.stacks) {
+  for (const auto& [stack, totals] : heap.stacks) {
     if (totals.leaked_bytes == 0) continue;
     const std::string_view suppression =
         kept_once.contains(stack) ? kRuntimeSuppression : suppression_of(stack);

@@ -16,13 +16,14 @@ constexpr std::string_view kLibrarySuppression = "[memtally's library]";
 struct Leaks {
   std::vector<StackValue> bytes;   ///< Of the stacks that are not suppressed.
   std::vector<StackValue> blocks;  ///< Of the same stacks.
-  uint64_t total_bytes = 0;        ///< With `suppressed_bytes`, it makes the process's `leaked_bytes`.
+  uint64_t total_bytes = 0;        ///< With `suppressed_bytes`, it makes the heap's `leaked_bytes`.
   uint64_t total_blocks = 0;
   uint64_t suppressed_bytes = 0;
   std::map<std::string, uint64_t> by_suppression;  ///< Bytes, for each pattern that was used.
 };
 
-Leaks find_leaks(const Job& job, const Process& process, const Suppressions& suppressions);
+/// The built-in suppressions are about the host's heap alone.
+Leaks find_leaks(const Job& job, const Process& process, const Heap& heap, const Suppressions& suppressions);
 
 /// False if it was killed, replaced or is still running: what it holds is then only "live at the end".
 inline bool had_time_to_free(const Process& process) {

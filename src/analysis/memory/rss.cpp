@@ -41,7 +41,7 @@ std::vector<StackValue> padding_bytes(const Process& process) {
   absl::flat_hash_map<StackId, uint64_t> resident;
   for (const auto& row : process.peak_snapshot->stacks) resident[row.stack] = row.resident_bytes;
   std::vector<StackValue> padding;
-  for (const auto& [stack, totals] : process.stacks) {
+  for (const auto& [stack, totals] : process.host.stacks) {
     const auto found = resident.find(stack);
     if (found == resident.end() || totals.allocations == 0) continue;
     // A chunk has a word for its size, and is a multiple of 16 bytes and at least 32.
@@ -57,18 +57,18 @@ uint64_t avoidable_free_bytes(const Process& process) {
   const capture::RssSnapshot& snapshot = process.peak_snapshot->snapshot;
   uint64_t free = snapshot[capture::RssPart::heap_free];
   free -= std::min(free, total_of(padding_bytes(process)));
-  if (snapshot.time_ns <= process.peak_time_ns) return free;
+  if (snapshot.time_ns <= process.host.peak_time_ns) return free;
 
   // What was live when requests peaked, and is no longer.
   absl::flat_hash_map<StackId, uint64_t> live;
   for (const auto& row : process.peak_snapshot->stacks) live[row.stack] = row.requested_bytes;
   uint64_t freed = 0;
-  for (const auto& [stack, totals] : process.stacks) {
+  for (const auto& [stack, totals] : process.host.stacks) {
     const auto found = live.find(stack);
     freed += totals.peak_bytes - std::min(totals.peak_bytes, found == live.end() ? 0 : found->second);
   }
-  const auto then =
-      std::ranges::lower_bound(process.timeline, process.peak_time_ns, {}, &capture::TimelinePoint::time_ns);
+  const auto then = std::ranges::lower_bound(process.timeline, process.host.peak_time_ns, {},
+                                             &capture::TimelinePoint::time_ns);
   const uint64_t total = snapshot.total();
   const uint64_t rss_then = then == process.timeline.end() ? total : std::min(total, then->rss_bytes);
   return std::min(free, std::max(free - std::min(free, freed), total - rss_then));

@@ -104,7 +104,7 @@ absl::flat_hash_set<StackId> kept_once_by_runtimes(const Job& job, const Process
   };
   std::vector<Candidate> candidates;
   KeeperFinder finder;
-  for (const capture::StackTotals& row : process.stacks) {
+  for (const capture::StackTotals& row : process.host.stacks) {
     if (row.totals.leaked_bytes == 0) continue;
     if (const Keeper* keeper = finder.find(job.stacks, row.stack))
       candidates.push_back({&row, keeper, has_other_excuse(row.stack)});

@@ -12,20 +12,14 @@ uint64_t clock_offset_ns(const Job& job, const Process& process) {
 }
 
 std::vector<uint64_t> site_history(const Job& job, const Grower& grower) {
-  const Process& process = *grower.process;
-  const capture::History& history = grower.bytes_per_step ? process.step_history : process.time_history;
+  const capture::History& history =
+      grower.bytes_per_step ? grower.heap->step_history : grower.heap->time_history;
   std::vector<uint64_t> sums(history.window_ends.size());
   for (const capture::History::Series& series : history.series) {
     if (site_of(job.stacks, series.stack).frames != grower.site.frames) continue;
     for (size_t i = 0; i < std::min(sums.size(), series.bytes.size()); ++i) sums[i] += series.bytes[i];
   }
   return sums;
-}
-
-double allocation_rate(const Process& earlier, const Process& later) {
-  if (later.end_ns <= earlier.end_ns || later.totals.allocations < earlier.totals.allocations) return 0;
-  return static_cast<double>(later.totals.allocations - earlier.totals.allocations) * 1e9 /
-         static_cast<double>(later.end_ns - earlier.end_ns);
 }
 
 }  // namespace memtally::analysis

@@ -14,7 +14,4 @@ uint64_t clock_offset_ns(const Job& job, const Process& process);
 /// The live bytes of a grower's site, window by window: of steps where they were marked, else of time.
 std::vector<uint64_t> site_history(const Job& job, const Grower& grower);
 
-/// Allocations a second between two readings of one process.
-double allocation_rate(const Process& earlier, const Process& later);
-
 }  // namespace memtally::analysis

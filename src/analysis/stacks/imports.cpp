@@ -50,7 +50,7 @@ void ImportFolder::fold(const Stacks& stacks, capture::Process& process) {
     places_.push_back({stage, is_inside ? above.target : static_cast<StackId>(node)});
   }
   const auto target_of = [&](StackId stack) { return places_[index_of(stack)].target; };
-  fold_rows(process.stacks, target_of);
+  fold_rows(process.host.stacks, target_of);
   if (process.peak_snapshot) fold_rows(process.peak_snapshot->stacks, target_of);
 }
 

@@ -110,31 +110,18 @@ uint64_t memory_weight(const Owner& owner) {
   return values[kResident] + values[kAtPeak] - std::min(values[kAtPeak], values[kRequested]);
 }
 
-Leaders peak_leaders(const Job& job, const Process& process, size_t rows, size_t depth) {
-  const Selection selection(job, process);
-  std::vector<StackValue> requested;
-  if (process.peak_snapshot) {
-    for (const auto& row : process.peak_snapshot->stacks)
-      requested.push_back({row.stack, row.requested_bytes});
+Leaders peak_leaders(const Selection& selection, size_t rows, size_t depth) {
+  std::vector<StackValue> resident, requested;
+  if (const auto& snapshot = selection.processes[0]->peak_snapshot; snapshot && selection.is_of_host()) {
+    resident = stack_values(selection, StackMetric::resident);
+    for (const auto& row : snapshot->stacks) requested.push_back({row.stack, row.requested_bytes});
   }
-  Leaders found = leaders(
-      job.stacks,
-      {stack_values(selection, StackMetric::peak), stack_values(selection, StackMetric::resident), requested},
-      rows, depth);
+  Leaders found = leaders(selection.job.stacks,
+                          {stack_values(selection, StackMetric::peak), resident, requested}, rows, depth);
   if (!std::ranges::is_sorted(found.owners, std::greater{}, memory_weight)) {
     std::ranges::stable_sort(found.owners, std::greater{}, memory_weight);
   }
   return found;
-}
-
-std::vector<Owner> peak_owners(const Job& job, const Process& process, size_t depth) {
-  return peak_leaders(job, process, kAllRows, depth).owners;
-}
-
-std::vector<uint64_t> summed_values(std::span<const Owner> owners) {
-  std::vector<uint64_t> sums(owners.front().values.size());
-  for (const Owner& owner : owners) std::ranges::transform(sums, owner.values, sums.begin(), std::plus{});
-  return sums;
 }
 
 }  // namespace memtally::analysis

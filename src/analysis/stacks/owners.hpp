@@ -38,18 +38,15 @@ Leaders leaders(const Stacks& stacks, const Columns& columns, size_t rows, size_
 /// The owners of one metric.
 std::vector<Owner> owners(const Selection& selection, StackMetric metric, size_t depth = kUsualDepth);
 
-/// The values of peak_owners(): the `peak` and `resident` metrics, and what was requested at peak RSS.
+/// The values of peak_leaders(): the `peak` and `resident` metrics, and what was requested at peak RSS. Only
+/// the host's heap has the last two.
 enum PeakColumn : uint8_t { kAtPeak, kResident, kRequested };
 
-/// Who has the memory, in the order of memory_weight().
-std::vector<Owner> peak_owners(const Job& job, const Process& process, size_t depth = kUsualDepth);
-Leaders peak_leaders(const Job& job, const Process& process, size_t rows, size_t depth = kUsualDepth);
+/// Who has the memory of the selection's one process, in the order of memory_weight().
+Leaders peak_leaders(const Selection& selection, size_t rows, size_t depth = kUsualDepth);
 
 /// What one of them had resident, and what more it had requested when requests peaked. A large block that is
 /// never touched weighs little.
 uint64_t memory_weight(const Owner& owner);
-
-/// The sum of each column. There must be an owner.
-std::vector<uint64_t> summed_values(std::span<const Owner> owners);
 
 }  // namespace memtally::analysis

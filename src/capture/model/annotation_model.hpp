@@ -20,7 +20,8 @@ struct Operation {
   uint64_t self_time_ns = 0;  ///< Without the operations inside it.
   uint64_t min_time_ns = 0;
   uint64_t max_time_ns = 0;
-  uint64_t allocations = 0;  ///< Host blocks and mappings, without those of the operations inside it.
+  uint64_t allocations =
+      0;  ///< Host blocks and mappings. Only a phase includes those of the calls inside it.
   uint64_t allocated_bytes = 0;
 };
 

@@ -1,22 +1,19 @@
-// Devices: their memory, transfers and kernels. None of it is ever added to the host's figures.
+// Devices: their counters, transfers and kernels. A device's memory is one of the process's heaps.
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "capture/model/memory_model.hpp"
+#include "capture/model/heap_model.hpp"
 
 namespace memtally::capture {
 
 /// For a kernel, the stack ends in a marker that names it.
 struct DeviceStack {
   StackId stack{};
-  uint64_t allocations = 0;
-  uint64_t allocated_bytes = 0;
-  uint64_t peak_bytes = 0;  ///< Live at the instant of the device's highest total.
-  uint64_t leaked_bytes = 0;
   uint64_t time_ns = 0;  ///< On the device: kernels, copies and fills.
   uint64_t transfers = 0;
   uint64_t transferred_bytes = 0;
@@ -50,8 +47,11 @@ struct Device {
   std::vector<DeviceStack> stacks;
   std::vector<Kernel> kernels;
   std::vector<DeviceOperation> operations;
-  std::vector<FailedRequest> failures;
 };
+
+/// An empty heap for the last of `devices`. It is named "cuda:1" by the driver's ordinal if the device's name
+/// shows one, and otherwise "opencl:0" by its place among the devices of its API.
+Heap heap_for_last_device(std::span<const Device> devices);
 
 /// An API that the process used and that was not recorded.
 struct DeviceGap {

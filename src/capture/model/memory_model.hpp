@@ -1,4 +1,4 @@
-// Host memory: what was asked for, and what was resident.
+// A process's memory as the kernel sees it: what was resident, and who owned it.
 #pragma once
 
 #include <array>
@@ -12,41 +12,6 @@
 #include "capture/model/stack_model.hpp"
 
 namespace memtally::capture {
-
-/// Heap blocks and the program's own accessible anonymous mappings.
-struct HeapTotals {
-  uint64_t allocations = 0;
-  uint64_t allocated_bytes = 0;
-  uint64_t peak_bytes = 0;     ///< Live at the instant of the process's highest total.
-  uint64_t leaked_bytes = 0;   ///< Live at the end, or at the last commit.
-  uint64_t temporary = 0;      ///< Blocks freed before their thread's next allocation.
-  uint64_t leaked_blocks = 0;  ///< The number of blocks in `leaked_bytes`.
-  bool operator==(const HeapTotals&) const = default;
-
-  HeapTotals& operator+=(const HeapTotals& other) {
-    allocations += other.allocations;
-    allocated_bytes += other.allocated_bytes;
-    peak_bytes += other.peak_bytes;
-    leaked_bytes += other.leaked_bytes;
-    temporary += other.temporary;
-    leaked_blocks += other.leaked_blocks;
-    return *this;
-  }
-};
-
-struct StackTotals {
-  StackId stack{};
-  HeapTotals totals;
-};
-
-/// The requests of one stack that were refused.
-struct FailedRequest {
-  StackId stack{};
-  uint64_t count = 0;
-  uint64_t bytes = 0;       ///< The last request's size.
-  uint64_t time_ns = 0;     ///< When it was made.
-  uint64_t live_bytes = 0;  ///< The process's total at that time.
-};
 
 /// The highest values in the interval that ends at `time_ns`.
 struct TimelinePoint {
@@ -116,19 +81,6 @@ struct PeakRssSnapshot {
   bool coarse = false;  ///< Pages could not be told apart: each mapping is taken as evenly resident.
   std::vector<ResidentFile> files;
   std::vector<ResidentStack> stacks;
-};
-
-/// Live bytes over the run, for the stacks that rose often enough to be suspected of growing.
-struct History {
-  struct Series {
-    StackId stack{};
-    std::vector<uint64_t> bytes;  ///< One per window.
-  };
-  /// Where each window ends: a time, or a step's number. A window of time holds the least that was live in
-  /// it, which hides temporaries; a window of steps holds what was live at its end.
-  std::vector<uint64_t> window_ends;
-  std::vector<uint64_t> total_bytes;  ///< The same for the whole process.
-  std::vector<Series> series;
 };
 
 }  // namespace memtally::capture

@@ -12,6 +12,7 @@
 
 #include "capture/model/annotation_model.hpp"
 #include "capture/model/device_model.hpp"
+#include "capture/model/heap_model.hpp"
 #include "capture/model/memory_model.hpp"
 #include "capture/model/stack_model.hpp"
 
@@ -57,10 +58,9 @@ struct Process {
   uint64_t lost_events = 0;
   std::vector<std::string> warnings;
 
-  HeapTotals totals;
-  uint64_t peak_time_ns = 0;
-  std::vector<StackTotals> stacks;  ///< They sum to `totals`.
-  std::vector<FailedRequest> failures;
+  Heap host;  ///< Its timeline is stored with the process's, so only the reader fills that in.
+  /// The heaps of `devices`, in the same order, and then all others.
+  std::vector<Heap> named_heaps;
 
   /// Each is a reason why some of its allocations were not seen, such as "it loaded a library with dlmopen".
   /// Its heap figures are then incomplete. Its RSS is still right.
@@ -72,8 +72,6 @@ struct Process {
   std::vector<TimelinePoint> timeline;
   std::optional<PeakRssSnapshot> peak_snapshot;
   std::vector<RssSnapshot> snapshots;  ///< Along the timeline, the peak's included.
-  History time_history;
-  History step_history;  ///< Empty unless steps were marked.
 
   uint64_t step_count = 0;
   std::vector<StepMark> steps;  ///< All of them, or evenly thinned.
@@ -136,8 +134,8 @@ struct Update {
   std::vector<std::pair<FrameId, Frame>> frames;  ///< A native frame may come again, once it has names.
   StackId first_node{};
   std::vector<base::StackNode> nodes;  ///< New ones, with consecutive ids.
-  /// Each replaces the process with its id, except that `stacks` holds only the rows that have changed. Once
-  /// a process has been committed as ended, its figures by stack stay as they are.
+  /// Each replaces the process with its id, except that `host.stacks` holds only the rows that have changed.
+  /// Once a process has been committed as ended, its figures by stack stay as they are.
   std::vector<Process> processes;
 };
 

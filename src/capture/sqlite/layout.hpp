@@ -4,14 +4,14 @@
 // `columns` names the fields of a row, and `lists` the tables of the lists that it owns. Every such table is
 // keyed by (process, owner, position): `owner` is the position of the row that owns the list.
 //
-// `Process::stacks` and `PeakRssSnapshot::stacks` are apart: they can have a million rows, of which few
-// change at a time. Their tables are keyed by one integer for the process and the stack, which SQLite stores
-// fastest. `Trace::spans` is apart too: see span_blocks.hpp.
+// The host heap's `stacks` and `PeakRssSnapshot::stacks` are apart: they can have a million rows, of which
+// few change at a time. Their tables are keyed by one integer for the process and the stack, which SQLite
+// stores fastest. `Trace::spans` is apart too: see span_blocks.hpp.
 //
-// The names are the file format, and a released one is never changed or removed. A column or a table that a
-// later format adds bears that format's number, as in `c.since(2)("stop_reason", r.stop_reason)`. The reader
-// skips it in an older file, which leaves the field at its default. That default must mean "not recorded": an
-// empty optional, text or list, or false.
+// The names are the file format. A released one is changed or removed only with a migration, such as
+// format_1.cpp. A column or a table that a later format adds bears that format's number, as in
+// `c.since(2)("stop_reason", r.stop_reason)`. The reader skips it in an older file, which leaves the field at
+// its default. That default must mean "not recorded": an empty optional, text or list, or false.
 #pragma once
 
 #include <concepts>
@@ -30,7 +30,16 @@ namespace memtally::capture::layout {
 template <class T, class Type>
 concept Is = std::same_as<std::remove_const_t<T>, Type>;
 
-/// The rest of a StackTotals, for the stacks that hold anything. It is stored apart, since it changes alone.
+/// The part of a host heap's StackTotals that every stack has.
+struct StackCounts {
+  StackId stack{};
+  uint64_t allocations = 0;
+  uint64_t allocated_bytes = 0;
+  uint64_t peak_bytes = 0;
+  uint64_t temporary = 0;
+};
+
+/// The rest of it, for the stacks that hold anything. It is stored apart, since it changes alone.
 struct LiveStack {
   StackId stack{};
   uint64_t bytes = 0;
@@ -67,15 +76,28 @@ void columns(auto& c, Is<HeapTotals> auto& t) {
   c("leaked_bytes", t.leaked_bytes)("leaked_blocks", t.leaked_blocks)("temporary_blocks", t.temporary);
 }
 
+/// What the host's heap has in its process's row, and a named heap in a row of its own.
+void heap_figures(auto& c, Is<Heap> auto& h) {
+  columns(c, h.totals);
+  c("peak_time_ns", h.peak_time_ns);
+  c("time_window_ends", h.time_history.window_ends)("time_window_bytes", h.time_history.total_bytes);
+  c("step_window_ends", h.step_history.window_ends)("step_window_bytes", h.step_history.total_bytes);
+}
+
+void columns(auto& c, Is<Heap> auto& h) {
+  c("name", h.name)("device", h.device)("parent", h.parent)("is_subset", h.is_subset);
+  heap_figures(c, h);
+}
+
+void columns(auto& c, Is<HeapPoint> auto& p) { c("time_ns", p.time_ns)("live_bytes", p.live_bytes); }
+
 void columns(auto& c, Is<Process> auto& p) {
   c("parent", p.parent)("pid", p.pid)("parent_pid", p.parent_pid)("executable", p.executable);
   c("forked", p.forked)("allocator", p.allocator)("not_recorded", p.not_recorded);
   c("start_ns", p.start_ns)("end_ns", p.end_ns)("ending", p.ending)("exit_status", p.exit_status);
   c("signal", p.signal)("oom_killed", p.oom_killed)("lost_events", p.lost_events);
-  columns(c, p.totals);
-  c("peak_time_ns", p.peak_time_ns)("peak_rss_bytes", p.peak_rss_bytes)("step_count", p.step_count);
-  c("time_window_ends", p.time_history.window_ends)("time_window_bytes", p.time_history.total_bytes);
-  c("step_window_ends", p.step_history.window_ends)("step_window_bytes", p.step_history.total_bytes);
+  heap_figures(c, p.host);
+  c("peak_rss_bytes", p.peak_rss_bytes)("step_count", p.step_count);
   c("buffers_created", p.buffers.created)("buffer_anomalies", p.buffers.anomalies);
   c("dropped_spans", p.trace.dropped_spans)("dropped_large_blocks", p.trace.dropped_large_blocks);
   c.since(2)("peak_rss_is_final", p.peak_rss_is_final);
@@ -105,8 +127,13 @@ void columns(auto& c, Is<ResidentFile> auto& f) {
 }
 
 void columns(auto& c, Is<StackTotals> auto& s) {
-  c("stack", s.stack)("allocations", s.totals.allocations)("allocated_bytes", s.totals.allocated_bytes);
-  c("peak_bytes", s.totals.peak_bytes)("temporary_blocks", s.totals.temporary);
+  c("stack", s.stack);
+  columns(c, s.totals);
+}
+
+void columns(auto& c, Is<StackCounts> auto& s) {
+  c("stack", s.stack)("allocations", s.allocations)("allocated_bytes", s.allocated_bytes);
+  c("peak_bytes", s.peak_bytes)("temporary_blocks", s.temporary);
 }
 
 void columns(auto& c, Is<LiveStack> auto& s) { c("stack", s.stack)("bytes", s.bytes)("blocks", s.blocks); }
@@ -150,9 +177,7 @@ void columns(auto& c, Is<Device> auto& d) { c("name", d.name)("api", d.api); }
 void columns(auto& c, Is<std::pair<std::string, uint64_t>> auto& n) { c("name", n.first)("value", n.second); }
 
 void columns(auto& c, Is<DeviceStack> auto& s) {
-  c("stack", s.stack)("allocations", s.allocations)("allocated_bytes", s.allocated_bytes);
-  c("peak_bytes", s.peak_bytes)("leaked_bytes", s.leaked_bytes)("time_ns", s.time_ns);
-  c("transfers", s.transfers)("transferred_bytes", s.transferred_bytes);
+  c("stack", s.stack)("time_ns", s.time_ns)("transfers", s.transfers)("transferred_bytes", s.transferred_bytes);
 }
 
 void columns(auto& c, Is<Kernel> auto& k) { c("name", k.name)("launches", k.launches)("time_ns", k.time_ns); }
@@ -181,14 +206,19 @@ void lists(auto& l, Is<Run> auto& r) {
 void lists(auto& l, Is<CgroupMemory> auto& g) { l("raw_cgroup_stat", g.stat); }
 
 void lists(auto& l, Is<Process> auto& p) {
-  l("raw_argument", p.command)("raw_warning", p.warnings)("raw_failure", p.failures);
+  l("raw_argument", p.command)("raw_warning", p.warnings)("raw_failure", p.host.failures);
   l("raw_timeline", p.timeline)("raw_peak_picture", p.peak_snapshot)("raw_picture", p.snapshots);
-  l("raw_time_series", p.time_history.series)("raw_step_series", p.step_history.series);
+  l("raw_time_series", p.host.time_history.series)("raw_step_series", p.host.step_history.series);
   l("raw_step", p.steps)("raw_operation", p.operations)("raw_operation_time", p.operation_time);
   l("raw_peak_buffer", p.buffers.at_peak)("raw_end_buffer", p.buffers.at_end)("raw_pool", p.buffers.pools);
   l("raw_counter", p.counters)("raw_device", p.devices)("raw_device_gap", p.device_gaps);
   l("raw_large_block", p.trace.large_blocks);
-  l.since(2)("raw_heap_gap", p.heap_gaps);
+  l.since(2)("raw_heap_gap", p.heap_gaps)("raw_heap", p.named_heaps);
+}
+
+void lists(auto& l, Is<Heap> auto& h) {
+  l("raw_heap_stack", h.stacks)("raw_heap_failure", h.failures)("raw_heap_timeline", h.timeline);
+  l("raw_heap_time_series", h.time_history.series)("raw_heap_step_series", h.step_history.series);
 }
 
 void lists(auto& l, Is<PeakRssSnapshot> auto& p) { l("raw_resident_file", p.files); }
@@ -197,7 +227,7 @@ void lists(auto& l, Is<Counter> auto& n) { l("raw_counter_sample", n.samples); }
 
 void lists(auto& l, Is<Device> auto& d) {
   l("raw_device_counter", d.counters)("raw_device_stack", d.stacks)("raw_kernel", d.kernels);
-  l("raw_device_operation", d.operations)("raw_device_failure", d.failures);
+  l("raw_device_operation", d.operations);
 }
 
 // clang-format on

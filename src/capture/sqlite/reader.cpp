@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "capture/sqlite/format_1.hpp"
 #include "capture/sqlite/layout.hpp"
 #include "capture/sqlite/open_read_only.hpp"
 #include "capture/sqlite/span_blocks.hpp"
@@ -39,16 +40,17 @@ class RowReader {
   }
 
   template <class Row>
-  void read_stack_table(std::string_view table, ProcessId process, std::vector<Row>& list) {
+  void read_stack_table(std::string_view table, ProcessId process, auto add) {
     Statement& rows = select<Row>(table, "key", "key BETWEEN ? AND ?");
     rows.bind(layout::key_of(process, StackId{0}));
     rows.bind(layout::key_of(process, StackId{UINT32_MAX}));
     while (rows.next()) {
       const auto key = rows.take<int64_t>();
-      read_columns(rows, list.emplace_back());
-      require_intact(key == layout::key_of(process, list.back().stack), "a stack's figures are out of place");
+      Row row;
+      read_columns(rows, row);
+      require_intact(key == layout::key_of(process, row.stack), "a stack's figures are out of place");
+      add(row);
     }
-    list.shrink_to_fit();
   }
 
  private:
@@ -151,6 +153,8 @@ void validate(Process& process, size_t node_count) {
   });
   require_intact(!process.parent || *process.parent < process.id, "a process comes before its parent");
   require_intact(process.ending <= Ending::left_running, "a process has no known ending");
+  require_intact(process.named_heaps.size() >= process.devices.size(), "a device has no heap");
+  require_intact(std::ranges::none_of(process.named_heaps, &Heap::is_host), "there are two host heaps");
   if (process.peak_snapshot) {
     for (const ResidentFile& file : process.peak_snapshot->files) {
       require_intact(file.part <= RssPart::untracked, "a file is in no known part of RSS");
@@ -163,17 +167,21 @@ void validate(Process& process, size_t node_count) {
   }
 }
 
-void read_stack_totals(RowReader& rows, Process& process) {
-  rows.read_stack_table(layout::kStackTotalTable, process.id, process.stacks);
-  std::vector<layout::LiveStack> live;
-  rows.read_stack_table(layout::kLiveStackTable, process.id, live);
-  auto row = process.stacks.begin();
-  for (const layout::LiveStack& held : live) {
-    row = std::ranges::find(row, process.stacks.end(), held.stack, &StackTotals::stack);
-    require_intact(row != process.stacks.end(), "a stack holds blocks that it never allocated");
+void read_host_heap(RowReader& rows, Process& process) {
+  std::vector<StackTotals>& stacks = process.host.stacks;
+  rows.read_stack_table<layout::StackCounts>(layout::kStackTotalTable, process.id, [&](const auto& row) {
+    stacks.push_back({row.stack, {row.allocations, row.allocated_bytes, row.peak_bytes, 0, row.temporary}});
+  });
+  stacks.shrink_to_fit();
+  auto row = stacks.begin();
+  rows.read_stack_table<layout::LiveStack>(layout::kLiveStackTable, process.id, [&](const auto& held) {
+    row = std::ranges::find(row, stacks.end(), held.stack, &StackTotals::stack);
+    require_intact(row != stacks.end(), "a stack holds blocks that it never allocated");
     row->totals.leaked_bytes = held.bytes;
     row->totals.leaked_blocks = held.blocks;
-  }
+  });
+  for (const TimelinePoint& point : process.timeline)
+    process.host.timeline.push_back({point.time_ns, point.live_bytes});
 }
 
 void read_processes(Database& database, std::span<const std::string> names, const ReadOptions& options,
@@ -191,12 +199,16 @@ void read_processes(Database& database, std::span<const std::string> names, cons
     require_intact(capture.processes.size() == index + 1, "a process is missing");
     Process& process = capture.processes.back();
     process.id = id;
-    read_stack_totals(rows, process);
-    if (process.peak_snapshot)
-      rows.read_stack_table(layout::kResidentStackTable, id, process.peak_snapshot->stacks);
+    read_host_heap(rows, process);
+    if (process.peak_snapshot) {
+      rows.read_stack_table<ResidentStack>(layout::kResidentStackTable, id, [&](const auto& row) {
+        process.peak_snapshot->stacks.push_back(row);
+      });
+    }
     std::vector<layout::SpanBlock> spans;
     rows.read_list(layout::kSpanTable, id, 0, spans);
     process.trace.spans = unpack_spans(spans, names);
+    if (capture.format == 1) migrate_format_1(database, process);
     validate(process, capture.nodes.size());
   }
 }
@@ -232,7 +244,7 @@ Capture read(const std::filesystem::path& path, const ReadOptions& options) {
 }
 
 void for_each_stack(Process& process, const std::function<void(StackId&)>& visit) {
-  for (StackTotals& row : process.stacks) visit(row.stack);
+  for (StackTotals& row : process.host.stacks) visit(row.stack);
   if (process.peak_snapshot) {
     for (ResidentStack& row : process.peak_snapshot->stacks) visit(row.stack);
   }

@@ -33,7 +33,7 @@ class RowWriter {
   /// For long tables, where running a statement costs more than a row does. `bind` gives one row its values.
   template <class Row>
   void insert_all(std::string_view table, size_t columns, std::span<const Row> rows, auto bind) {
-    // A statement of many rows is itself dear to prepare.
+    // A statement of many rows is itself expensive to prepare.
     const bool is_long = rows.size() >= 8 * kRowsPerInsert;
     while (!rows.empty()) {
       const size_t count = is_long && rows.size() >= kRowsPerInsert ? kRowsPerInsert : 1;

@@ -42,7 +42,7 @@ void define_stack_table(std::string_view table, std::string& sql) {
 
 std::string table_definitions() {
   std::string sql(kStackTables);
-  define_stack_table<StackTotals>(layout::kStackTotalTable, sql);
+  define_stack_table<layout::StackCounts>(layout::kStackTotalTable, sql);
   define_stack_table<layout::LiveStack>(layout::kLiveStackTable, sql);
   define_stack_table<ResidentStack>(layout::kResidentStackTable, sql);
   define_table<layout::SpanBlock>(layout::kSpanTable, sql);

@@ -6,11 +6,16 @@
 namespace memtally::capture {
 
 void StackWriter::write_totals(std::span<const StackTotals> changed) {
+  const auto counts_of = [](const StackTotals* row) {
+    const HeapTotals& all = row->totals;
+    return layout::StackCounts{row->stack, all.allocations, all.allocated_bytes, all.peak_bytes,
+                               all.temporary};
+  };
   std::vector<const StackTotals*> totals;
   std::vector<layout::LiveStack> live;
   std::vector<layout::LiveStack> emptied;
   for (const StackTotals& row : changed) {
-    const Live now{row.totals.leaked_bytes, row.totals.leaked_blocks, RowWriter::hash_of(row)};
+    const Live now{row.totals.leaked_bytes, row.totals.leaked_blocks, RowWriter::hash_of(counts_of(&row))};
     const auto old = live_.lower_bound(row.stack);
     const bool was_live = old != live_.end() && old->first == row.stack;
     if (!was_live || old->second.other_figures != now.other_figures) totals.push_back(&row);
@@ -23,8 +28,7 @@ void StackWriter::write_totals(std::span<const StackTotals> changed) {
       live_.erase(old);
     }
   }
-  rows_.insert_by_stack(
-      layout::kStackTotalTable, process_, totals, [](const StackTotals* row) -> auto& { return *row; });
+  rows_.insert_by_stack(layout::kStackTotalTable, process_, totals, counts_of);
 
   // As a program exits, it frees what most of its stacks hold. Then starting afresh is quicker.
   if (emptied.size() > live_.size() / 2) {

@@ -21,6 +21,12 @@ constexpr std::string_view kStackColumns = R"(t.stack AS stack_id, coalesce((
     CROSS JOIN frames f ON f.frame = e.value
     WHERE first_node + e.key <= node ORDER BY first_node + e.key, f.inline_depth)), '[unknown]') AS stack)";
 
+// For a row `t` that a named heap owns: the heap's name, and whether it is the device's with the same number.
+constexpr std::string_view kHeapName =
+    "(SELECT name FROM raw_heap h WHERE h.process = t.process AND h.position = t.owner)";
+constexpr std::string_view kIsDevice =
+    "t.owner < (SELECT count(*) FROM raw_device d WHERE d.process = t.process)";
+
 constexpr std::string_view kViews = R"(
 CREATE VIEW run AS SELECT
   (SELECT group_concat(text, ' ') FROM raw_run_argument) AS command, directory, host, rank, start_unix_ns,
@@ -67,10 +73,25 @@ CREATE VIEW stacks AS SELECT
   coalesce(l.blocks, 0) AS leaked_blocks, temporary_blocks, {stack}
   FROM raw_stack_total t LEFT JOIN raw_live_stack l USING (key);
 
+CREATE VIEW heaps AS
+  SELECT process, 'host' AS heap, NULL AS parent, NULL AS device, {heap_columns} FROM raw_process
+  WHERE not_recorded = ''
+  UNION ALL SELECT process, name, nullif(parent, ''), nullif(device, ''), {heap_columns} FROM raw_heap;
+
+CREATE VIEW heap_stacks AS
+  SELECT process, 'host' AS heap, allocations, allocated_bytes, peak_bytes, leaked_bytes, leaked_blocks,
+  temporary_blocks, stack_id, stack FROM stacks
+  UNION ALL SELECT process, {heap}, allocations, allocated_bytes, peak_bytes, leaked_bytes, leaked_blocks,
+  temporary_blocks, {stack} FROM raw_heap_stack t;
+
+CREATE VIEW heap_timeline AS SELECT process, 'host' AS heap, time_ns, live_bytes FROM raw_timeline
+  UNION ALL SELECT process, {heap}, time_ns, live_bytes FROM raw_heap_timeline t;
+
 CREATE VIEW failures AS SELECT
   process, device, count, iif(bytes < 0, bytes + 18446744073709551616.0, bytes) AS bytes, time_ns,
-  live_bytes, {stack}
-  FROM (SELECT *, NULL AS device FROM raw_failure UNION ALL SELECT *, owner FROM raw_device_failure) t;
+  live_bytes, {stack}, heap
+  FROM (SELECT *, NULL AS device, 'host' AS heap FROM raw_failure
+    UNION ALL SELECT *, iif({is_device}, owner, NULL), {heap} FROM raw_heap_failure t) t;
 
 CREATE VIEW timeline AS SELECT
   process, time_ns, live_bytes, rss_bytes, vm_bytes, device_bytes FROM raw_timeline;
@@ -126,9 +147,14 @@ CREATE VIEW devices AS SELECT process, position AS device, name, api FROM raw_de
 CREATE VIEW device_counters AS SELECT process, owner AS device, name, value FROM raw_device_counter;
 
 CREATE VIEW device_stacks AS SELECT
-  process, owner AS device, allocations, allocated_bytes, peak_bytes, leaked_bytes, time_ns, transfers,
-  transferred_bytes, {stack}
-  FROM raw_device_stack t;
+  process, owner AS device, sum(allocations) AS allocations, sum(allocated_bytes) AS allocated_bytes,
+  sum(peak_bytes) AS peak_bytes, sum(leaked_bytes) AS leaked_bytes, sum(time_ns) AS time_ns,
+  sum(transfers) AS transfers, sum(transferred_bytes) AS transferred_bytes, {stack}
+  FROM (SELECT process, owner, stack, allocations, allocated_bytes, peak_bytes, leaked_bytes, 0 AS time_ns,
+    0 AS transfers, 0 AS transferred_bytes FROM raw_heap_stack t WHERE {is_device}
+    UNION ALL SELECT process, owner, stack, 0, 0, 0, 0, time_ns, transfers, transferred_bytes
+    FROM raw_device_stack) t
+  GROUP BY process, owner, t.stack;
 
 CREATE VIEW device_operations AS SELECT
   process, owner AS device, name, launches, kernel_time_ns, transfers, transferred_bytes, transfer_time_ns,
@@ -141,12 +167,15 @@ CREATE VIEW kernels AS SELECT process, owner AS device, name, launches, time_ns 
 }  // namespace
 
 std::string view_definitions() {
+  constexpr std::array kHeapColumns = {"allocations",  "allocated_bytes", "peak_bytes",      "peak_time_ns",
+                                       "leaked_bytes", "leaked_blocks",   "temporary_blocks"};
   std::vector<std::string> heap_figures;
-  for (const char* name : {"allocations", "allocated_bytes", "peak_bytes", "peak_time_ns", "leaked_bytes",
-                           "leaked_blocks", "temporary_blocks"}) {
+  heap_figures.reserve(kHeapColumns.size());
+  for (const char* name : kHeapColumns)
     heap_figures.push_back(fmt::format("iif(not_recorded = '', {0}, NULL) AS {0}", name));
-  }
-  return fmt::format(fmt::runtime(kViews), fmt::arg("stack", kStackColumns),
+  return fmt::format(fmt::runtime(kViews), fmt::arg("stack", kStackColumns), fmt::arg("heap", kHeapName),
+                     fmt::arg("is_device", kIsDevice),
+                     fmt::arg("heap_columns", fmt::to_string(fmt::join(kHeapColumns, ", "))),
                      fmt::arg("heap_figures", fmt::to_string(fmt::join(heap_figures, ", "))),
                      fmt::arg("total", fmt::to_string(fmt::join(kRssPartNames, " + "))),
                      fmt::arg("parts", fmt::to_string(fmt::join(kRssPartNames, ", "))),

@@ -108,7 +108,7 @@ class Writer::File {
         pack_spans(process.trace.spans, [this](const std::string& name) { return name_id(name); });
     rows_.replace_list(layout::kSpanTable, process.id, 0, std::span(spans));
     StackWriter& stacks = stacks_.try_emplace(process.id, rows_, process.id).first->second;
-    stacks.write_totals(process.stacks);
+    stacks.write_totals(process.host.stacks);
     stacks.write_resident(process.peak_snapshot ? process.peak_snapshot->stacks
                                                 : std::vector<ResidentStack>());
     if (process.ending != Ending::running) stacks_.erase(process.id);

@@ -9,15 +9,7 @@
 namespace memtally::collect {
 namespace {
 
-/// No memory is this large, and sums of believable sizes cannot wrap by accident.
-constexpr uint64_t kMaxBufferBytes = uint64_t{1} << 48;
-constexpr size_t kMaxLabelBytes = 256;
 constexpr size_t kMaxRank = 64;
-
-std::string label_from(std::string_view text) {
-  if (text.size() <= kMaxLabelBytes) return std::string(text);
-  return std::string(text.substr(0, kMaxLabelBytes - wire::kCutMark.size())).append(wire::kCutMark);
-}
 
 void sort_largest_first(std::vector<capture::BufferGroup>& groups) {
   const auto rest = [](const capture::BufferGroup& g) {
@@ -50,7 +42,7 @@ void BufferTracker::on_event(const Event& event) {
       return create_buffer(event);
     case wire::BufferDescribed::kKind: {
       const auto message = event.as<wire::BufferDescribed>();
-      if (Buffer* buffer = stats_.find(key_of(message)); buffer && buffer->is_bare())
+      if (Buffer* buffer = buffers_.find(key_of(message)); buffer && buffer->is_bare())
         buffer->describe(message);
       return;
     }
@@ -67,17 +59,17 @@ void BufferTracker::on_event(const Event& event) {
 void BufferTracker::create_pool(const Event& event) {
   const auto message = event.as<wire::PoolCreated>();
   const Key key(message.source, message.id);
-  if (message.bytes > kMaxBufferBytes || pools_.contains(key)) {
+  if (message.bytes > kMaxBlockBytes || buffers_.find_pool(key)) {
     ++anomalies_;
     return;
   }
   const std::string device = label_from(message.device);
-  if (pools_.size() >= limits_.live_pools || !admits(device)) {
+  if (buffers_.pools().size() >= limits_.live_pools || !admits(device)) {
     ++refused_;
     return;
   }
   PoolTotals* totals = totals_for(message.name, device);
-  pools_[key] = {.totals = totals, .bytes = message.bytes};
+  buffers_.create_pool(key, device, {totals, message.bytes});
   totals->reserved_bytes += message.bytes;
   if (totals->reserved_bytes >= totals->most.reserved_bytes) {
     totals->most.reserved_bytes = totals->reserved_bytes;
@@ -86,35 +78,31 @@ void BufferTracker::create_pool(const Event& event) {
 }
 
 void BufferTracker::destroy_pool(const Key& key) {
-  const auto pool = pools_.extract(key);
-  if (pool.empty()) return;
-  for (const uint64_t id : pool.mapped().buffers) destroy_buffer({key.first, id});
-  pool.mapped().totals->reserved_bytes -= pool.mapped().bytes;
+  const auto* pool = buffers_.find_pool(key);
+  if (!pool) return;
+  pool->data.totals->reserved_bytes -= pool->data.bytes;
+  buffers_.destroy_pool(key, [this](const Key& buffer) { destroy_buffer(buffer); });
 }
 
 void BufferTracker::create_buffer(const Event& event) {
   const auto message = event.as<wire::BufferCreated>();
-  if (message.bytes > kMaxBufferBytes) {
+  if (message.bytes > kMaxBlockBytes) {
     ++anomalies_;
     return;
   }
-  const auto pool = message.pool ? pools_.find(Key(message.source, message.pool)) : pools_.end();
-  PoolTotals* const totals = pool == pools_.end() ? nullptr : pool->second.totals;
+  auto* const pool = message.pool ? buffers_.find_pool({message.source, message.pool}) : nullptr;
+  PoolTotals* const totals = pool ? pool->data.totals : nullptr;
   std::string device = label_from(message.device);
-  if (device.empty() && totals) device = totals->most.device;
-  if (device.empty() && message.view_of) device = stats_.device_of({message.source, message.view_of});
-  if (stats_.alive_count() >= limits_.live_buffers || !admits(device)) {
+  if (device.empty() && (pool || message.view_of))
+    device = buffers_.inherited_device(pool, {message.source, message.view_of});
+  if (buffers_.alive_count() >= limits_.live_buffers || !admits(device)) {
     ++refused_;
     return;
   }
 
-  const Key key(message.source, message.id);
-  Buffer* buffer = stats_.create(key, device,
-                                 {.bytes = message.bytes,
-                                  .pool_id = message.pool,
-                                  .pool = totals,
-                                  .stack = event.stack,
-                                  .is_view = message.is_view});
+  Buffer* buffer = buffers_.create(
+      {message.source, message.id}, device, pool,
+      {.bytes = message.bytes, .pool = totals, .stack = event.stack, .is_view = message.is_view});
   if (!buffer) {
     ++anomalies_;
     return;
@@ -123,26 +111,37 @@ void BufferTracker::create_buffer(const Event& event) {
   buffer->describe(message);
   buffer->operation =
       label_from(message.operation.empty() ? operations_.current(event.tid) : message.operation);
-  if (!totals) return;
-  pool->second.buffers.insert(message.id);
-  totals->used_bytes += buffer->counted_bytes();
-  totals->most.peak_used_bytes = std::max(totals->most.peak_used_bytes, totals->used_bytes);
+  if (message.is_view) return;
+  buffer->heap = totals ? totals->heap : &unpooled_heap(message.source, device);
+  buffer->block = buffer->heap->record_alloc(event.stack, message.bytes, event.tid);
 }
 
 void BufferTracker::destroy_buffer(const Key& key) {
-  stats_.destroy(key, [&](const Buffer& buffer) {
-    if (!buffer.pool) return;
-    buffer.pool->used_bytes -= buffer.counted_bytes();
-    const auto pool = pools_.find(Key(key.first, buffer.pool_id));
-    if (pool != pools_.end()) pool->second.buffers.erase(key.second);
-  });
+  if (const Buffer* buffer = buffers_.find(key); buffer && buffer->heap)
+    buffer->heap->record_free(buffer->block);
+  buffers_.destroy(key);
+}
+
+NamedHeap& BufferTracker::unpooled_heap(wire::Source source, const std::string& device) {
+  const std::string_view name = source == wire::Source::torch   ? "torch"
+                                : source == wire::Source::numpy ? "numpy"
+                                : source == wire::Source::ggml  ? "ggml"
+                                                                : "buffers";
+  NamedHeap*& heap = unpooled_[{name, device}];
+  // PyTorch and NumPy call malloc for each buffer. Where a runtime gets its buffers from is not known.
+  const bool is_subset = device.empty() && (source == wire::Source::torch || source == wire::Source::numpy);
+  if (!heap) heap = &heaps_.create({.name = std::string(name), .device = device, .is_subset = is_subset});
+  return *heap;
 }
 
 BufferTracker::PoolTotals* BufferTracker::totals_for(std::string_view name, std::string_view device) {
   std::pair key(label_from(name), std::string(device));
   if (pool_totals_.size() >= limits_.pool_names && !pool_totals_.contains(key)) key.first = kOtherPools;
   const auto [entry, added] = pool_totals_.try_emplace(key);
-  if (added) entry->second.most = {.name = key.first, .device = key.second};
+  if (added) {
+    entry->second = {.most = {key.first, key.second},
+                     .heap = &heaps_.create({key.first.empty() ? "pool" : key.first, key.second})};
+  }
   return &entry->second;
 }
 
@@ -179,7 +178,7 @@ void BufferTracker::fill(capture::Process& process) const {
     return std::tie(b.bytes, b.pool, b.stack, b.is_view, b.has_shape, b.shape, b.name, b.dtype, b.operation);
   };
   absl::flat_hash_map<std::pair<const std::string*, decltype(likeness(Buffer{}))>, Alike> groups;
-  stats_.for_each([&](const Buffer& buffer, const std::string& device, bool is_alive, bool was_at_peak) {
+  buffers_.for_each([&](const Buffer& buffer, const std::string& device, bool is_alive, bool was_at_peak) {
     Alike& alike = groups.try_emplace({&device, likeness(buffer)}, Alike{&buffer, &device}).first->second;
     alike.at_peak += was_at_peak;
     alike.at_end += is_alive;
@@ -207,7 +206,8 @@ void BufferTracker::fill(capture::Process& process) const {
   merge_smallest(buffers.at_peak);
   merge_smallest(buffers.at_end);
 
-  for (const auto& [key, totals] : pool_totals_) buffers.pools.push_back(totals.most);
+  for (const auto& [key, totals] : pool_totals_)
+    buffers.pools.emplace_back(totals.most).peak_used_bytes = totals.heap->stats().peak_bytes();
   std::stable_sort(buffers.pools.begin(), buffers.pools.end(),
                    [](const auto& a, const auto& b) { return a.reserved_bytes > b.reserved_bytes; });
   process.buffers = std::move(buffers);

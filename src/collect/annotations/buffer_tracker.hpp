@@ -1,4 +1,5 @@
-// One process's buffers and the pools that they lie in.
+// One process's buffers and the pools that they lie in. The pools of one name are a heap, and so are the
+// buffers of one source that lie in no pool.
 //
 // The host and each device have an exact peak of their own, and a view is never summed. An event costs a
 // hash look-up or two: alike buffers are grouped only by `fill`. Memory follows the number of live buffers,
@@ -18,6 +19,7 @@
 #include "accounting/live_buffers.hpp"
 #include "capture/model/model.hpp"
 #include "collect/annotations/operation_tracker.hpp"
+#include "collect/heap/named_heaps.hpp"
 #include "collect/process/event.hpp"
 #include "wire/annotations.hpp"
 
@@ -35,9 +37,10 @@ class BufferTracker {
   static constexpr std::string_view kOtherBuffers = "[smaller buffers]";
   static constexpr std::string_view kOtherPools = "[other pools]";
 
-  explicit BufferTracker(const OperationTracker& operations) : operations_(operations) {}
-  BufferTracker(const OperationTracker& operations, Limits limits)
-      : operations_(operations), limits_(limits) {}
+  BufferTracker(const OperationTracker& operations, NamedHeaps& heaps)
+      : operations_(operations), heaps_(heaps) {}
+  BufferTracker(const OperationTracker& operations, NamedHeaps& heaps, Limits limits)
+      : operations_(operations), heaps_(heaps), limits_(limits) {}
 
   /// For Family::buffer.
   void on_event(const Event& event);
@@ -52,13 +55,12 @@ class BufferTracker {
   struct PoolTotals {
     capture::Pool most;
     uint64_t reserved_bytes = 0;
-    uint64_t used_bytes = 0;
+    NamedHeap* heap = nullptr;
   };
 
   struct LivePool {
     PoolTotals* totals = nullptr;
     uint64_t bytes = 0;
-    absl::flat_hash_set<uint64_t> buffers;
   };
 
   struct Buffer {
@@ -68,8 +70,9 @@ class BufferTracker {
     void describe(const auto& message);
 
     uint64_t bytes = 0;
-    uint64_t pool_id = 0;
     PoolTotals* pool = nullptr;
+    NamedHeap* heap = nullptr;  ///< Null for a view.
+    NamedHeap::Block block;
     base::StackId stack{};
     bool is_view = false;
     bool has_shape = false;
@@ -84,14 +87,16 @@ class BufferTracker {
   void create_buffer(const Event& event);
   void destroy_buffer(const Key& key);
   PoolTotals* totals_for(std::string_view name, std::string_view device);
+  NamedHeap& unpooled_heap(wire::Source source, const std::string& device);
   bool admits(std::string_view device);
   void merge_smallest(std::vector<capture::BufferGroup>& groups) const;
 
   const OperationTracker& operations_;
+  NamedHeaps& heaps_;
   Limits limits_;
-  accounting::LiveBuffers<Key, Buffer> stats_;
-  absl::flat_hash_map<Key, LivePool> pools_;
-  std::map<std::pair<std::string, std::string>, PoolTotals> pool_totals_;  ///< By name and device.
+  accounting::LiveBuffers<Key, Buffer, LivePool> buffers_;
+  std::map<std::pair<std::string_view, std::string>, NamedHeap*> unpooled_;  ///< By name and device.
+  std::map<std::pair<std::string, std::string>, PoolTotals> pool_totals_;    ///< By name and device.
   absl::flat_hash_set<std::string> devices_;
   uint64_t created_ = 0;
   uint64_t anomalies_ = 0;

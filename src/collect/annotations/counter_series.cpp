@@ -38,7 +38,9 @@ void CounterSeries::add(const Reading& reading) {
   series->raw = raw;
   series->multiplier = reading.multiplier;
   counter.value = value;
-  append(counter.samples, {reading.time_ns, value});
+  sample_count_ -= series->samples.points().size();
+  series->samples.add({reading.time_ns, value});
+  sample_count_ += series->samples.points().size();
   while (sample_count_ > kSampleBudget + 2 * series_.size()) thin();
 }
 
@@ -56,33 +58,23 @@ CounterSeries::Series* CounterSeries::find_or_add(const Reading& reading) {
                       .description = std::string(reading.description),
                       .units = std::string(reading.units),
                       .core = reading.core,
-                      .is_delta = reading.is_delta}});
+                      .is_delta = reading.is_delta},
+                     {SIZE_MAX, series_.empty() ? 1 : series_[0].samples.width()}});
   return &series_.back();
 }
 
-void CounterSeries::append(std::vector<capture::Counter::Sample>& samples, capture::Counter::Sample sample) {
-  if (!samples.empty()) {
-    sample.time_ns = std::max(sample.time_ns, samples.back().time_ns);
-    if (sample.time_ns >> interval_log2_ == samples.back().time_ns >> interval_log2_) {
-      samples.back() = sample;
-      return;
-    }
-  }
-  samples.push_back(sample);
-  ++sample_count_;
-}
-
-// An interval of 2^63 leaves two samples a counter at most, which the budget allows: the shift stays valid.
+// A width of 2^63 leaves two samples a counter at most, which the budget allows, so the width cannot wrap.
 void CounterSeries::thin() {
-  ++interval_log2_;
   sample_count_ = 0;
-  for (Series& series : series_)
-    for (const auto& sample : std::exchange(series.counter.samples, {}))
-      append(series.counter.samples, sample);
+  for (Series& series : series_) {
+    series.samples.widen();
+    sample_count_ += series.samples.points().size();
+  }
 }
 
 void CounterSeries::fill(capture::Process& process) const {
-  for (const Series& series : series_) process.counters.push_back(series.counter);
+  for (const Series& series : series_)
+    process.counters.emplace_back(series.counter).samples = series.samples.points();
   if (over_budget_)
     process.warnings.push_back(
         fmt::format("{} counter readings were dropped: a process may have {} counters, with {} MiB of names "

@@ -12,6 +12,7 @@
 #include <tuple>
 #include <vector>
 
+#include "base/downsampler.hpp"
 #include "capture/model/model.hpp"
 
 namespace memtally::collect {
@@ -41,8 +42,15 @@ class CounterSeries {
   void fill(capture::Process& process) const;
 
  private:
+  using Sample = capture::Counter::Sample;
+  static void keep_later(Sample& earlier, const Sample& later) {
+    earlier = {std::max(earlier.time_ns, later.time_ns), later.value};
+  }
+
   struct Series {
     capture::Counter counter;
+    /// All series share one budget, so none has a capacity of its own.
+    base::Downsampler<Sample, &Sample::time_ns, &keep_later> samples;
     // The value is earlier + raw * multiplier. Summing before multiplying keeps rounding from building up.
     double earlier = 0;
     int64_t raw = 0;
@@ -50,14 +58,12 @@ class CounterSeries {
   };
 
   Series* find_or_add(const Reading& reading);
-  void append(std::vector<capture::Counter::Sample>& samples, capture::Counter::Sample sample);
   void thin();
 
   std::vector<Series> series_;
   absl::flat_hash_map<std::tuple<std::string, std::string, std::optional<uint32_t>>, size_t> index_;
   size_t text_bytes_ = 0;
   size_t sample_count_ = 0;
-  int interval_log2_ = 0;
   uint64_t over_budget_ = 0;
   uint64_t unusable_ = 0;
 };

@@ -45,7 +45,7 @@ void OperationTracker::on_event(const Event& event) {
     case wire::OperationEnd::kKind:
       return end(event);
     case wire::Step::kKind:
-      return step(event.as<wire::Step>().time_ns);
+      return steps_.add({++step_count_, clock_.since_start(event.as<wire::Step>().time_ns)});
     default:  // From a newer library.
       return;
   }
@@ -105,14 +105,6 @@ bool OperationTracker::end_on(Thread& thread, int32_t tid, uint64_t token, uint6
   thread.open.erase(std::next(range).base());
   --open_count_;
   return true;
-}
-
-void OperationTracker::step(uint64_t time_ns) {
-  if (++step_count_ % step_stride_ != 0) return;
-  steps_.push_back({step_count_, clock_.since_start(time_ns)});
-  if (steps_.size() <= kMaxSteps) return;
-  step_stride_ *= 2;
-  std::erase_if(steps_, [&](const capture::StepMark& mark) { return mark.number % step_stride_ != 0; });
 }
 
 void OperationTracker::charge_allocations(Thread& thread, const Event& event) {
@@ -210,7 +202,7 @@ void OperationTracker::fill(capture::Process& process) const {
   });
   process.operations = std::move(totals.rows);
   process.step_count = step_count_;
-  process.steps = steps_;
+  process.steps = steps_.points();
   warn(process);
 }
 

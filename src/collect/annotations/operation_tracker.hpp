@@ -4,7 +4,7 @@
 // Self time goes to the owner, so it is counted once however ranges nest or overlap. So are the allocations
 // of operations. A phase instead gets all that its thread allocates while it is open, in the operations and
 // phases inside it too, so the allocations of phases must not be added to any others. No sequence of events
-// makes the books grow without bound, and what a bound costs becomes a warning.
+// makes the tables grow without bound, and what a bound costs becomes a warning.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -16,6 +16,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/downsampler.hpp"
 #include "base/top_k.hpp"
 #include "capture/model/model.hpp"
 #include "collect/process/event.hpp"
@@ -40,7 +41,7 @@ class OperationTracker {
   /// For Family::operation.
   void on_event(const Event& event);
 
-  /// The name of the thread's owner, or empty. It stays valid as long as the books.
+  /// The name of the thread's owner, or empty. It stays valid as long as the tracker.
   std::string_view current(int32_t tid) const;
 
   /// Fills `operations`, `operation_time`, `step_count` and `steps`, and adds to `trace` and `warnings`. A
@@ -86,7 +87,7 @@ class OperationTracker {
 
   void begin(const Event& event);
   void end(const Event& event);
-  void step(uint64_t time_ns);
+  static void keep_later(capture::StepMark& earlier, const capture::StepMark& later) { earlier = later; }
   bool end_on(Thread& thread, int32_t tid, uint64_t token, uint64_t time_ns);
   void charge_allocations(Thread& thread, const Event& event);
   uint32_t row_for(const wire::OperationBegin& message);
@@ -108,8 +109,7 @@ class OperationTracker {
   uint64_t latest_ns_ = 0;
 
   uint64_t step_count_ = 0;
-  uint64_t step_stride_ = 1;
-  std::vector<capture::StepMark> steps_;
+  base::Downsampler<capture::StepMark, &capture::StepMark::number, &keep_later> steps_{kMaxSteps, 1, 1};
 
   uint64_t calls_without_name_ = 0;
   uint64_t calls_without_stack_ = 0;

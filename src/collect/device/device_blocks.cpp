@@ -13,10 +13,8 @@ DeviceBlocks::Key key_of_handle(uint64_t handle) {
 
 bool DeviceBlocks::full() const { return names_.size() + mappings_.size() >= kMaxDeviceBlocks; }
 
-void DeviceBlocks::add(const Key& key, const DeviceBlock& block) {
-  Name& name = names_[key];
-  let_go(name.block);
-  name = {std::make_shared<DeviceBlock>(block), 1};
+void DeviceBlocks::forget(const Key& key) {
+  if (auto name = names_.extract(key)) let_go(name.mapped().block);
 }
 
 void DeviceBlocks::release(const Key& key, uint64_t called_ns) {
@@ -41,7 +39,7 @@ bool DeviceBlocks::holds(wire::DeviceApi api, uint64_t address) const {
   if (after == names_.begin()) return false;
   const auto& [key, name] = *std::prev(after);
   const uint64_t start = std::get<uint64_t>(key);
-  return key == Key{api, wire::BlockName::address, start} && address - start < name.block->bytes;
+  return key == Key{api, wire::BlockName::address, start} && address - start < name.block->allocation.bytes;
 }
 
 void DeviceBlocks::map(uint64_t handle, uint64_t address, uint64_t bytes) {

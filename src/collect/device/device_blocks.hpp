@@ -8,7 +8,7 @@
 #include <memory>
 #include <tuple>
 
-#include "base/ids.hpp"
+#include "collect/heap/named_heaps.hpp"
 #include "wire/device_events.hpp"
 
 namespace memtally::collect {
@@ -16,8 +16,7 @@ namespace memtally::collect {
 struct DeviceBlock {
   size_t device = 0;
   wire::DeviceMemory memory{};
-  uint64_t bytes = 0;
-  base::StackId stack{};
+  NamedHeap::Block allocation;  ///< For memory on the host, only its size.
   uint64_t born_ns = 0;
   uint64_t context = 0;
 };
@@ -31,9 +30,13 @@ class DeviceBlocks {
   /// Nothing more should be added or mapped.
   bool full() const;
 
-  /// A block that still has this key ends first: its free is reported after the real call, so another
+  /// Ends the block that still has this key, if any. A free is reported after the real call, so another
   /// thread's allocation of the same address can overtake it.
-  void add(const Key& key, const DeviceBlock& block);
+  void forget(const Key& key);
+  /// The key must be free.
+  void add(const Key& key, const DeviceBlock& block) {
+    names_[key] = {std::make_shared<DeviceBlock>(block), 1};
+  }
   /// Drops one reference, unless the block was born after `called_ns`.
   void release(const Key& key, uint64_t called_ns);
   void end_context(uint64_t context);

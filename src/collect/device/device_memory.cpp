@@ -13,8 +13,7 @@ constexpr size_t kMaxAllocatingThreads = 4096;
 
 }  // namespace
 
-void DeviceTracker::on_allocated(const wire::DeviceAllocated& allocated, const DeviceClient& client,
-                                 int32_t tid) {
+void DeviceTracker::on_allocated(const wire::DeviceAllocated& allocated, const DeviceClient& client) {
   if (allocated.graph != 0) return add_graph_step(allocated.graph, {allocated, client});
   const auto index = driver_device(allocated.api, allocated.device);
   if (!index) return;
@@ -23,20 +22,24 @@ void DeviceTracker::on_allocated(const wire::DeviceAllocated& allocated, const D
 
   if (allocated.failed) {
     stats.add({DeviceEvent::Kind::failed_allocation, time_ns, allocated.bytes}, client);
-    stats.add_failure(client.stack, allocated.bytes, clock_.since_start(allocated.end_ns));
+    stats.heap().record_failure(client.stack, allocated.bytes, clock_.since_start(allocated.end_ns));
     return;
   }
   if (blocks_.full()) {
-    ++unbooked_events_;
+    ++lost_events_;
     return;
   }
-  blocks_.add({allocated.api, allocated.name, allocated.id},
-              {*index, allocated.memory, allocated.bytes, client.stack, allocated.end_ns, allocated.context});
-  if (allocated.memory != wire::DeviceMemory::device)
-    return stats.hold_on_host(allocated.memory, allocated.bytes);
+  const DeviceBlocks::Key key{allocated.api, allocated.name, allocated.id};
+  // If its free has been overtaken, the block that had this key must not be in the peak beside the new one.
+  blocks_.forget(key);
+  DeviceBlock block{*index, allocated.memory, {allocated.bytes}, allocated.end_ns, allocated.context};
+  const bool is_on_device = allocated.memory == wire::DeviceMemory::device;
+  if (is_on_device) block.allocation = stats.heap().record_alloc(client.stack, allocated.bytes, client.tid);
+  blocks_.add(key, block);
+  if (!is_on_device) return stats.hold_on_host(allocated.memory, allocated.bytes);
   stats.add({DeviceEvent::Kind::allocation, time_ns, allocated.bytes}, client);
   if (recent_allocations_.size() >= kMaxAllocatingThreads) recent_allocations_.clear();
-  recent_allocations_[tid] = {*index, allocated.bytes, allocated.begin_ns, allocated.end_ns};
+  recent_allocations_[client.tid] = {*index, allocated.bytes, allocated.begin_ns, allocated.end_ns};
 }
 
 void DeviceTracker::on_freed(const wire::DeviceFreed& freed) {
@@ -49,14 +52,16 @@ void DeviceTracker::on_freed(const wire::DeviceFreed& freed) {
 
 void DeviceTracker::on_block_end(const DeviceBlock& block) {
   DeviceStats& stats = devices_[block.device].stats;
-  if (block.memory != wire::DeviceMemory::device) return stats.release_on_host(block.memory, block.bytes);
-  stats.add({DeviceEvent::Kind::free, std::exchange(free_time_ns_, 0), block.bytes}, {block.stack});
+  const uint64_t bytes = block.allocation.bytes;
+  if (block.memory != wire::DeviceMemory::device) return stats.release_on_host(block.memory, bytes);
+  stats.add({DeviceEvent::Kind::free, std::exchange(free_time_ns_, 0), bytes}, {});
+  stats.heap().record_free(block.allocation);
 }
 
-void DeviceTracker::on_changed(const wire::DeviceObjectChanged& changed, int32_t tid) {
+void DeviceTracker::on_changed(const wire::DeviceObjectChanged& changed) {
   using Change = wire::DeviceObjectChanged::Change;
   if ((changed.change == Change::mapped || changed.change == Change::retained) && blocks_.full()) {
-    ++unbooked_events_;
+    ++lost_events_;
     return;
   }
   const auto steps_of = [&](uint64_t graph) {
@@ -83,7 +88,7 @@ void DeviceTracker::on_changed(const wire::DeviceObjectChanged& changed, int32_t
         if (step.frees) {
           blocks_.release({block.api, block.name, block.id}, UINT64_MAX);
         } else {
-          on_allocated(block, step.client, tid);
+          on_allocated(block, step.client);
         }
       }
       return;

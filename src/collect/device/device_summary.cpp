@@ -1,4 +1,4 @@
-// DeviceTracker: from the books to the capture, with each device once.
+// DeviceTracker: from its tables to the capture, with each device once.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -124,7 +124,7 @@ capture::Device DeviceTracker::summarise(size_t index) const {
   const auto add_share = [&](const std::string& row, const DeviceStats::HostShare& share) {
     add(row + "_count", share.count);
     add(row + "_bytes", share.bytes);
-    add(row + "_peak_bytes", share.peak_bytes);
+    add(row + "_peak_bytes", share.total.peak_bytes());
   };
   add_share("borrowed", device.stats.borrowed());
   if (api == wire::DeviceApi::cuda) {
@@ -140,8 +140,7 @@ void DeviceTracker::add_losses(capture::Process& process) const {
     process.lost_events += count;
     process.warnings.push_back(fmt::format("{}: {}.", what, count));
   };
-  lose(unbooked_events_,
-       "Device events that were malformed or beyond a limit, and are missing from the figures");
+  lose(lost_events_, "Device events that were malformed or beyond a limit, and are missing from the figures");
   lose(dropped_records_, "Kernels and copies that CUPTI dropped, and that are missing from the figures");
   if (process.ending != capture::Ending::running) {
     if (coverage_.cuda_is_unfinished()) {
@@ -170,6 +169,7 @@ void DeviceTracker::fill(capture::Process& process) const {
     capture::Device& device = process.devices.emplace_back(summarise(index));
     if (const int number = ++namesakes[{device.api, device.name}]; number > 1)
       device.name += fmt::format(" #{}", number);
+    process.named_heaps.push_back(devices_[index].stats.heap().filled(heap_for_last_device(process.devices)));
   }
 
   std::vector<CommandSpan> commands = spans_.items();

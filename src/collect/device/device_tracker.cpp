@@ -22,10 +22,11 @@ constexpr uint64_t kAliasSlackNs = 1'000'000;
 
 }  // namespace
 
-DeviceTracker::DeviceTracker(StackTable& stacks, const OperationTracker& operations, RunClock clock,
-                             DeviceOptions options)
+DeviceTracker::DeviceTracker(StackTable& stacks, const OperationTracker& operations, NamedHeaps& heaps,
+                             RunClock clock, DeviceOptions options)
     : stacks_(stacks),
       operations_(operations),
+      heaps_(heaps),
       clock_(clock),
       coverage_(options),
       blocks_([this](const DeviceBlock& block) { on_block_end(block); }) {}
@@ -47,11 +48,11 @@ void DeviceTracker::on_event(const Event& event) {
     case wire::DeviceStartup::kKind:
       return on_startup(event.as<wire::DeviceStartup>());
     case wire::DeviceAllocated::kKind:
-      return on_allocated(event.as<wire::DeviceAllocated>(), client_of(event), event.tid);
+      return on_allocated(event.as<wire::DeviceAllocated>(), client_of(event));
     case wire::DeviceFreed::kKind:
       return on_freed(event.as<wire::DeviceFreed>());
     case wire::DeviceObjectChanged::kKind:
-      return on_changed(event.as<wire::DeviceObjectChanged>(), event.tid);
+      return on_changed(event.as<wire::DeviceObjectChanged>());
     case wire::DevicePoolSized::kKind:
       return on_pool_sized(event.as<wire::DevicePoolSized>());
     case wire::DeviceEnqueued::kKind:
@@ -71,13 +72,13 @@ void DeviceTracker::on_event(const Event& event) {
 }
 
 bool DeviceTracker::has_room(size_t size, size_t limit) {
-  unbooked_events_ += size >= limit;
+  lost_events_ += size >= limit;
   return size < limit;
 }
 
 std::optional<size_t> DeviceTracker::driver_device(wire::DeviceApi api, uint64_t handle) {
   if (api > wire::DeviceApi::cuda) {
-    ++unbooked_events_;
+    ++lost_events_;
     return {};
   }
   const auto root = roots_.find(DriverKey{api, handle});
@@ -85,7 +86,9 @@ std::optional<size_t> DeviceTracker::driver_device(wire::DeviceApi api, uint64_t
   for (size_t index = 0; index < devices_.size(); ++index)
     if (devices_[index].driver == key) return index;
   if (!has_room(devices_.size(), kMaxDevices)) return {};
-  devices_.push_back({.driver = key, .api = api == wire::DeviceApi::opencl ? "opencl" : "cuda"});
+  devices_.push_back({.driver = key,
+                      .api = api == wire::DeviceApi::opencl ? "opencl" : "cuda",
+                      .stats = DeviceStats(heaps_.create_for_device())});
   return devices_.size() - 1;
 }
 
@@ -97,7 +100,8 @@ std::optional<size_t> DeviceTracker::runtime_device(std::string_view api, std::s
     if (!device.driver && device.api == lower_api && device.name == name) return index;
   }
   if (!has_room(devices_.size(), kMaxDevices)) return {};
-  devices_.push_back({.api = lower_api, .name = std::string(name)});
+  devices_.push_back(
+      {.api = lower_api, .name = std::string(name), .stats = DeviceStats(heaps_.create_for_device())});
   return devices_.size() - 1;
 }
 
@@ -113,7 +117,7 @@ std::string_view DeviceTracker::kept(std::string_view name, bool demangle) {
 }
 
 DeviceClient DeviceTracker::client_of(const Event& event) {
-  return {event.stack, kept(operations_.current(event.tid))};
+  return {event.stack, kept(operations_.current(event.tid)), event.tid};
 }
 
 void DeviceTracker::on_named(const wire::DeviceNamed& named) {
@@ -145,7 +149,7 @@ void DeviceTracker::on_runtime_event(const wire::RuntimeDeviceEvent& message, co
                        message.by_size,
                        message.copy_time_ns};
   if (!accounting::broken_rule(reported).empty()) {
-    ++unbooked_events_;
+    ++lost_events_;
     return;
   }
   const auto index = runtime_device(message.api, message.device);
@@ -162,22 +166,27 @@ void DeviceTracker::on_runtime_event(const wire::RuntimeDeviceEvent& message, co
   switch (reported.kind) {
     case Kind::allocation:
       if (!has_room(runtime_block_count_, kMaxRuntimeBlocks)) return;
-      runtime_blocks_[block].push_back(client.stack);
+      runtime_blocks_[block].push_back(
+          device.stats.heap().record_alloc(client.stack, message.bytes, event.tid));
       ++runtime_block_count_;
       look_for_alias(device, message, event.tid);
       break;
-    case Kind::free:
+    case Kind::free: {
+      NamedHeap::Block freed;
       if (const auto found = runtime_blocks_.find(block); found != runtime_blocks_.end()) {
-        client.stack = found->second.back();
+        freed = found->second.back();
         found->second.pop_back();
         --runtime_block_count_;
         if (found->second.empty()) runtime_blocks_.erase(found);
       } else if (message.block != 0) {
         return;  // Inherited through fork.
       }
+      freed.bytes = message.bytes;
+      device.stats.heap().record_free(freed);
       break;
+    }
     case Kind::failed_allocation:
-      device.stats.add_failure(client.stack, message.bytes, clock_.since_start(message.end_ns));
+      device.stats.heap().record_failure(client.stack, message.bytes, clock_.since_start(message.end_ns));
       break;
     case Kind::operation:
       reported.operation = named;

@@ -30,7 +30,7 @@ class StackTable;
 class DeviceTracker {
  public:
   /// `options` only serves to say why an API was not recorded.
-  DeviceTracker(StackTable& stacks, const OperationTracker& operations, RunClock clock,
+  DeviceTracker(StackTable& stacks, const OperationTracker& operations, NamedHeaps& heaps, RunClock clock,
                 DeviceOptions options = {});
   DeviceTracker(const DeviceTracker&) = delete;
   DeviceTracker& operator=(const DeviceTracker&) = delete;
@@ -42,7 +42,8 @@ class DeviceTracker {
   /// On all devices together.
   uint64_t live_bytes() const;
 
-  /// Adds devices, gaps, warnings, lost events and spans. Set `executable`, `forked` and `ending` first.
+  /// Adds devices and their heaps, gaps, warnings, lost events and spans. Set `executable`, `forked` and
+  /// `ending` first.
   void fill(capture::Process& process) const;
 
  private:
@@ -106,7 +107,7 @@ class DeviceTracker {
     uint64_t end_ns = 0;
   };
 
-  // device_books.cpp: devices and names.
+  // device_tracker.cpp: devices and names.
   std::optional<size_t> driver_device(wire::DeviceApi api, uint64_t handle);
   std::optional<size_t> runtime_device(std::string_view api, std::string_view name);
   std::string_view kept(std::string_view name, bool demangle = false);
@@ -118,10 +119,10 @@ class DeviceTracker {
   void look_for_alias(Device& device, const wire::RuntimeDeviceEvent& message, int32_t tid);
 
   // device_memory.cpp
-  void on_allocated(const wire::DeviceAllocated& allocated, const DeviceClient& client, int32_t tid);
+  void on_allocated(const wire::DeviceAllocated& allocated, const DeviceClient& client);
   void on_freed(const wire::DeviceFreed& freed);
   void on_block_end(const DeviceBlock& block);
-  void on_changed(const wire::DeviceObjectChanged& changed, int32_t tid);
+  void on_changed(const wire::DeviceObjectChanged& changed);
   void on_pool_sized(const wire::DevicePoolSized& sized);
   void add_graph_step(uint64_t graph, const GraphStep& step);
   void forget_graph(uint64_t graph);
@@ -144,9 +145,10 @@ class DeviceTracker {
 
   StackTable& stacks_;
   const OperationTracker& operations_;
+  NamedHeaps& heaps_;
   RunClock clock_;
   DeviceCoverage coverage_;
-  uint64_t unbooked_events_ = 0;
+  uint64_t lost_events_ = 0;
   uint64_t dropped_records_ = 0;
 
   std::deque<Device> devices_;
@@ -157,11 +159,11 @@ class DeviceTracker {
   size_t name_bytes_ = 0;
 
   DeviceBlocks blocks_;
-  uint64_t free_time_ns_ = 0;  ///< Of the call that is being booked, until a block takes it.
+  uint64_t free_time_ns_ = 0;  ///< Of the call that is being handled, until a block takes it.
   absl::flat_hash_map<uint64_t, std::vector<GraphStep>> graphs_;
   size_t graph_steps_ = 0;
   /// By device, then by handle or else by size.
-  absl::flat_hash_map<std::tuple<size_t, uint64_t, uint64_t>, absl::InlinedVector<base::StackId, 2>>
+  absl::flat_hash_map<std::tuple<size_t, uint64_t, uint64_t>, absl::InlinedVector<NamedHeap::Block, 1>>
       runtime_blocks_;
   size_t runtime_block_count_ = 0;
   absl::flat_hash_map<int32_t, RecentAllocation> recent_allocations_;  ///< By thread.

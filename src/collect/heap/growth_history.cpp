@@ -1,71 +1,68 @@
 #include "collect/heap/growth_history.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace memtally::collect {
 
-void GrowthHistory::Series::set(size_t window, uint64_t bytes) {
-  if (bytes != (changes_.empty() ? 0 : changes_.back().bytes)) changes_.push_back({window, bytes});
-}
-
-GrowthHistory::Values GrowthHistory::Series::values() const {
-  Values values{};
-  for (const Change change : changes_)
-    std::fill(values.begin() + change.window, values.end(), uint64_t{change.bytes});
-  return values;
-}
-
-size_t GrowthHistory::Series::rises() const {
-  size_t rises = 0;
-  uint64_t before = 0;
-  for (const Change change : changes_)
-    rises += std::exchange(before, uint64_t{change.bytes}) < change.bytes && change.window > 0;
-  return rises;
-}
-
-void GrowthHistory::advance(uint64_t position, HeapStats& stats) {
-  const std::vector<Row>& rows = stats.notable_rows();
+void GrowthHistory::close_window(HeapStats& stats) {
   const bool takes_least = measure_ == Measure::least;
-  while (position >= next_end_) {
-    series_.resize(rows.size());
-    for (size_t i = 0; i < rows.size(); ++i) {
-      series_[i].set(count_, takes_least ? stats.take_low(rows[i]) : stats.live_bytes(rows[i]));
-    }
-    totals_[count_] = takes_least ? stats.take_low() : stats.live_bytes();
-    ends_[count_++] = next_end_;
-    if (count_ == kWindows) merge_pairs();
-    next_end_ += width_;
+  const std::vector<Row>& rows = stats.notable_rows();
+  Window window{next_end_, {takes_least ? stats.take_low() : 0, stats.live_bytes()}};
+  last_bytes_.resize(rows.size());
+  for (size_t series = 0; series < rows.size(); ++series) {
+    const uint64_t live = stats.live_bytes(rows[series]);
+    const uint64_t least = takes_least ? stats.take_low(rows[series]) : live;
+    if (std::exchange(last_bytes_[series], live) != live || least != live)
+      window.changes.push_back({series, {least, live}});
   }
+  windows_.add(std::move(window));
+  next_end_ += windows_.width();
 }
 
-void GrowthHistory::merge_pairs() {
-  const auto merge = [](Values& values, Measure measure) {
-    for (size_t i = 0; i < kWindows / 2; ++i) {
-      values[i] = measure == Measure::least ? std::min(values[2 * i], values[2 * i + 1]) : values[2 * i + 1];
-    }
+// A stack that changed in only one of the two stood still in the other, at a level that the first includes.
+void GrowthHistory::merge(Window& earlier, Window&& later) {
+  const auto joined = [](Level first, Level second) {
+    return Level{std::min(first.least, second.least), second.at_end};
   };
-  merge(ends_, Measure::at_end);
-  merge(totals_, measure_);
-  for (Series& series : series_) {
-    Values values = series.values();
-    series.clear();
-    merge(values, measure_);
-    for (size_t window = 0; window < kWindows / 2; ++window) series.set(window, values[window]);
+  std::vector<Change> both(earlier.changes.size() + later.changes.size());
+  std::ranges::merge(earlier.changes, later.changes, both.begin(), {}, &Change::series, &Change::series);
+  earlier = {later.end, joined(earlier.total, later.total)};
+  for (const Change& change : both) {
+    if (earlier.changes.empty() || earlier.changes.back().series != change.series) {
+      earlier.changes.push_back(change);
+    } else {
+      earlier.changes.back().level = joined(earlier.changes.back().level, change.level);
+    }
   }
-  count_ = kWindows / 2;
-  width_ *= 2;
 }
 
 capture::History GrowthHistory::history(const HeapStats& stats) const {
+  // The analysis asks for as many before it speaks of growth.
   constexpr size_t kMinRises = 4;
-  const auto used = [&](const Values& values) {
-    return std::vector(values.begin(), values.begin() + count_);
-  };
-  capture::History history{used(ends_), used(totals_)};
-  for (size_t i = 0; i < series_.size(); ++i) {
-    if (series_[i].rises() >= kMinRises)
-      history.series.push_back({stats.stack_of(stats.notable_rows()[i]), used(series_[i].values())});
+  const std::vector<Window>& windows = windows_.points();
+  capture::History history;
+  std::vector<uint8_t> change_counts(last_bytes_.size());
+  for (const Window& window : windows) {
+    history.window_ends.push_back(window.end);
+    history.total_bytes.push_back(measured(window.total));
+    for (const Change& change : window.changes) ++change_counts[change.series];
+  }
+  for (size_t series = 0; series < change_counts.size(); ++series) {
+    // A change can show as a rise twice: in its own window's least, and in the next one's.
+    if (2 * change_counts[series] < kMinRises) continue;
+    std::vector<uint64_t> bytes;
+    size_t rises = 0;
+    uint64_t live = 0;
+    for (const Window& window : windows) {
+      const auto change = std::ranges::lower_bound(window.changes, series, {}, &Change::series);
+      const bool has_changed = change != window.changes.end() && change->series == series;
+      const uint64_t value = has_changed ? measured(change->level) : live;
+      if (has_changed) live = change->level.at_end;
+      rises += !bytes.empty() && value > bytes.back();
+      bytes.push_back(value);
+    }
+    if (rises >= kMinRises)
+      history.series.push_back({stats.stack_of(stats.notable_rows()[series]), std::move(bytes)});
   }
   return history;
 }

@@ -1,11 +1,12 @@
-// Live bytes per stack over the whole run, in a fixed number of windows that widen as it goes on.
+// Live bytes for each stack over the whole run, in a bounded number of windows that widen as it goes on.
+//
+// Most stacks fill once and then stay as they are, so a window lists only the stacks that changed in it.
 #pragma once
 
-#include <absl/container/inlined_vector.h>
-
-#include <array>
+#include <cstdint>
 #include <vector>
 
+#include "base/downsampler.hpp"
 #include "collect/heap/heap_stats.hpp"
 
 namespace memtally::collect {
@@ -13,49 +14,47 @@ namespace memtally::collect {
 class GrowthHistory {
  public:
   enum class Measure {
-    least,   ///< The least that was live in the window. A ledger can feed only one such history.
+    least,   ///< The least that was live in the window. One HeapStats can feed only one such history.
     at_end,  ///< What was live at its end.
   };
 
   /// Positions are times or step numbers.
   GrowthHistory(Measure measure, uint64_t start, uint64_t width)
-      : measure_(measure), width_(width), next_end_(start + width) {}
+      : measure_(measure), next_end_(start + width), windows_(kMaxWindows, width, start + 1) {}
 
-  void advance(uint64_t position, HeapStats& stats);
+  /// Closes the windows that end by `position`.
+  void advance(uint64_t position, HeapStats& stats) {
+    while (position >= next_end_) close_window(stats);
+  }
 
   /// With only the stacks that rose several times.
   capture::History history(const HeapStats& stats) const;
 
  private:
-  static constexpr size_t kWindows = 64;
-  using Values = std::array<uint64_t, kWindows>;
+  static constexpr size_t kMaxWindows = 63;
 
-  /// A stack's values, from 0 on. Most stacks fill once and then stay as they are, so only changes are kept.
-  class Series {
-   public:
-    /// For each window in turn.
-    void set(size_t window, uint64_t bytes);
-    void clear() { changes_.clear(); }
-    Values values() const;
-    size_t rises() const;
-
-   private:
-    struct Change {
-      uint64_t window : 8;
-      uint64_t bytes : 56;
-    };
-    absl::InlinedVector<Change, 3> changes_;
+  struct Level {
+    uint64_t least = 0;
+    uint64_t at_end = 0;
+  };
+  struct Change {
+    size_t series = 0;  ///< An index into HeapStats::notable_rows().
+    Level level;
+  };
+  struct Window {
+    uint64_t end = 0;
+    Level total;
+    std::vector<Change> changes;  ///< In the order of their series.
   };
 
-  void merge_pairs();
+  static void merge(Window& earlier, Window&& later);
+  void close_window(HeapStats& stats);
+  uint64_t measured(Level level) const { return measure_ == Measure::least ? level.least : level.at_end; }
 
   Measure measure_;
-  uint64_t width_;
   uint64_t next_end_;
-  size_t count_ = 0;
-  Values ends_{};
-  Values totals_{};
-  std::vector<Series> series_;  ///< One for each of the ledger's notable rows.
+  base::Downsampler<Window, &Window::end, &merge> windows_;
+  std::vector<uint64_t> last_bytes_;  ///< By series: what was live at the end of the last window.
 };
 
 }  // namespace memtally::collect

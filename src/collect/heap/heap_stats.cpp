@@ -23,34 +23,34 @@ void HeapStats::make_notable(Row row) {
   notable_.push_back(row);
 }
 
-capture::HeapTotals HeapStats::take_changes(std::vector<capture::StackTotals>& changed) {
-  const bool has_new_peak = std::exchange(taken_peak_number_, peak_number_) != peak_number_;
+capture::StackTotals HeapStats::exported(const Totals& row) const {
+  // Estimates of temporaries and of calls are rounded differently.
+  return {row.stack,
+          {row.allocations, row.allocated_bytes, bytes_at_peak(row), row.live_bytes,
+           std::min(row.temporary, row.allocations), row.live_blocks}};
+}
+
+std::vector<capture::StackTotals> HeapStats::all_rows() const {
+  std::vector<capture::StackTotals> all(rows_.size());
+  std::ranges::transform(rows_, all.begin(), [this](const Totals& row) { return exported(row); });
+  return all;
+}
+
+std::vector<capture::StackTotals> HeapStats::take_changed_rows() {
+  const bool has_new_peak = std::exchange(taken_peak_number_, total_.peak_number()) != total_.peak_number();
   const auto is_due = [least = has_new_peak ? Mark::same_until_peak : Mark::changed](Mark mark) {
     return mark >= least;
   };
-  changed.reserve(changed.size() + std::ranges::count_if(marks_, is_due));
+  std::vector<capture::StackTotals> changed;
+  changed.reserve(std::ranges::count_if(marks_, is_due));
   for (size_t i = 0; i < rows_.size(); ++i) {
     if (!is_due(marks_[i])) continue;
-    const Totals& row = rows_[i];
-    const uint64_t peak_bytes = row.peak_stamp == peak_number_ ? row.bytes_at_peak : row.live_bytes;
-    marks_[i] = peak_bytes != row.live_bytes ? Mark::same_until_peak
-                : peak_bytes != 0            ? Mark::same
-                                             : Mark::empty;
-    // Estimates of temporaries and of calls are rounded differently.
-    changed.push_back({row.stack,
-                       {.allocations = row.allocations,
-                        .allocated_bytes = row.allocated_bytes,
-                        .peak_bytes = peak_bytes,
-                        .leaked_bytes = row.live_bytes,
-                        .temporary = std::min(row.temporary, row.allocations),
-                        .leaked_blocks = row.live_blocks}});
+    const capture::HeapTotals& row = changed.emplace_back(exported(rows_[i])).totals;
+    marks_[i] = row.peak_bytes != row.leaked_bytes ? Mark::same_until_peak
+                : row.peak_bytes != 0              ? Mark::same
+                                                   : Mark::empty;
   }
-  return {.allocations = allocations_,
-          .allocated_bytes = allocated_bytes_,
-          .peak_bytes = peak_bytes_,
-          .leaked_bytes = live_bytes_,
-          .temporary = std::min(temporary_, allocations_),
-          .leaked_blocks = live_blocks_};
+  return changed;
 }
 
 }  // namespace memtally::collect

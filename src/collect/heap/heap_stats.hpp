@@ -1,7 +1,5 @@
-// One process's totals per stack, exact at the peak and at the end.
-//
-// The peak needs no copy of the table. Each row is stamped with the number of the peak at which it last
-// changed, and saves its live bytes the first time that it changes after a new one.
+// One heap's totals for each stack, exact at the peak and at the end. base/peak_tracker.hpp explains why the
+// peak needs no copy of the table.
 #pragma once
 
 #include <absl/container/node_hash_map.h>
@@ -12,11 +10,12 @@
 #include <utility>
 #include <vector>
 
-#include "capture/model/memory_model.hpp"
+#include "base/peak_tracker.hpp"
+#include "capture/model/heap_model.hpp"
 
 namespace memtally::collect {
 
-/// A stack's place in one process's ledger.
+/// A stack's place in one heap's table.
 enum class Row : uint32_t {};
 constexpr size_t index_of(Row row) { return static_cast<size_t>(row); }
 
@@ -44,14 +43,8 @@ class HeapStats {
     allocations_ += calls;
     allocated_bytes_ += amount.bytes;
     live_blocks_ += amount.blocks;
-    live_bytes_ += amount.bytes;
-    if (live_bytes_ > recent_high_) {
-      recent_high_ = live_bytes_;
-      if (live_bytes_ > peak_bytes_) {
-        peak_bytes_ = live_bytes_;
-        ++peak_number_;
-      }
-    }
+    total_.add(amount.bytes);
+    recent_high_ = std::max(recent_high_, live_bytes());
   }
 
   [[gnu::always_inline]] void record_free(Row row, Amount amount, bool is_temporary) {
@@ -62,8 +55,8 @@ class HeapStats {
     totals.low_bytes = std::min(totals.low_bytes, totals.live_bytes);
     temporary_ += is_temporary ? amount.blocks : 0;
     live_blocks_ -= amount.blocks;
-    live_bytes_ -= amount.bytes;
-    recent_low_ = std::min(recent_low_, live_bytes_);
+    total_.subtract(amount.bytes);
+    recent_low_ = std::min(recent_low_, live_bytes());
   }
 
   /// `replace` frees a block of this row and allocates its successor. The moment between them leaves no trace
@@ -73,7 +66,7 @@ class HeapStats {
     const uint64_t total_low = recent_low_;
     replace();
     rows_[index_of(row)].low_bytes = std::min(row_low, live_bytes(row));
-    recent_low_ = std::min(total_low, live_bytes_);
+    recent_low_ = std::min(total_low, live_bytes());
   }
 
   /// A mapping has been split in two.
@@ -82,9 +75,10 @@ class HeapStats {
     ++live_blocks_;
   }
 
-  uint64_t live_bytes() const { return live_bytes_; }
+  uint64_t live_bytes() const { return total_.live_bytes(); }
   uint64_t live_bytes(Row row) const { return rows_[index_of(row)].live_bytes; }
-  uint64_t peak_bytes() const { return peak_bytes_; }
+  Amount live(Row row) const { return {live_bytes(row), rows_[index_of(row)].live_blocks}; }
+  uint64_t peak_bytes() const { return total_.peak_bytes(); }
 
   size_t most_live_rows() const { return marks_.size() - std::ranges::count(marks_, Mark::empty); }
   void for_each_live_row(auto visit) const {
@@ -97,12 +91,17 @@ class HeapStats {
   const std::vector<Row>& notable_rows() const { return notable_; }
 
   /// The most or least that was live since the last such call.
-  uint64_t take_high() { return std::exchange(recent_high_, live_bytes_); }
-  uint64_t take_low() { return std::exchange(recent_low_, live_bytes_); }
+  uint64_t take_high() { return std::exchange(recent_high_, live_bytes()); }
+  uint64_t take_low() { return std::exchange(recent_low_, live_bytes()); }
   uint64_t take_low(Row row) { return std::exchange(rows_[index_of(row)].low_bytes, live_bytes(row)); }
 
-  /// Returns the process's totals, and appends the rows that have changed since the last call.
-  capture::HeapTotals take_changes(std::vector<capture::StackTotals>& changed);
+  capture::HeapTotals totals() const {
+    return {allocations_, allocated_bytes_, peak_bytes(), live_bytes(), std::min(temporary_, allocations_),
+            live_blocks_};
+  }
+  std::vector<capture::StackTotals> all_rows() const;
+  /// The rows that have changed since the last call.
+  std::vector<capture::StackTotals> take_changed_rows();
 
  private:
   struct Totals {
@@ -117,7 +116,7 @@ class HeapStats {
     base::StackId stack{};
     bool is_notable = false;
   };
-  /// How a row stands to what take_changes last gave for it.
+  /// How a row stands to what take_changed_rows last gave for it.
   enum class Mark : uint8_t {
     empty,  ///< The same, and it holds nothing.
     same,
@@ -129,10 +128,14 @@ class HeapStats {
   [[gnu::always_inline]] Totals& change(Row row) {
     marks_[index_of(row)] = Mark::changed;
     Totals& totals = rows_[index_of(row)];
-    totals.bytes_at_peak = totals.peak_stamp == peak_number_ ? totals.bytes_at_peak : totals.live_bytes;
-    totals.peak_stamp = peak_number_;
+    totals.bytes_at_peak = bytes_at_peak(totals);
+    totals.peak_stamp = total_.peak_number();
     return totals;
   }
+  [[gnu::always_inline]] uint64_t bytes_at_peak(const Totals& row) const {
+    return row.peak_stamp == total_.peak_number() ? row.bytes_at_peak : row.live_bytes;
+  }
+  capture::StackTotals exported(const Totals& row) const;
   void make_notable(Row row);
 
   std::vector<Totals> rows_;
@@ -145,11 +148,9 @@ class HeapStats {
   uint64_t allocated_bytes_ = 0;
   uint64_t temporary_ = 0;
   uint64_t live_blocks_ = 0;
-  uint64_t live_bytes_ = 0;
+  base::PeakTracker total_;
   uint64_t recent_high_ = 0;
   uint64_t recent_low_ = 0;
-  uint64_t peak_bytes_ = 0;
-  uint64_t peak_number_ = 0;
   uint64_t taken_peak_number_ = 0;
 };
 

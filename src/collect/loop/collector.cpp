@@ -196,13 +196,14 @@ class Collector {
   }
 
   void keep_for_summary(capture::Process& process) {
-    auto bulk = std::tuple(std::move(process.stacks), std::move(process.timeline), std::move(process.trace),
-                           std::move(process.snapshots), std::move(process.operation_time));
+    auto bulk =
+        std::tuple(std::move(process.host.stacks), std::move(process.timeline), std::move(process.trace),
+                   std::move(process.snapshots), std::move(process.operation_time));
     const auto index = static_cast<size_t>(process.id);
     if (index >= job_.processes.size()) job_.processes.resize(index + 1);
     job_.processes[index] = process;
-    std::tie(process.stacks, process.timeline, process.trace, process.snapshots, process.operation_time) =
-        std::move(bulk);
+    std::tie(process.host.stacks, process.timeline, process.trace, process.snapshots,
+             process.operation_time) = std::move(bulk);
   }
 
   const CollectorSetup& setup_;

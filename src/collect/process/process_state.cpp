@@ -12,42 +12,43 @@ ProcessState::ProcessState(RunContext& run, Connection connection, ProcessListen
       connection_(std::move(connection)),
       reader_(connection_.ring.get(), connection_.slots),
       decoder_(run.stacks, ProcFiles(connection_.pid).path("root")),
+      host_(start_ns),
       heap_(stats_, run.sample_bytes),
-      time_history_(GrowthHistory::Measure::least, start_ns, 2 * kMillisecond),
+      heaps_(start_ns),
       snapshot_policy_(run.budgets, {stats_, heap_, mappings_, stack_tops_, inherited_, decoder_}, start_ns),
       operations_(run.stacks, run.clock),
       counters_(run.clock),
-      devices_(run.stacks, operations_, run.clock, run.devices) {
+      devices_(run.stacks, operations_, heaps_, run.clock, run.devices) {
   snapshot_policy_.publish(reader_.header());
 }
 
 ProcessState::~ProcessState() { reader_.close(); }
 
 // Heap records bear no time: they get that of the pass which reads them, a few milliseconds late at most.
-void ProcessState::note_time(uint64_t now_ns) {
+void ProcessState::set_time(uint64_t now_ns) {
   now_ns_ = now_ns;
   heap_.set_time(now_ns);
 }
 
-void ProcessState::note_peak() {
-  if (std::exchange(timed_peak_bytes_, stats_.peak_bytes()) != stats_.peak_bytes()) peak_time_ns_ = now_ns_;
+void ProcessState::advance_heaps() {
+  host_.advance_time(now_ns_);
+  heaps_.advance_time(now_ns_);
 }
 
 bool ProcessState::drain(uint64_t now_ns) {
-  note_time(now_ns);
+  set_time(now_ns);
   const bool has_more = reader_.drain(*this, now_ns);
   if (std::exchange(cache_slots_, stack_cache_.wanted_slots()) != stack_cache_.wanted_slots())
     reader_.header().more_slot_bits.store(cache_slots_ - 1);
-  note_peak();
-  time_history_.advance(now_ns, stats_);
+  advance_heaps();
   return has_more;
 }
 
 void ProcessState::drain_remains(uint64_t now_ns) {
-  note_time(now_ns);
+  set_time(now_ns);
   while (reader_.drain(*this, now_ns)) continue;
   reader_.drain_remains(*this);
-  note_peak();
+  advance_heaps();
 }
 
 [[gnu::always_inline]] inline void ProcessState::on_record(const wire::Record& record) {
@@ -87,7 +88,10 @@ void ProcessState::on_message(const wire::Message& message) {
                     .tid = tids_[message.thread],
                     .thread_allocations = thread.allocations,
                     .thread_allocated_bytes = thread.allocated_bytes};
-  if (message.kind == wire::Step::kKind) step_history_.advance(++steps_, stats_);
+  if (message.kind == wire::Step::kKind) {
+    host_.advance_step(++steps_);
+    heaps_.advance_step(steps_);
+  }
   switch (wire::family_of(message.kind)) {
     case wire::Family::process:
       return on_process_message(message, event);
@@ -97,6 +101,8 @@ void ProcessState::on_message(const wire::Message& message) {
       return buffers_.on_event(event);
     case wire::Family::counter:
       return counters_.on_event(event);
+    case wire::Family::heap:
+      return heaps_.on_event(event, now_ns_);
     case wire::Family::device:
       devices_.on_event(event);
       device_high_bytes_ = std::max(device_high_bytes_, devices_.live_bytes());
@@ -133,7 +139,8 @@ void ProcessState::on_process_message(const wire::Message& message, const Event&
     case wire::RemapEnd::kKind:
       return mappings_.on(event.as<wire::RemapEnd>(), caller());
     case wire::RequestFailed::kKind:
-      return on_failure(stats_.stack_of(caller().row), event.as<wire::RequestFailed>().bytes);
+      return host_.record_failure(stats_.stack_of(caller().row), event.as<wire::RequestFailed>().bytes,
+                                  now_ns_);
     case wire::Notice::kKind:
       return on_notice(event.as<wire::Notice>());
     case wire::HeapGap::kKind:
@@ -154,12 +161,6 @@ void ProcessState::on_notice(const wire::Notice& notice) {
   keep_once(warnings_, notice.text);
 }
 
-void ProcessState::on_failure(base::StackId stack, uint64_t bytes) {
-  if (failures_.size() >= kMaxFailures && !failures_.contains(stack)) stack = decoder_.unknown_stack();
-  capture::FailedRequest& failure = failures_[stack];
-  failure = {stack, failure.count + 1, bytes, now_ns_, stats_.live_bytes()};
-}
-
 void ProcessState::consider_snapshot(RssSnapshotPolicy::Trigger trigger, const ProcFiles& files,
                                      const MemoryStatus& status, uint64_t now_ns) {
   if (reader_.is_closed()) return;
@@ -177,12 +178,8 @@ void ProcessState::consider_snapshot(RssSnapshotPolicy::Trigger trigger, const P
 }
 
 void ProcessState::fill(capture::Process& process) {
-  process.totals = stats_.take_changes(process.stacks);
-  process.peak_time_ns = peak_time_ns_;
-  for (const auto& entry : failures_) process.failures.push_back(entry.second);
-  process.time_history = time_history_.history(stats_);
-  process.step_history = step_history_.history(stats_);
-
+  host_.fill(process.host);
+  process.host.stacks = stats_.take_changed_rows();
   process.warnings.insert(process.warnings.end(), warnings_.begin(), warnings_.end());
   process.heap_gaps.insert(process.heap_gaps.end(), heap_gaps_.begin(), heap_gaps_.end());
   const uint64_t unread = reader_.lost_records() + damaged_records_;
@@ -200,6 +197,7 @@ void ProcessState::fill(capture::Process& process) {
   buffers_.fill(process);
   counters_.fill(process);
   devices_.fill(process);
+  heaps_.fill(process);  // After the devices, whose heaps come first.
 }
 
 }  // namespace memtally::collect

@@ -1,4 +1,4 @@
-// The books of one process image, kept from its ring.
+// All that is known about one process image from its ring. It hands each event to the tracker of its family.
 #pragma once
 
 #include <absl/container/btree_set.h>
@@ -11,7 +11,7 @@
 #include "collect/annotations/counter_tracker.hpp"
 #include "collect/annotations/operation_tracker.hpp"
 #include "collect/device/device_tracker.hpp"
-#include "collect/heap/growth_history.hpp"
+#include "collect/heap/named_heaps.hpp"
 #include "collect/loop/job_socket.hpp"
 #include "collect/rss/snapshot_policy.hpp"
 #include "collect/stacks/stack_cache.hpp"
@@ -20,7 +20,7 @@
 
 namespace memtally::collect {
 
-/// What all recordings of a run have in common.
+/// What all processes of a run have in common.
 struct RunContext {
   RunClock clock;
   uint64_t sample_bytes = 0;
@@ -31,7 +31,7 @@ struct RunContext {
   uint64_t now_ns() const { return clock.since_start(monotonic_ns()); }
 };
 
-/// What a recording reports to the process that owns it.
+/// What a ProcessState reports to the image that owns it.
 class ProcessListener {
  public:
   virtual void on_about_to_shrink(bool is_last_chance) = 0;
@@ -62,7 +62,7 @@ class ProcessState {
   uint64_t take_live_high() { return stats_.take_high(); }
   uint64_t take_device_high() { return std::exchange(device_high_bytes_, devices_.live_bytes()); }
 
-  /// `process.stacks` gets the rows that have changed since the last call.
+  /// `process.host.stacks` gets the rows that have changed since the last call.
   void fill(capture::Process& process);
 
   // For the ring's reader.
@@ -72,7 +72,6 @@ class ProcessState {
 
  private:
   static constexpr size_t kMaxWarnings = 50;
-  static constexpr size_t kMaxFailures = 1000;
 
   [[gnu::always_inline]] Row row_of(wire::StackHash hash) {
     const Row* row = stack_cache_.find(hash);
@@ -82,9 +81,8 @@ class ProcessState {
   void on_process_message(const wire::Message& message, const Event& event);
   static void keep_once(std::vector<std::string>& texts, std::string_view text);
   void on_notice(const wire::Notice& notice);
-  void on_failure(base::StackId stack, uint64_t bytes);
-  void note_time(uint64_t now_ns);
-  void note_peak();
+  void set_time(uint64_t now_ns);
+  void advance_heaps();
 
   ProcessListener& listener_;
   Connection connection_;
@@ -95,13 +93,11 @@ class ProcessState {
   StackCache stack_cache_;
   size_t cache_slots_ = wire::kFirstStackCacheSlots;  ///< As the probe was last told.
   absl::flat_hash_map<wire::ThreadIndex, int32_t> tids_;
-  HeapStats stats_;
+  HeapProfile host_;
+  HeapStats& stats_ = host_.stats();
   HeapTracker heap_;
   MappingTracker mappings_{stats_, heap_};
-  uint64_t timed_peak_bytes_ = 0;
-  uint64_t peak_time_ns_ = 0;
-  GrowthHistory time_history_;
-  GrowthHistory step_history_{GrowthHistory::Measure::at_end, 0, 1};
+  NamedHeaps heaps_;
   uint64_t steps_ = 0;
 
   absl::btree_set<uint64_t> stack_tops_;
@@ -109,12 +105,11 @@ class ProcessState {
   RssSnapshotPolicy snapshot_policy_;
 
   OperationTracker operations_;
-  BufferTracker buffers_{operations_};
+  BufferTracker buffers_{operations_, heaps_};
   CounterTracker counters_;
   DeviceTracker devices_;
   uint64_t device_high_bytes_ = 0;
 
-  absl::btree_map<base::StackId, capture::FailedRequest> failures_;
   std::vector<std::string> warnings_;
   std::vector<std::string> heap_gaps_;
   uint64_t noticed_losses_ = 0;

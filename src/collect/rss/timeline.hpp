@@ -1,22 +1,22 @@
-// A process's highest figures per interval. The intervals double whenever there are too many.
+// A process's highest figures in each interval of time.
 #pragma once
 
-#include <vector>
+#include <algorithm>
 
+#include "base/downsampler.hpp"
 #include "capture/model/memory_model.hpp"
 
 namespace memtally::collect {
 
-class Timeline {
- public:
-  void add(const capture::TimelinePoint& point);
-  const std::vector<capture::TimelinePoint>& points() const { return points_; }
+inline void keep_highest(capture::TimelinePoint& a, const capture::TimelinePoint& b) {
+  a = {std::max(a.time_ns, b.time_ns), std::max(a.live_bytes, b.live_bytes),
+       std::max(a.rss_bytes, b.rss_bytes), std::max(a.vm_bytes, b.vm_bytes),
+       std::max(a.device_bytes, b.device_bytes)};
+}
 
- private:
-  static constexpr size_t kMaxPoints = 1024;
-
-  uint64_t interval_ns_ = 1'000'000;
-  std::vector<capture::TimelinePoint> points_;
+/// It has about a point for each pixel of a chart, and begins with one for each millisecond.
+struct Timeline : base::Downsampler<capture::TimelinePoint, &capture::TimelinePoint::time_ns, &keep_highest> {
+  Timeline() : Downsampler(1024, 1'000'000) {}
 };
 
 }  // namespace memtally::collect

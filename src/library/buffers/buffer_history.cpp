@@ -30,10 +30,8 @@ void BufferHistory::create(BufferInfo buffer, const EventContext& context) {
   }
   absl::btree_set<uint64_t> references(buffer.references.begin(), buffer.references.end());
   buffer.references.assign(references.begin(), references.end());
-  const auto pool = pools_.find(buffer.pool);
-  if (buffer.device.empty()) {
-    buffer.device = pool != pools_.end() ? pool->second.usage.device : buffers_.device_of(buffer.view_of);
-  }
+  auto* const pool = buffers_.find_pool(buffer.pool);
+  if (buffer.device.empty()) buffer.device = buffers_.inherited_device(pool, buffer.view_of);
 
   BufferEntry entry = entry_for(std::move(buffer), "created", context);
   if (used_ids_.contains(entry.id)) {
@@ -42,24 +40,13 @@ void BufferHistory::create(BufferInfo buffer, const EventContext& context) {
   }
   used_ids_.insert(entry.id);
   if (Buffer* viewed = buffers_.find(entry.view_of)) viewed->references.insert(entry.id);
-  const Buffer* created = buffers_.create(entry.id, entry.device, {entry, std::move(references)});
-  if (pool != pools_.end()) {
-    PoolUsage& usage = pool->second.usage;
-    pool->second.buffers.emplace(entry.sequence, entry.id);
-    usage.used_bytes += created->counted_bytes();
-    usage.peak_used_bytes = std::max(usage.peak_used_bytes, usage.used_bytes);
-  }
+  buffers_.create(entry.id, entry.device, pool, {entry, std::move(references)});
   append(std::move(entry));
 }
 
 std::optional<AnomalyKind> BufferHistory::destroy(uint64_t id, const EventContext& context) {
   BufferEntry entry = entry_for(as_it_is_now(id), "destroyed", context);
-  const bool was_alive = buffers_.destroy(id, [&](const Buffer& buffer) {
-    const auto pool = pools_.find(entry.pool);
-    if (pool != pools_.end() && pool->second.buffers.erase(buffer.creation.sequence))
-      pool->second.usage.used_bytes -= buffer.counted_bytes();
-  });
-  if (!was_alive) {
+  if (!buffers_.destroy(id)) {
     const AnomalyKind kind = used_ids_.contains(id) ? AnomalyKind::destroyed_twice : AnomalyKind::unknown_id;
     return note(kind, std::move(entry));
   }
@@ -89,17 +76,10 @@ void BufferHistory::set_reference(uint64_t id, uint64_t holder, bool holds, cons
   }
 }
 
-void BufferHistory::create_pool(uint64_t id, const PoolInfo& pool) { pools_[id].usage = {pool, id}; }
-
 void BufferHistory::destroy_pool(uint64_t id, const EventContext& context) {
-  const auto pool = pools_.extract(id);
-  if (pool.empty()) {
-    note(AnomalyKind::unknown_id, entry_for({.pool = id}, "destroy_pool", context));
-    return;
-  }
-  // Newest first, so that views go before what they lie over.
-  const auto& buffers = pool.mapped().buffers;
-  for (auto buffer = buffers.rbegin(); buffer != buffers.rend(); ++buffer) destroy(buffer->second, context);
+  if (buffers_.find_pool(id))
+    return buffers_.destroy_pool(id, [&](uint64_t buffer) { destroy(buffer, context); });
+  note(AnomalyKind::unknown_id, entry_for({.pool = id}, "destroy_pool", context));
 }
 
 BufferList BufferHistory::alive(bool at_peak) const {
@@ -130,15 +110,11 @@ std::vector<uint64_t> BufferHistory::references(uint64_t id) const {
   return is_destroyed(id) ? std::vector<uint64_t>() : as_it_is_now(id).references;
 }
 
-uint64_t BufferHistory::peak_bytes(std::string_view device) const {
-  const auto memory = buffers_.memories().find(device);
-  return memory == buffers_.memories().end() ? 0 : memory->second.peak_bytes;
-}
-
 std::vector<PoolUsage> BufferHistory::pools() const {
   std::vector<PoolUsage> usages;
-  usages.reserve(pools_.size());
-  for (const auto& [id, pool] : pools_) usages.push_back(pool.usage);
+  usages.reserve(buffers_.pools().size());
+  for (const auto& [id, pool] : buffers_.pools())
+    usages.push_back({pool.data, id, pool.used.live_bytes(), pool.used.peak_bytes()});
   return usages;
 }
 

@@ -1,12 +1,10 @@
 // A BufferLog without its lock, clock and live stacks: the rules of a buffer's life, and the entries.
 #pragma once
 
-#include <absl/container/btree_map.h>
 #include <absl/container/btree_set.h>
 
 #include <cstdint>
 #include <deque>
-#include <map>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -34,14 +32,14 @@ class BufferHistory {
   std::optional<BufferAnomaly::Kind> destroy(uint64_t id, const EventContext& context);
   void annotate(uint64_t id, std::string_view label, const EventContext& context);
   void set_reference(uint64_t id, uint64_t holder, bool holds, const EventContext& context);
-  void create_pool(uint64_t id, const PoolInfo& pool);
+  void create_pool(uint64_t id, const PoolInfo& pool) { buffers_.create_pool(id, pool.device, pool); }
   void destroy_pool(uint64_t id, const EventContext& context);
 
   BufferList alive(bool at_peak) const;
   BufferList destroyed() const;
   bool is_destroyed(uint64_t id) const;
   std::vector<uint64_t> references(uint64_t id) const;
-  uint64_t peak_bytes(std::string_view device) const;
+  uint64_t peak_bytes(std::string_view device) const { return buffers_.peak_bytes(device); }
   std::vector<PoolUsage> pools() const;
 
   const std::deque<BufferEntry>& entries() const { return entries_; }
@@ -57,20 +55,14 @@ class BufferHistory {
     absl::btree_set<uint64_t> references;
   };
 
-  struct Pool {
-    PoolUsage usage;
-    absl::btree_map<uint64_t, uint64_t> buffers;  ///< Their ids, by the sequence of their creation.
-  };
-
   BufferEntry entry_for(BufferInfo buffer, std::string_view status, const EventContext& context);
   BufferInfo as_it_is_now(uint64_t id) const;
   void append(BufferEntry entry);
   BufferAnomaly::Kind note(BufferAnomaly::Kind kind, BufferEntry entry);
   void apply_cap();
 
-  accounting::LiveBuffers<uint64_t, Buffer> buffers_;
+  accounting::LiveBuffers<uint64_t, Buffer, PoolInfo> buffers_;
   IdSet used_ids_;  ///< Outlasts the history, so that a cap hides no anomaly.
-  std::map<uint64_t, Pool> pools_;
   BufferList destroyed_totals_;
   std::deque<BufferEntry> entries_;
   std::deque<BufferAnomaly> anomalies_;

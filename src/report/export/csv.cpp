@@ -31,8 +31,8 @@ std::string csv_heading(const analysis::StackMetricInfo& metric) {
 void write_csv(std::ostream& out, const analysis::Selection& selection,
                std::optional<analysis::StackMetric> asked) {
   const analysis::Job& job = selection.job;
-  const auto metrics = asked ? std::span(&info(*asked), 1) : std::span(analysis::kStackMetrics);
-  const bool estimated = is_estimate(job, metrics[0].metric);
+  const auto metrics = asked ? std::vector{info(*asked)} : metrics_of(selection);
+  const bool estimated = is_estimate(selection, metrics[0].metric);
   const bool complete = is_complete(job);
 
   out << "host,rank,pid,program,function,file,line,via,callers";
@@ -45,8 +45,9 @@ void write_csv(std::ostream& out, const analysis::Selection& selection,
         fmt::format("{},{},{},{}", csv_field(run.host), run.rank ? std::to_string(*run.rank) : "",
                     process->pid, csv_field(analysis::program_name(*process)));
     std::vector<std::vector<analysis::StackValue>> columns;
+    columns.reserve(metrics.size());
     for (const analysis::StackMetricInfo& metric : metrics) {
-      columns.push_back(stack_values(analysis::Selection(job, *process), metric.metric));
+      columns.push_back(stack_values(selection.only(*process), metric.metric));
     }
     for (const analysis::Owner& owner : owners(job.stacks, {columns.begin(), columns.end()})) {
       const analysis::Symbol& frame = *owner.site.frames[0];

@@ -27,7 +27,7 @@ void write_folded(std::ostream& out, const analysis::Selection& selection,
   for (const uint32_t child : children) ++first_child[nodes[child].parent + 1];
   std::partial_sum(first_child.begin(), first_child.end(), first_child.begin());
 
-  std::string line = is_estimate(selection.job, metric) ? "[estimated];" : "";
+  std::string line = is_estimate(selection, metric) ? "[estimated];" : "";
   std::vector<std::pair<uint32_t, size_t>> pending;  // A node, and the length of the line before it.
   const auto descend = [&](uint32_t node) {
     for (uint32_t i = first_child[node]; i < first_child[node + 1]; ++i) {

@@ -140,12 +140,30 @@ void add_memory(Exposition& all, const Job& job, const Process& process, const L
             labels.with("part", capture::kRssPartNames[part]).estimated(is_heap && job.is_sampled()),
             snapshot.parts[part]);
   }
-  for (const analysis::StackMetricInfo& metric : analysis::kStackMetrics) {
+}
+
+/// Of the selection's heap.
+void add_totals(Exposition& all, const analysis::Selection& one, const Labels& labels) {
+  const Process& process = *one.processes[0];
+  for (const analysis::StackMetricInfo& metric : metrics_of(one)) {
     if (metric.metric >= StackMetric::device_peak && process.devices.empty()) continue;
     if (metric.metric == StackMetric::resident && !process.peak_snapshot) continue;
     all.add(family_of(metric.metric), metric.unit, metric.description,
-            labels.estimated(is_estimate(job, metric.metric)),
-            analysis::total_of(stack_values(analysis::Selection(job, process), metric.metric)));
+            labels.estimated(is_estimate(one, metric.metric)),
+            analysis::total_of(stack_values(one, metric.metric)));
+  }
+}
+
+/// They have families of their own, so that a sum over the host's families does not count them twice.
+void add_named_heaps(Exposition& all, const analysis::Selection& one, const Labels& labels) {
+  const Process& process = *one.processes[0];
+  for (const capture::Heap& heap : process.named_heaps) {
+    const analysis::Selection named = one.only(process, heap);
+    for (const StackMetric metric : {StackMetric::peak, StackMetric::leaked, StackMetric::growth}) {
+      if (!has_metric(named, metric)) continue;
+      all.add("heap_" + family_of(metric), Unit::bytes, info(metric).description,
+              labels.with("heap", heap.name), analysis::total_of(stack_values(named, metric)));
+    }
   }
 }
 
@@ -157,14 +175,13 @@ void add_sites(Exposition& all, const analysis::Selection& one, StackMetric metr
     const Labels site = i < kMaxSites
                             ? labels.with("site", sites[i].site.head()).with("via", sites[i].site.via)
                             : labels.with("site", "[other]");
-    all.add(family, info(metric).unit, help, site.estimated(is_estimate(one.job, metric)),
-            sites[i].values[0]);
+    all.add(family, info(metric).unit, help, site.estimated(is_estimate(one, metric)), sites[i].values[0]);
   }
 }
 
 void add_operations(Exposition& all, const analysis::Selection& one, const Labels& labels) {
   for (const analysis::OperationRow& row : leading_operations(operation_rows(one), kMaxOperations)) {
-    const Labels operation = labels.with("operation", row.name);
+    const Labels operation = labels.with("operation", row.name).with("phase", row.is_phase ? "true" : "");
     all.add("operation_calls", Unit::count, "Calls of an operation", operation, row.calls);
     all.add("operation_self", Unit::nanoseconds, "Time in an operation, without those inside it", operation,
             row.self_time_ns);
@@ -209,9 +226,12 @@ void write_openmetrics(std::ostream& out, const analysis::Selection& selection,
     const auto labels = openmetrics::run_labels(job, *process)
                             .with("pid", std::to_string(process->pid))
                             .with("process", std::to_string(static_cast<uint32_t>(process->id)));
-    const analysis::Selection one(job, *process);
+    const analysis::Selection one = selection.only(*process);
+    const auto of_heap = labels.with("heap", one.is_of_host() ? "" : one.heap);
     add_memory(all, job, *process, labels);
-    add_sites(all, one, asked.value_or(analysis::StackMetric::peak), labels);
+    if (process->not_recorded.empty()) add_totals(all, one, of_heap);
+    add_named_heaps(all, one, labels);
+    add_sites(all, one, asked.value_or(analysis::StackMetric::peak), of_heap);
     add_operations(all, one, labels);
     add_counters(all, *process, labels);
   }

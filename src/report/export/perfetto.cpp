@@ -21,12 +21,14 @@ class ProcessTracks {
  public:
   using Track = TracePackets::Track;
 
-  ProcessTracks(TracePackets& packets, const analysis::Job& job, const analysis::Process& process, Track root)
+  ProcessTracks(TracePackets& packets, const analysis::Selection& selection, const analysis::Process& process,
+                Track root)
       : packets_(packets),
-        job_(job),
+        job_(selection.job),
+        heaps_(selection.heap.empty() ? analysis::heaps_of(process) : selection.each_heap(process)),
         process_(process),
         root_(root),
-        offset_(clock_offset_ns(job, process)) {}
+        offset_(clock_offset_ns(selection.job, process)) {}
 
   void write() {
     write_memory();
@@ -61,6 +63,10 @@ class ProcessTracks {
     write_series("RSS", "bytes", process_.timeline, &Point::rss_bytes);
     write_series(estimate("requested"), "bytes", process_.timeline, &Point::live_bytes);
     write_series("device memory", "bytes", process_.timeline, &Point::device_bytes);
+    for (const capture::Heap* heap : heaps_) {
+      if (!heap->is_host())
+        write_series("heap " + heap->name, "bytes", heap->timeline, &capture::HeapPoint::live_bytes);
+    }
     for (size_t part = 0; part < capture::kRssPartNames.size(); ++part) {
       const std::string name = fmt::format("RSS: {}", capture::kRssPartNames[part]);
       write_series(analysis::is_heap(static_cast<capture::RssPart>(part)) ? estimate(name) : name, "bytes",
@@ -116,6 +122,7 @@ class ProcessTracks {
 
   TracePackets& packets_;
   const analysis::Job& job_;
+  std::vector<const capture::Heap*> heaps_;
   const analysis::Process& process_;
   Track root_;
   uint64_t offset_;
@@ -138,7 +145,7 @@ void write_perfetto(std::ostream& out, const analysis::Selection& selection,
     const auto root = pids.insert(process.pid).second
                           ? packets.process_track(process.pid, label, process.command)
                           : packets.track(TracePackets::Track::none, label);
-    ProcessTracks(packets, job, process, root).write();
+    ProcessTracks(packets, selection, process, root).write();
   }
 }
 

@@ -157,24 +157,24 @@ void write_pprof(std::ostream& out, const analysis::Selection& selection,
                  std::optional<analysis::StackMetric> asked) {
   const analysis::Job& job = selection.job;
   pprof::Profile profile(out, job.stacks);
-  if (const analysis::Process* main = analysis::main_process(selection.processes)) {
+  if (const analysis::Process* main = analysis::main_process(selection)) {
     const capture::Run& run = job.file_of(*main).run;
     profile.mapping_id(main->executable);
     profile.add_number(pprof::profile::time_nanos, run.start_unix_ns);
     profile.add_number(pprof::profile::duration_nanos, run.duration_ns);
   }
   for (const std::string& warning : warnings(job)) profile.add_text(pprof::profile::comment, warning);
-  if (job.is_sampled()) {
+  if (selection.is_sampled()) {
     profile.add_text(pprof::profile::comment, "recorded with --sample: figures of the heap are estimates");
   }
   profile.add_text(pprof::profile::default_sample_type,
                    info(asked.value_or(analysis::StackMetric::peak)).name);
 
-  const auto metrics = asked ? std::span(&info(*asked), 1) : std::span(analysis::kStackMetrics);
+  const auto metrics = asked ? std::vector{info(*asked)} : metrics_of(selection);
   absl::btree_map<std::pair<analysis::StackId, bool>, std::vector<uint64_t>> samples;
   for (size_t column = 0; column < metrics.size(); ++column) {
     profile.add_sample_type(metrics[column]);
-    const bool estimated = is_estimate(job, metrics[column].metric);
+    const bool estimated = is_estimate(selection, metrics[column].metric);
     for (const analysis::StackValue& entry : stack_values(selection, metrics[column].metric)) {
       samples.try_emplace({entry.stack, estimated}, metrics.size()).first->second[column] = entry.value;
     }

@@ -12,7 +12,7 @@ void write_html(std::ostream& out, const analysis::Selection& selection,
                 const analysis::Suppressions& suppressions);
 
 /// It has a differential flame graph for every metric, and opens on `metric`.
-void write_diff_html(std::ostream& out, const analysis::Job& old_job, const analysis::Job& new_job,
+void write_diff_html(std::ostream& out, const analysis::Selection& before, const analysis::Selection& after,
                      analysis::StackMetric metric);
 
 }  // namespace memtally::report

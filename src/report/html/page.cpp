@@ -5,6 +5,7 @@
 #include "report/html/page.hpp"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 
 #include <sstream>
@@ -21,6 +22,7 @@ using json::array_of;
 using json::Json;
 
 constexpr char kTemplate[] =
+#include "analysis/stacks/names.hpp"
 #include "page_template.inc"
     ;
 constexpr std::string_view kDataMark = "{{data}}";
@@ -97,23 +99,63 @@ Json graph_json(const Graph& graph, bool with_old, FrameList& frames) {
           {"flames", packed(flames)}};
 }
 
-Json cell_json(const Cell& cell) {
-  Json entry = {{"text", printable(cell.text)}};
-  if (cell.value) entry["value"] = json::number(*cell.value);
-  if (cell.view) entry["view"] = *cell.view;
-  if (!cell.trend.empty()) entry["trend"] = cell.trend;
-  return entry;
+/// The classes of tables.css, one for each text that the column has.
+std::vector<std::string_view> classes_of(const Column& column) {
+  switch (column.kind) {
+    case Kind::change:
+      return {"change"};
+    case Kind::label:
+      return {"text"};
+    case Kind::name:
+      return {"code"};
+    case Kind::frame:
+      return {"site"};
+    case Kind::aside:
+      return {"faint"};
+    case Kind::site:
+      return {"site", "code", "faint"};
+    case Kind::trend:
+      return {"trend"};
+    default:
+      return {(column.flags & Column::bar) != 0 || column.kind == Kind::share ? "bar" : "number"};
+  }
 }
 
-Json table_json(const Table& table) {
-  const auto column_json = [](const Column& column) {
-    return Json{{"title", column.title}, {"kind", column.kind}};
-  };
+std::string capitalised(std::string text) {
+  if (!text.empty()) text[0] = absl::ascii_toupper(text[0]);
+  return printable(text);
+}
+
+/// Draws any section, for tables.js.
+Json table_json(const Table& table, std::span<const View> views) {
+  constexpr std::array kSiteTitles = {"Where", "Through", "Called from"};
+  Json columns = Json::array();
+  Json rows(table.rows.size(), Json::array());
+  for (size_t index = 0; index < table.columns.size(); ++index) {
+    const Column& column = table.columns[index];
+    if ((column.flags & Column::json_only) != 0) continue;
+    for (size_t part = 0; const std::string_view kind : classes_of(column))
+      columns.push_back(
+          {{"title", column.kind == Kind::site ? kSiteTitles[part++] : capitalised(column.title)},
+           {"kind", kind}});
+    for (size_t row = 0; row < table.rows.size(); ++row) {
+      const Cell& cell = index < table.rows[row].size() ? table.rows[row][index] : Cell();
+      for (const std::string& text : cell_texts(column, cell))
+        rows[row].push_back({{"text", printable(text)}});
+      Json& entry = rows[row].back();
+      if (const auto number = number_in(cell)) entry["value"] = json::number(*number);
+      if (const auto* trend = std::get_if<std::vector<uint64_t>>(&cell.value)) entry["trend"] = *trend;
+      const auto view = std::ranges::find(views, cell.link, &View::heap);
+      if (cell.link != nullptr && view != views.end()) entry["view"] = view - views.begin();
+    }
+  }
+  std::string note = table.note.empty() ? table.legend : table.note + ". " + table.legend;
+  for (const std::string& remark : table.remarks) note += " " + remark;
   return {{"title", table.title},
-          {"note", printable(table.note)},
+          {"note", capitalised(std::string(analysis::trimmed(note)))},
           {"metric", table.metric ? info(*table.metric).name : ""},
-          {"columns", array_of(table.columns, column_json)},
-          {"rows", array_of(table.rows, [](const auto& row) { return array_of(row, cell_json); })},
+          {"columns", columns},
+          {"rows", rows},
           {"leftOut", table.left_out}};
 }
 
@@ -149,7 +191,8 @@ Json advice_json(const analysis::Finding& finding) {
 
 Json step_json(const capture::StepMark& step) { return {{"number", step.number}, {"time", step.time_ns}}; }
 
-Json view_json(const View& view, bool with_old, FrameList& frames) {
+Json view_json(const View& view, const Page& page, FrameList& frames) {
+  const auto draw = [&](const Table& table) { return table_json(table, page.views); };
   const Json content = {{"command", printable(view.command)},
                         {"summary", printable(view.summary)},
                         {"notRecorded", printable(view.not_recorded)},
@@ -158,13 +201,14 @@ Json view_json(const View& view, bool with_old, FrameList& frames) {
                         {"charts", array_of(view.charts, chart_json)},
                         {"steps", array_of(view.steps, step_json)},
                         {"isSummed", view.is_summed},
-                        {"tables", array_of(view.tables, table_json)}};
+                        {"tables", array_of(view.tables, draw)}};
   return {{"label", printable(view.label)},
           {"group", printable(view.group)},
           {"depth", view.depth},
           {"content", packed(content)},
-          {"graphs",
-           array_of(view.graphs, [&](const Graph& graph) { return graph_json(graph, with_old, frames); })}};
+          {"graphs", array_of(view.graphs, [&](const Graph& graph) {
+             return graph_json(graph, page.is_comparison, frames);
+           })}};
 }
 
 }  // namespace
@@ -176,8 +220,7 @@ void write_page(std::ostream& out, const Page& page) {
                {"isComparison", page.is_comparison},
                {"firstView", page.first_view},
                {"firstMetric", info(page.first_metric).name}};
-  data["views"] =
-      array_of(page.views, [&](const View& view) { return view_json(view, page.is_comparison, frames); });
+  data["views"] = array_of(page.views, [&](const View& view) { return view_json(view, page, frames); });
   data["frames"] = frames.frames();
 
   const std::string_view html(kTemplate, sizeof kTemplate - 1);

@@ -10,35 +10,12 @@
 #include "analysis/findings/findings.hpp"
 #include "analysis/stack_metric.hpp"
 #include "analysis/stacks/flames.hpp"
+#include "report/sections/table.hpp"
 
 namespace memtally::report::page {
 
-using analysis::Process;
 using analysis::StackMetric;
 using analysis::Unit;
-
-struct Cell {
-  std::string text;
-  std::optional<double> value;  ///< What it sorts by, if not its text.
-  std::optional<size_t> view;   ///< Makes it a link.
-  std::vector<uint64_t> trend;  ///< Drawn as a small chart.
-};
-
-struct Column {
-  std::string title;
-  /// "number", "bar" (a number with its share of the largest), "change", "trend", "text", "code", "faint", or
-  /// "site" (a frame to look for in the flame graph).
-  std::string_view kind = "number";
-};
-
-struct Table {
-  std::string title;
-  std::string note;
-  std::vector<Column> columns;        ///< One whose cells are all empty is not shown.
-  std::optional<StackMetric> metric;  ///< The flame graph that its sites lead to.
-  std::vector<std::vector<Cell>> rows;
-  size_t left_out = 0;  ///< Rows that there was no room for.
-};
 
 /// A headline figure.
 struct Tile {
@@ -77,6 +54,7 @@ struct Graph {
 
 /// One entry of the process picker.
 struct View {
+  const capture::Heap* heap = nullptr;  ///< What it is about, unless that is the whole job.
   std::string label;
   std::string group;  ///< Its rank, in a job of several.
   size_t depth = 0;   ///< In the tree of processes.
@@ -88,8 +66,8 @@ struct View {
   std::vector<Chart> charts;  ///< All on one clock.
   std::vector<capture::StepMark> steps;
   std::vector<Graph> graphs;
-  std::vector<Table> tables;
-  bool is_summed = false;  ///< Its flame graphs add up several processes.
+  std::vector<Table> tables;  ///< One without rows is not shown.
+  bool is_summed = false;     ///< Its flame graphs add up several processes.
 };
 
 struct Page {

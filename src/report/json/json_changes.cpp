@@ -3,26 +3,6 @@
 #include "report/json/json_support.hpp"
 
 namespace memtally::report {
-namespace json {
-namespace {
-
-Json change_json(const analysis::Change& change) {
-  constexpr std::array kUnitNames = {"count", "bytes", "ns"};
-  return {{"name", change.name},
-          {"unit", kUnitNames[static_cast<size_t>(change.unit)]},
-          {"old", number(change.old_value)},
-          {"new", number(change.new_value)}};
-}
-
-Json stack_change_json(const analysis::StackChange& change) {
-  Json entry = change_json(change);
-  add_site(entry, change.site);
-  return entry;
-}
-
-}  // namespace
-}  // namespace json
-
 void write_diff_json(std::ostream& out, const analysis::Job& old_job, const analysis::Job& new_job,
                      const analysis::Diff& diff) {
   json::Json report;
@@ -31,12 +11,13 @@ void write_diff_json(std::ostream& out, const analysis::Job& old_job, const anal
   report["coverage"] = {{"old", json::coverage_json(old_job)}, {"new", json::coverage_json(new_job)}};
   report["warnings"] = diff.warnings;
   report["metric"] = info(diff.metric).name;
-  report["totals"] = json::array_of(diff.totals, json::change_json);
-  report["stacks"] = json::array_of(diff.stacks, json::stack_change_json);
-  report["categories"] = json::array_of(diff.categories, json::change_json);
-  report["buffers"] = json::array_of(diff.buffers, json::change_json);
-  report["operations"] = json::array_of(diff.operations, json::change_json);
-  report["counters"] = json::array_of(diff.counters, json::change_json);
+  report["totals"] = json::rows_json(changes_table("", diff.totals));
+  report["stacks"] = json::rows_json(stack_changes_table(diff.stacks, {kEveryRow}, kEveryRow));
+  report["heaps"] = json::rows_json(changes_table("", diff.heaps));
+  report["categories"] = json::rows_json(changes_table("", diff.categories));
+  report["buffers"] = json::rows_json(changes_table("", diff.buffers));
+  report["operations"] = json::rows_json(changes_table("", diff.operations));
+  report["counters"] = json::rows_json(changes_table("", diff.counters));
   out << json::dumped(report, 2) << '\n';
 }
 

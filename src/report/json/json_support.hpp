@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "analysis/job.hpp"
-#include "analysis/stacks/site.hpp"
+#include "report/sections/sections.hpp"
 
 namespace memtally::report::json {
 
@@ -32,17 +32,8 @@ Json array_of(const auto& items, auto convert) {
   return array;
 }
 
-/// Outermost first, named as in folded stacks.
-inline Json frame_names(const std::vector<const analysis::Symbol*>& frames) {
-  return array_of(frames, [](const analysis::Symbol* symbol) { return symbol->name; });
-}
-
-inline void add_site(Json& entry, const analysis::Site& site) {
-  entry["site"] = site.place();
-  entry["via"] = or_null(site.via);
-  entry["frames"] = array_of(std::vector(site.frames.rbegin(), site.frames.rend()),
-                             [](const analysis::Symbol* symbol) { return symbol->text(); });
-}
+/// An object for each row, with the columns that have a key.
+Json rows_json(const Table& table);
 
 /// What the evidence covers, of a whole job and of one process.
 Json coverage_json(const analysis::Job& job);

@@ -23,17 +23,20 @@ using analysis::count_text;
 using analysis::Job;
 using analysis::Process;
 
-std::string figures_line(const Job& job, const LiveView& view) {
+std::string figures_line(const analysis::Selection& one, const LiveView& view) {
+  const Job& job = one.job;
   const Process& process = *view.process;
   const bool running = is_running(job, process) && !process.timeline.empty();
-  const char* mark = job.is_sampled() ? "~" : "";
+  const capture::HeapTotals& totals = one.heap_of(process).totals;
+  const char* mark = one.is_sampled() ? "~" : "";
   std::string line = running && process.peak_rss_bytes > 0
                          ? fmt::format("RSS {} (peak {})", bytes_text(process.timeline.back().rss_bytes),
                                        bytes_text(process.peak_rss_bytes))
                          : "peak RSS " + analysis::peak_rss_text(job.file_of(process).run, process);
   if (!process.not_recorded.empty()) return line + " · allocations are not recorded";
-  line += fmt::format(" · live {0}{1} (peak {0}{2}) · {0}{3}", mark, bytes_text(process.totals.leaked_bytes),
-                      bytes_text(process.totals.peak_bytes), count_text(process.totals.allocations, "call"));
+  if (!one.is_of_host()) line += " · heap " + one.heap;
+  line += fmt::format(" · live {0}{1} (peak {0}{2}) · {0}{3}", mark, bytes_text(totals.leaked_bytes),
+                      bytes_text(totals.peak_bytes), count_text(totals.allocations, "call"));
   if (running) line += fmt::format(", {}{}/s", mark, count_text(std::llround(view.allocations_per_second)));
   if (running && !process.devices.empty())
     line += " · devices " + bytes_text(process.timeline.back().device_bytes);
@@ -67,31 +70,31 @@ void draw_rss(TerminalWriter& terminal, const Process& process, size_t width, lo
   }
 }
 
-Table sites_table(const Job& job, const LiveView& view) {
+Grid sites_grid(const analysis::Selection& one, const LiveView& view) {
   // A whole "where" matters more than the columns after it.
   const bool has_via = view.style.width >= 105;
   const bool has_callers = view.style.width >= 150;
   // The first of the values orders the owners.
   std::vector<std::vector<analysis::StackValue>> values(1);
-  Table table;
+  Grid grid;
   for (size_t i = 0; i < kLiveColumns.size(); ++i) {
-    values.push_back(stack_values(analysis::Selection(job, *view.process), kLiveColumns[i].metric));
+    values.push_back(stack_values(one, kLiveColumns[i].metric));
     const bool sorted = i == view.sorted_by;
-    table.columns.push_back({fmt::format("{}{}", sorted ? "▾" : "", kLiveColumns[i].title),
-                             Column::Fit::number, sorted ? Tone::strong : Tone::plain});
+    grid.columns.push_back({fmt::format("{}{}", sorted ? "▾" : "", kLiveColumns[i].title), Fit::number,
+                            sorted ? Tone::strong : Tone::plain});
   }
   values[0] = values[view.sorted_by + 1];
-  table.columns.push_back({"where", Column::Fit::name, Tone::accent});
-  table.columns.push_back({has_callers ? "through" : "through, or ← from", Column::Fit::prose});
-  table.columns.push_back({"called from", Column::Fit::prose, Tone::faint});
+  grid.columns.push_back({"where", Fit::name, Tone::accent});
+  grid.columns.push_back({has_callers ? "through" : "through, or ← from", Fit::prose});
+  grid.columns.push_back({"called from", Fit::prose, Tone::faint});
 
-  for (const analysis::Owner& owner : owners(job.stacks, {values.begin(), values.end()})) {
-    if (table.rows.size() == view.height) break;
+  for (const analysis::Owner& owner : owners(one.job.stacks, {values.begin(), values.end()})) {
+    if (grid.rows.size() == view.height) break;
     std::vector<std::string> cells;
     for (size_t i = 0; i < kLiveColumns.size(); ++i) {
       const analysis::StackMetric metric = kLiveColumns[i].metric;
       const uint64_t value = owner.values[i + 1];
-      const char* mark = is_estimate(job, metric) ? "~" : "";
+      const char* mark = is_estimate(one, metric) ? "~" : "";
       cells.push_back(value == 0 ? "-" : mark + value_text(info(metric).unit, value));
     }
     const analysis::Site& site = owner.site;
@@ -99,14 +102,15 @@ Table sites_table(const Job& job, const LiveView& view) {
     // With room for one of the two, the callers stand in where there is no callee to name.
     const std::string via = has_callers || !site.via.empty() || callers.empty() ? site.via : "← " + callers;
     cells.insert(cells.end(), {site.head(), has_via ? via : "", has_callers ? callers : ""});
-    table.add(std::move(cells));
+    grid.rows.push_back({std::move(cells)});
   }
-  return table;
+  return grid;
 }
 
 void write_screen(TerminalWriter& terminal, const Job& job, const LiveView& view) {
   if (view.process == nullptr) return terminal.line(view.status + " · no process yet");
   const Process& process = *view.process;
+  const analysis::Selection one(job, {&process}, view.heap);
   terminal.line(analysis::command_line(process.command), Tone::strong);
   std::string state = fmt::format("{} · {}", view.status, process_label(job, process));
   if (job.processes.size() > 1)
@@ -114,9 +118,9 @@ void write_screen(TerminalWriter& terminal, const Job& job, const LiveView& view
   state += " · " + analysis::duration_text(analysis::lifetime_ns(process));
   if (process.step_count > 0) state += " · step " + count_text(process.step_count);
   if (!is_running(job, process)) state += " · " + ending_text(job, process);
-  if (job.is_sampled()) state += " · ~ marks estimates";
+  if (one.is_sampled()) state += " · ~ marks estimates";
   terminal.line(state, Tone::faint);
-  terminal.paragraph("", figures_line(job, view));
+  terminal.paragraph("", figures_line(one, view));
   draw_rss(terminal, process, view.style.width - 1, std::clamp(static_cast<long>(view.height) / 8, 1L, 5L));
 
   // While it is being written, the status says what the first warning would.
@@ -128,7 +132,7 @@ void write_screen(TerminalWriter& terminal, const Job& job, const LiveView& view
   }
   if (all.size() > first + kMaxWarnings) terminal.line("memtally report has more warnings", Tone::caution);
   terminal.gap();
-  terminal.table(sites_table(job, view));
+  terminal.grid(sites_grid(one, view));
 }
 
 }  // namespace

@@ -29,6 +29,7 @@ struct LiveView {
   std::string status;
   Style style;
   size_t height = 0;
+  std::string heap;  ///< As in analysis::Selection.
 };
 
 /// At most `height` lines.

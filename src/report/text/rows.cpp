@@ -32,23 +32,23 @@ void write_tabbed(std::ostream& out, std::span<const std::string> fields) {
 }
 
 void write_aligned(std::ostream& out, const std::string& path, const std::string& sql, const Style& style) {
-  Table table;
+  Grid grid;
   capture::query(
       path, sql,
       [&](std::span<const std::string> names) {
-        for (const std::string& name : names) table.columns.push_back({printable(name)});
+        for (const std::string& name : names) grid.columns.push_back({printable(name)});
       },
       [&](std::span<const SqlValue> values) {
-        table.add(row_texts(values));
+        grid.rows.push_back({row_texts(values)});
         for (size_t i = 0; i < values.size(); ++i) {
-          if (std::holds_alternative<std::string>(values[i])) table.columns[i].fit = Column::Fit::whole;
+          if (std::holds_alternative<std::string>(values[i])) grid.columns[i].fit = Fit::whole;
           // A column that the user asked for must not be left out for being empty.
-          if (table.rows.back().cells[i].empty()) table.rows.back().cells[i] = " ";
+          if (grid.rows.back().cells[i].empty()) grid.rows.back().cells[i] = " ";
         }
       });
   TerminalWriter terminal(out, style);
-  if (table.rows.empty()) terminal.line("No rows.");
-  terminal.table(std::move(table));
+  if (grid.rows.empty()) terminal.line("No rows.");
+  terminal.grid(std::move(grid));
 }
 
 }  // namespace

@@ -34,25 +34,21 @@ std::string rss_summary(const capture::Run& run, const Process& process, std::st
   return line;
 }
 
-/// Empty if nothing failed.
-std::string failure_summary(std::span<const capture::FailedRequest> failures, const std::string& where,
-                            std::string_view about) {
-  const auto largest = std::ranges::max_element(failures, {}, &capture::FailedRequest::bytes);
-  if (largest == failures.end()) return "";
-  return fmt::format("a request for {}{} failed, with {}{} live", bytes_text(largest->bytes), where, about,
-                     bytes_text(largest->live_bytes));
-}
-
 std::string shortage_summary(const capture::Run& run, const Process& process, std::string_view about) {
   if (process.oom_killed) {
     return fmt::format(
         "{} (pid {}) was killed for lack of memory{}", analysis::program_name(process), process.pid,
         run.memory_limit_bytes ? "; its cgroup allows " + bytes_text(*run.memory_limit_bytes) : "");
   }
-  for (const capture::Device& device : process.devices) {
-    if (!device.failures.empty()) return failure_summary(device.failures, " on " + device.name, "");
+  std::string line;
+  for (const capture::Heap* heap : analysis::heaps_of(process)) {
+    const auto largest = std::ranges::max_element(heap->failures, {}, &capture::FailedRequest::bytes);
+    if (largest == heap->failures.end()) continue;
+    line = fmt::format("a request for {}{} failed, with {}{} live", bytes_text(largest->bytes),
+                       analysis::where_text(*heap), heap->is_host() ? about : "",
+                       bytes_text(largest->live_bytes));
   }
-  return failure_summary(process.failures, "", about);
+  return line;
 }
 
 const capture::Device* fullest_device(std::span<const Process> processes) {
@@ -74,12 +70,13 @@ std::string summary(const capture::Run& run, std::span<const Process> processes,
 
   std::vector<const Process*> all;
   std::string shortage;
-  analysis::Growth fastest;
+  analysis::HeapGrowth fastest;
   const Process* grower = nullptr;
   for (const Process& process : processes) {
     all.push_back(&process);
     if (shortage.empty() || process.oom_killed) shortage = shortage_summary(run, process, about);
-    if (const analysis::Growth growth = analysis::total_growth(process); growth.bytes > fastest.bytes) {
+    if (const auto growth = analysis::highest_growth(process, analysis::distinct_heaps(process));
+        growth.bytes > fastest.bytes) {
       fastest = growth;
       grower = &process;
     }
@@ -99,7 +96,7 @@ std::string summary(const capture::Run& run, std::span<const Process> processes,
           analysis::accuracy(run, *main, analysis::Evidence::heap) == analysis::Accuracy::lower_bound;
       say(fmt::format(
           "peak requested {0}{1}, {0}{2}", fmt::format("{}{}", is_short ? "at least " : "", about),
-          bytes_text(main->totals.peak_bytes), count_text(main->totals.allocations, "allocation")));
+          bytes_text(main->host.totals.peak_bytes), count_text(main->host.totals.allocations, "allocation")));
     }
   }
   if (const capture::Device* device = fullest_device(processes)) {
@@ -110,7 +107,8 @@ std::string summary(const capture::Run& run, std::span<const Process> processes,
   }
   if (grower != nullptr && fastest.bytes >= analysis::kNotableGrowthBytes) {
     say(fmt::format(
-        "memory keeps growing by {}{} ({} so far){}", about, rate_text(fastest), bytes_text(fastest.bytes),
+        "memory{} keeps growing by {}{} ({} so far){}", analysis::where_text(*fastest.heap),
+        fastest.heap->is_host() ? about : "", rate_text(fastest), bytes_text(fastest.bytes),
         grower == main ? "" : fmt::format(" in {} (pid {})", analysis::program_name(*grower), grower->pid)));
   }
   constexpr size_t kMaxWarnings = 5;

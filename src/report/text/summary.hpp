@@ -9,8 +9,8 @@
 
 namespace memtally::report {
 
-/// Whole lines, each starting with "memtally: ". It needs no stacks, so `Process::stacks` may be empty.
-/// `path` is the capture's, for the command that shows more; if it is empty that line is left out.
+/// Whole lines, each starting with "memtally: ". It needs no stacks, so the host heap's `stacks` may be
+/// empty. `path` is the capture's, for the command that shows more; if it is empty that line is left out.
 std::string summary(const capture::Run& run, std::span<const capture::Process> processes,
                     std::string_view path);
 

@@ -14,14 +14,12 @@
 namespace memtally::report {
 namespace {
 
-using Fit = Column::Fit;
-
 constexpr size_t kGutter = 2;
 constexpr size_t kNarrowest = 12;
 constexpr size_t kNarrowestAside = 32;
 constexpr size_t kNarrowestLastAside = 18;  // A list, whose first item is of use alone.
 
-bool can_shrink(const Column& column) { return column.fit >= Fit::name; }
+bool can_shrink(const Grid::Column& column) { return column.fit >= Fit::name; }
 
 /// Narrows the widest column that is wider than its `least`, until the table fits. False if it never does.
 bool squeeze(std::vector<size_t>& widths, const std::vector<size_t>& least, size_t room) {
@@ -82,14 +80,14 @@ void TerminalWriter::paragraph(const std::string& lead, const std::string& text,
   started_ = true;
 }
 
-std::vector<size_t> TerminalWriter::column_widths(const Table& table) const {
-  std::vector<size_t> widths(table.columns.size());
+std::vector<size_t> TerminalWriter::column_widths(const Grid& grid) const {
+  std::vector<size_t> widths(grid.columns.size());
   std::vector<size_t> least(widths.size());
   for (size_t column = 0; column < widths.size(); ++column) {
     size_t& width = widths[column];
-    for (const Table::Row& row : table.rows) width = std::max(width, width_of(row.cells[column]));
+    for (const Grid::Row& row : grid.rows) width = std::max(width, width_of(row.cells[column]));
     if (width == 0) continue;
-    const Column& kind = table.columns[column];
+    const Grid::Column& kind = grid.columns[column];
     width = std::max(width, width_of(kind.title));
     if (can_shrink(kind)) width = std::min(width, style_.width);
     const size_t aside = column + 1 == widths.size() ? kNarrowestLastAside : kNarrowestAside;
@@ -97,23 +95,23 @@ std::vector<size_t> TerminalWriter::column_widths(const Table& table) const {
   }
   // Asides go, the last one first, before a name is cut to less than half of the line.
   for (size_t column = widths.size(); column-- > 0;) {
-    if (table.columns[column].fit != Fit::aside) continue;
+    if (grid.columns[column].fit != Fit::aside) continue;
     if (auto tried = widths; squeeze(tried, least, style_.width)) return tried;
     widths[column] = 0;
   }
   for (size_t column = 0; column < widths.size(); ++column) {
-    if (can_shrink(table.columns[column])) least[column] = kNarrowest;
+    if (can_shrink(grid.columns[column])) least[column] = kNarrowest;
   }
   squeeze(widths, least, style_.width);
   return widths;
 }
 
-void TerminalWriter::table(Table table) {
-  for (Table::Row& row : table.rows) {
-    row.cells.resize(table.columns.size());
+void TerminalWriter::grid(Grid grid) {
+  for (Grid::Row& row : grid.rows) {
+    row.cells.resize(grid.columns.size());
     for (std::string& cell : row.cells) cell = printable(cell);
   }
-  const std::vector<size_t> widths = column_widths(table);
+  const std::vector<size_t> widths = column_widths(grid);
 
   // Returns where the first column that can shrink begins.
   const auto print = [&](const std::vector<std::string>& cells, bool is_title) {
@@ -122,7 +120,7 @@ void TerminalWriter::table(Table table) {
     size_t names_start = 0;
     for (size_t i = 0; i < cells.size(); ++i) {
       if (widths[i] == 0) continue;
-      const Column& column = table.columns[i];
+      const Grid::Column& column = grid.columns[i];
       if (names_start == 0 && can_shrink(column)) names_start = position + kGutter;
       position += kGutter + widths[i];
       const std::string text = fitted(cells[i], widths[i], column.fit);
@@ -139,10 +137,10 @@ void TerminalWriter::table(Table table) {
   };
 
   std::vector<std::string> titles;
-  for (const Column& column : table.columns) titles.push_back(column.title);
+  for (const Grid::Column& column : grid.columns) titles.push_back(column.title);
   const bool titled = std::ranges::any_of(titles, [](const std::string& title) { return !title.empty(); });
-  if (titled && !table.rows.empty()) print(titles, true);
-  for (const Table::Row& row : table.rows) {
+  if (titled && !grid.rows.empty()) print(titles, true);
+  for (const Grid::Row& row : grid.rows) {
     const std::string indent(print(row.cells, false) + kGutter, ' ');
     for (const std::string& text : row.below)
       out_ << indent << coloured(printable(text), Tone::faint) << '\n';

@@ -16,28 +16,29 @@ struct Style {
 
 enum class Tone : uint8_t { plain, strong, faint, accent, good, caution, alarm };
 
-struct Column {
-  enum class Fit : uint8_t {
-    number,  ///< Aligned right, never shortened.
-    whole,   ///< Aligned left, never shortened.
-    name,    ///< Loses its middle if the table is too wide.
-    prose,   ///< Loses its end.
-    aside,   ///< Loses its last items, or is left out, to make room for the others.
-  };
-  std::string title;
-  Fit fit = Fit::number;
-  Tone tone = Tone::plain;
+/// How a column is aligned, and what it gives up if the grid is too wide.
+enum class Fit : uint8_t {
+  number,  ///< Aligned right, never shortened.
+  whole,   ///< Aligned left, never shortened.
+  name,    ///< Loses its middle.
+  prose,   ///< Loses its end.
+  aside,   ///< Loses its last items, or is left out, to make room for the others.
 };
 
-struct Table {
+/// Texts in columns.
+struct Grid {
+  struct Column {
+    std::string title;
+    Fit fit = Fit::number;
+    Tone tone = Tone::plain;
+  };
   struct Row {
     std::vector<std::string> cells;  ///< May be fewer than the columns.
     std::vector<std::string> below;  ///< Lines under the first column that can be shortened.
   };
+
   std::vector<Column> columns;  ///< One whose cells are all empty is left out.
   std::vector<Row> rows;
-
-  Row& add(std::vector<std::string> cells) { return rows.emplace_back(Row{std::move(cells)}); }
 };
 
 class TerminalWriter {
@@ -52,12 +53,13 @@ class TerminalWriter {
   void heading(const std::string& title, const std::string& note = "", Tone tone = Tone::strong);
   /// Wrapped, hanging from `lead`, which alone has the tone.
   void paragraph(const std::string& lead, const std::string& text, Tone tone = Tone::plain);
-  void table(Table table);
+  void grid(Grid grid);
   void gap();
+  size_t width() const { return style_.width; }
 
  private:
   std::string coloured(const std::string& text, Tone tone) const;
-  std::vector<size_t> column_widths(const Table& table) const;
+  std::vector<size_t> column_widths(const Grid& grid) const;
 
   std::ostream& out_;
   Style style_;

@@ -1,5 +1,7 @@
-# The program that tests/e2e/test_{exports,html,top}.py record.
-add_executable(annotated annotated.cpp)
-set_target_properties(annotated PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-target_compile_options(annotated PRIVATE -O0 -g)
-target_link_libraries(annotated PRIVATE memtally::memtally)
+# The programs that tests/e2e/test_{exports,heaps,html,top}.py record.
+foreach(name annotated heaps)
+  add_executable(${name} ${name}.cpp)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_compile_options(${name} PRIVATE -O0 -g)
+  target_link_libraries(${name} PRIVATE memtally::memtally)
+endforeach()

@@ -34,7 +34,7 @@ class Covered : public testing::Test {
     const Process ended{
         .end_ns = sample::kSecond, .ending = Ending::exited, .exit_status = 0, .peak_rss_is_final = true};
     Process first = ended;
-    first.stacks = {{stack, {1, 50 * kMiB, 50 * kMiB, 50 * kMiB, 0, 1}}};
+    first.host.stacks = {{stack, {1, 50 * kMiB, 50 * kMiB, 50 * kMiB, 0, 1}}};
     update_ = b.finish({first, ended});
     program().pid = 1;
     program().command = {"app"};
@@ -193,7 +193,7 @@ TEST_F(Covered, ABaselineWithAGapCanPassAJobButNotFailIt) {
   EXPECT_EQ(letters({.baseline = &whole}), "oUUU");
   helper().not_recorded.clear();
   EXPECT_EQ(letters({.baseline = &partial}), "oooo");
-  helper().totals.peak_bytes = 80 * kMiB;
+  helper().host.totals.peak_bytes = 80 * kMiB;
   EXPECT_EQ(letters({.baseline = &whole}), "oFoo");
   EXPECT_EQ(letters({.baseline = &partial}), "oUoo");
   EXPECT_TRUE(contains(said_, "in the baseline, helper (pid 2)")) << said_;
@@ -213,7 +213,7 @@ TEST_F(Covered, RssThatWasNotRecordedIsNowhereZero) {
   for (const char* words : {"0 B together", "memtally_peak_rss", "memtally_peak_pss", "memtally_rss_part"})
     EXPECT_FALSE(contains(text, words)) << words;
   const Job unmeasured = job();
-  for (const Change& total : diff(measured, unmeasured, StackMetric::peak).totals)
+  for (const Change& total : diff(Selection(measured), Selection(unmeasured), StackMetric::peak).totals)
     EXPECT_EQ(total.delta(), 0) << total.name;
 }
 

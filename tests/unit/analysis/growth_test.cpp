@@ -19,7 +19,7 @@ using Shape = std::function<double(double)>;
 
 capture::Process process_with(const std::vector<Shape>& shapes) {
   capture::Process process;
-  capture::History& history = process.time_history;
+  capture::History& history = process.host.time_history;
   for (size_t window = 1; window <= kWindows; ++window) history.window_ends.push_back(window * kWindowNs);
   history.total_bytes.resize(kWindows);
   for (const Shape& shape : shapes) {
@@ -35,7 +35,7 @@ capture::Process process_with(const std::vector<Shape>& shapes) {
 
 double grown_mebibytes(const capture::Process& process) {
   uint64_t bytes = 0;
-  for (const Growth& growth : find_growth(process)) bytes += growth.bytes;
+  for (const Growth& growth : find_growth(process, process.host)) bytes += growth.bytes;
   return static_cast<double>(bytes) / kMiB;
 }
 
@@ -65,11 +65,11 @@ TEST(GrowthShapes, ALeakAfterTheLastStep) {
   capture::Process process = process_with({[](double w) { return std::max(0.0, w - 20); }});
   for (uint64_t step = 1; step <= 10; ++step) {
     process.steps.push_back({step, step * kWindowNs});
-    process.step_history.window_ends.push_back(step);
-    process.step_history.total_bytes.push_back(0);
+    process.host.step_history.window_ends.push_back(step);
+    process.host.step_history.total_bytes.push_back(0);
   }
   EXPECT_EQ(grown_mebibytes(process), 39);
-  EXPECT_EQ(find_growth(process).at(0).bytes_per_step, std::nullopt);
+  EXPECT_EQ(find_growth(process, process.host).at(0).bytes_per_step, std::nullopt);
   process.steps.back().time_ns = 55 * kWindowNs;
   EXPECT_EQ(grown_mebibytes(process), 0) << "the ends of steps show that it does not last";
 }

@@ -40,7 +40,7 @@ class Questions : public testing::Test {
   Update holding(const std::vector<StackValue>& values) const {
     Process process{.ending = capture::Ending::exited};
     for (const auto& [stack, bytes] : values)
-      process.stacks.push_back({stack, {1, bytes, bytes, bytes, 0, 1}});
+      process.host.stacks.push_back({stack, {1, bytes, bytes, bytes, 0, 1}});
     return b_.finish({process});
   }
 
@@ -133,7 +133,7 @@ TEST_F(Questions, FoldingImportsChangesNoReport) {
                                  {b_.stack({importer, torch, libc("qsort")}), 8 * kMiB}});
   const Job whole = job_of({update, update});
   const Job folded = load_job(paths_, {.fold_imports = true});
-  EXPECT_EQ(folded.processes[1].stacks.size(), 3);
+  EXPECT_EQ(folded.processes[1].host.stacks.size(), 3);
   EXPECT_EQ(text_of(folded), text_of(whole));
 }
 
@@ -166,7 +166,7 @@ TEST_F(Questions, EveryViewOfAMetricHasTheSameTotal) {
     const auto values = stack_values(Selection(job), metric.metric);
     const uint64_t total = total_of(values);
     ASSERT_GT(total, 0) << metric.name;
-    EXPECT_EQ(summed_values(owners(job.stacks, {values}))[0], total);
+    EXPECT_EQ(leaders(job.stacks, {values}, 1).values_after(0)[0], total);
     for (const Detail detail : {Detail::all_frames, Detail::folded}) {
       const CallTree tree = pruned(call_tree(job.stacks, values, detail), 3);
       uint64_t selves = 0;
@@ -185,7 +185,7 @@ TEST_F(Questions, BuiltInSuppressionsStopWhereTheRuntimeCallsBack) {
                                    {b_.stack({loader, own("constructor()", 2)}), 4},
                                    {b_.stack({own("keep(int)", 3), libc("strdup")}), 8}})});
   const auto left = [&](const Suppressions& suppressions) {
-    const Leaks leaks = find_leaks(job, job.processes[0], suppressions);
+    const Leaks leaks = find_leaks(job, job.processes[0], job.processes[0].host, suppressions);
     EXPECT_EQ(leaks.total_bytes + leaks.suppressed_bytes, 15);
     return leaks.total_bytes;
   };
@@ -202,11 +202,11 @@ TEST_F(Questions, ADiffTellsLinesApartUnlessTheyHaveMoved) {
   const Job before = job_of({holding({{at(10), 100}, {at(20), 5}})});
   const Job grown = job_of({holding({{at(10), 100}, {at(20), 50}})});
   const Job moved = job_of({holding({{at(11), 100}, {at(21), 5}})});
-  const auto changes = diff(before, grown, StackMetric::peak).stacks;
+  const auto changes = diff(Selection(before), Selection(grown), StackMetric::peak).stacks;
   ASSERT_EQ(changes.size(), 1);
   EXPECT_EQ(changes[0].name, "load (app.cpp:20)");
   EXPECT_EQ(changes[0].delta(), 45);
-  EXPECT_TRUE(diff(before, moved, StackMetric::peak).stacks.empty());
+  EXPECT_TRUE(diff(Selection(before), Selection(moved), StackMetric::peak).stacks.empty());
 
   const CallTree tree =
       compared_call_tree(moved.stacks, stack_values(Selection(moved), StackMetric::peak), grown.stacks,
@@ -220,10 +220,10 @@ TEST_F(Questions, ARuntimeIsExcusedOnlyWhatItKeepsOnce) {
   const auto buffer = libc("_IO_file_doallocate");
   const auto setenv = libc("setenv");
   const auto left = [&](const std::vector<capture::StackTotals>& stacks, uint64_t sample_bytes = 0) {
-    Update update = b_.finish({{.stacks = stacks}});
+    Update update = b_.finish({{.host = {.stacks = stacks}}});
     update.run.sample_bytes = sample_bytes;
     const Job job = job_of({update});
-    return find_leaks(job, job.processes[0], {}).total_bytes;
+    return find_leaks(job, job.processes[0], job.processes[0].host, {}).total_bytes;
   };
   const auto kept = [&](uint32_t line, base::FrameId keeper, uint64_t blocks, uint64_t bytes) {
     return capture::StackTotals{b_.stack({own("main", line), keeper}),
@@ -268,11 +268,11 @@ TEST_F(Questions, RanksAreOrderedAndOnlyARealExcessStandsOut) {
     ranks.push_back(holding({{stack, (100 + rank) * kMiB}}));
     ranks.back().run = {.host = rank == 2 ? "b" : "a", .rank = rank, .finished = true, .peak_pss_bytes = 10};
   }
-  EXPECT_FALSE(compare_ranks(job_of(ranks), {}).standout);
+  EXPECT_FALSE(compare_ranks(Selection(job_of(ranks)), {}).standout);
   ranks[2].processes = holding({{stack, 200 * kMiB}}).processes;
   const Job job = job_of(ranks);
   EXPECT_EQ(peak_pss_bytes(job), 20);
-  EXPECT_EQ(findings(Selection(job), compare_ranks(job, {}), {}).at(0).evidence,
+  EXPECT_EQ(findings(Selection(job), compare_ranks(Selection(job), {}), {}).at(0).evidence,
             "rank 1 stands out: peak requested is 200 MiB, against a median of 102 MiB. "
             "It has 98.0 MiB more from cache (app.cpp:7).");
 }
@@ -290,8 +290,9 @@ TEST_F(Questions, CopiesWithinADeviceAreNotBlamedForItsTransfers) {
                                     .stacks = {{.stack = upload, .transferred_bytes = 100 * kMiB},
                                                {.stack = shuffle, .transferred_bytes = bytes_within}},
                                     .kernels = {{"kernel", 1, 1000}}}};
+    update.processes[0].named_heaps = {heap_for_last_device(update.processes[0].devices)};
     const Job job = job_of({update});
-    return findings(Selection(job), compare_ranks(job, {}), {}).at(0).evidence;
+    return findings(Selection(job), compare_ranks(Selection(job), {}), {}).at(0).evidence;
   };
   EXPECT_TRUE(evidence(kMiB).ends_with("most is copied by upload (app.cpp:1)."));
   EXPECT_TRUE(evidence(500 * kMiB).ends_with(" computing."));
@@ -344,7 +345,7 @@ TEST_F(Questions, EstimatesAreMarkedInEveryOutput) {
   EXPECT_TRUE(contains(report::summary(update.run, update.processes, ""), "peak requested about 148 MiB"));
   std::ostringstream out;
   report::write_json(out, Selection(job), {}, 1);
-  report::write_diff_text(out, diff(job, job, StackMetric::peak), {});
+  report::write_diff_text(out, diff(Selection(job), Selection(job), StackMetric::peak), {});
   report::write_verdicts(out, job, {}, check_budgets(job, {{{ProcessMetric::peak, 1}}}), {});
   for (const char* mark : {"\"estimated\": true", "~148 MiB", "an estimated 148 MiB"})
     EXPECT_TRUE(contains(out.str(), mark)) << mark;
@@ -371,7 +372,7 @@ TEST_F(Questions, ADamagedCaptureIsRefusedOrReportedWithoutHarm) {
       const Job job = load_job(paths_, {.trace = true});
       std::ostringstream out;
       report::write_json(out, Selection(job), {}, 10);
-      report::write_diff_text(out, diff(intact, job, StackMetric::peak), {});
+      report::write_diff_text(out, diff(Selection(intact), Selection(job), StackMetric::peak), {});
       EXPECT_FALSE(contains(text_of(job) + folded_of(job, StackMetric::peak) + out.str(), "\x1b"));
     } catch (const capture::Error&) {
       ++refused;

@@ -95,8 +95,8 @@ class CaptureFile : public testing::Test {
   /// A later commit, in which the first process has made `count` allocations and the run has lasted as long.
   Update later(uint64_t count) const {
     Update update{.run = sample_.run, .processes = {sample_.processes[0]}};
-    update.run.duration_ns = update.processes[0].totals.allocations = count;
-    update.processes[0].stacks.clear();
+    update.run.duration_ns = update.processes[0].host.totals.allocations = count;
+    update.processes[0].host.stacks.clear();
     return update;
   }
 
@@ -124,8 +124,8 @@ TEST_F(CaptureFile, GivesBackWhatWasWritten) {
   ASSERT_EQ(capture.processes.size(), 2);
   for (size_t i = 0; i < 2; ++i) {
     EXPECT_EQ(dump(capture.processes[i]), dump(update.processes[i]));
-    ASSERT_EQ(capture.processes[i].stacks.size(), update.processes[i].stacks.size());
-    EXPECT_EQ(capture.processes[i].stacks[0].totals, update.processes[i].stacks[0].totals);
+    ASSERT_EQ(capture.processes[i].host.stacks.size(), update.processes[i].host.stacks.size());
+    EXPECT_EQ(capture.processes[i].host.stacks[0].totals, update.processes[i].host.stacks[0].totals);
   }
   ASSERT_EQ(capture.frames.size(), update.frames.size());
   for (const auto& [id, frame] : update.frames) {
@@ -147,10 +147,12 @@ TEST_F(CaptureFile, WhatFormat1LacksReadsAsNotRecorded) {
   Update expected = sample_;
   expected.run.kernel_peak_rss_bytes = expected.run.peak_pss_bound_bytes = std::nullopt;
   expected.run.cgroup.reset();
-  expected.processes[0].peak_rss_is_final = false;
+  expected.processes[0].named_heaps.resize(1);
+  expected.processes[1].peak_rss_is_final = true;
   expected.processes[1].heap_gaps.clear();
 
   EXPECT_EQ(old.format, 1);
+  EXPECT_FALSE(old.processes.at(0).named_heaps.at(0).has_history);
   EXPECT_EQ(dump(old.run), dump(expected.run));
   ASSERT_EQ(old.processes.size(), 2);
   for (size_t i = 0; i < 2; ++i) EXPECT_EQ(dump(old.processes[i]), dump(expected.processes[i]));
@@ -218,7 +220,7 @@ TEST_F(CaptureFile, HoldsTheLatestFiguresOfEachStack) {
   Writer writer(path_, false);
   writer.commit(running());
   std::map<StackId, HeapTotals> totals;
-  for (const auto& [stack, first] : sample_.processes[0].stacks) totals[stack] = first;
+  for (const auto& [stack, first] : sample_.processes[0].host.stacks) totals[stack] = first;
   for (int commit = 0; commit < 60; ++commit) {
     Update update = later(commit);
     Process& process = update.processes[0];
@@ -232,9 +234,9 @@ TEST_F(CaptureFile, HoldsTheLatestFiguresOfEachStack) {
       const uint64_t blocks = is_emptying ? 0 : random() % 3;
       totals[StackId{id}] = {
           .allocations = 2 + random() % 2, .leaked_bytes = blocks * (random() % 2), .leaked_blocks = blocks};
-      process.stacks.push_back({StackId{id}, totals[StackId{id}]});
+      process.host.stacks.push_back({StackId{id}, totals[StackId{id}]});
     }
-    if (commit % 3 != 0) std::ranges::reverse(process.stacks);
+    if (commit % 3 != 0) std::ranges::reverse(process.host.stacks);
     process.peak_snapshot->stacks = resident;
     writer.commit(update);
 
@@ -242,7 +244,7 @@ TEST_F(CaptureFile, HoldsTheLatestFiguresOfEachStack) {
     std::ranges::reverse(resident);
     ASSERT_EQ(found.peak_snapshot->stacks, resident) << "after commit " << commit;
     std::map<StackId, HeapTotals> found_totals;
-    for (const auto& [stack, each] : found.stacks) found_totals[stack] = each;
+    for (const auto& [stack, each] : found.host.stacks) found_totals[stack] = each;
     ASSERT_EQ(found_totals, totals) << "after commit " << commit;
   }
 }
@@ -256,7 +258,7 @@ TEST_F(CaptureFile, ALaterCommitReplacesListsAndAddsToStacks) {
   process.steps.resize(2);
   process.peak_snapshot.reset();
   process.counters.erase(process.counters.begin());
-  process.stacks = {{sample_.processes[0].stacks[1].stack, {.allocations = 9}}};
+  process.host.stacks = {{sample_.processes[0].host.stacks[1].stack, {.allocations = 9}}};
   update.frames = {{FrameId{7}, {.module = ModuleId{1}, .locations = {{"named at last"}}}}};
   writer.commit(update);
   writer.close();
@@ -264,8 +266,8 @@ TEST_F(CaptureFile, ALaterCommitReplacesListsAndAddsToStacks) {
   const Capture capture = read(path_);
   EXPECT_EQ(dump(capture.processes[0]), dump(process));
   EXPECT_EQ(dump(capture.processes[1]), dump(sample_.processes[1]));
-  ASSERT_EQ(capture.processes[0].stacks.size(), 3);
-  EXPECT_EQ(capture.processes[0].stacks[1].totals.allocations, 9);
+  ASSERT_EQ(capture.processes[0].host.stacks.size(), 3);
+  EXPECT_EQ(capture.processes[0].host.stacks[1].totals.allocations, 9);
   EXPECT_EQ(capture.frames[7].locations.at(0).function, "named at last");
   EXPECT_EQ(Database(path_, SQLITE_OPEN_READONLY).integer("SELECT count(*) FROM resident_files"), 0);
 }
@@ -320,7 +322,7 @@ TEST_F(CaptureFile, AReaderSeesWholeCommitsOnly) {
   });
   for (int i = 0; i < 20; ++i) {
     const Capture capture = read(path_);
-    EXPECT_EQ(capture.processes[0].totals.allocations, capture.run.duration_ns);
+    EXPECT_EQ(capture.processes[0].host.totals.allocations, capture.run.duration_ns);
   }
   done = true;
   committer.join();

@@ -56,7 +56,8 @@ class Annotations : public testing::Test {
 
   StackTable stacks_;
   OperationTracker operations_{stacks_, RunClock{}};
-  std::optional<BufferTracker> buffers_{operations_};
+  NamedHeaps heaps_{0};
+  std::optional<BufferTracker> buffers_{std::in_place, operations_, heaps_};
 };
 
 TEST_F(Annotations, SelfTimeAndAllocationsGoToTheOwnerAndPhasesIncludeWhatIsInside) {
@@ -221,7 +222,7 @@ TEST_F(Annotations, AnomaliesChangeNoTotal) {
 }
 
 TEST_F(Annotations, LimitsOnBuffersAreVisible) {
-  buffers_.emplace(operations_, BufferTracker::Limits{.live_buffers = 4, .groups = 2});
+  buffers_.emplace(operations_, heaps_, BufferTracker::Limits{.live_buffers = 4, .groups = 2});
   for (uint64_t id = 1; id <= 5; ++id) send(BufferCreated{.id = id, .bytes = id * id, .name = "b"});
   const auto process = filled();
   EXPECT_EQ(text_of(process.buffers.at_peak), "b*1=16 b*1=9 [smaller buffers]*2=5");

@@ -51,16 +51,17 @@ class DeviceTrackerTest : public testing::Test {
     tracker.fill(process);
     return process;
   }
-  capture::DeviceStack row(std::string_view site) {
+  capture::HeapTotals row(std::string_view site) {
     const capture::Process process = filled();
-    for (const capture::DeviceStack& stack : process.devices.at(0).stacks)
-      if (stack.stack == at(site)) return stack;
+    for (const auto& [stack, totals] : process.named_heaps.at(0).stacks)
+      if (stack == at(site)) return totals;
     return {};
   }
 
   StackTable stacks;
   OperationTracker operations{stacks, {}};
-  DeviceTracker tracker{stacks, operations, {}};
+  NamedHeaps heaps{0};
+  DeviceTracker tracker{stacks, operations, heaps, {}};
 };
 
 TEST_F(DeviceTrackerTest, EachStackHasItsShareOfThePeakAsARecountGivesIt) {
@@ -197,10 +198,12 @@ TEST_F(DeviceTrackerTest, AnyWordsKeepTheTrackerConsistent) {
   }
   const capture::Process process = filled();
   EXPECT_GT(process.lost_events, 0U);
-  for (const capture::Device& device : process.devices) {
-    uint64_t leaked = 0;
-    for (const capture::DeviceStack& stack : device.stacks) leaked += stack.leaked_bytes;
-    EXPECT_EQ(leaked, counters_of(device)["leaked_bytes"]);
+  ASSERT_EQ(process.named_heaps.size(), process.devices.size());
+  for (size_t i = 0; i < process.devices.size(); ++i) {
+    capture::HeapTotals sum;
+    for (const capture::StackTotals& stack : process.named_heaps[i].stacks) sum += stack.totals;
+    EXPECT_EQ(sum.leaked_bytes, counters_of(process.devices[i])["leaked_bytes"]);
+    EXPECT_EQ(sum.peak_bytes, counters_of(process.devices[i])["peak_bytes"]);
   }
   for (const capture::Span& span : process.trace.spans) ASSERT_LT(span.device, process.devices.size());
 }

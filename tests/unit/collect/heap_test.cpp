@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/top_k.hpp"
+#include "collect/heap/growth_history.hpp"
 #include "collect/heap/mapping_tracker.hpp"
 #include "collect/process/proc_files.hpp"
 #include "collect/rss/snapshot_policy.hpp"
@@ -24,12 +25,11 @@ class Trackers : public testing::TestWithParam<int> {
 
   /// As a capture would have it, after all commits so far.
   const ByStack& committed() {
-    std::vector<capture::StackTotals> changed;
-    const capture::HeapTotals whole = stats.take_changes(changed);
-    for (const auto& [stack, totals] : changed) committed_[static_cast<size_t>(stack)] = totals;
+    for (const auto& [stack, totals] : stats.take_changed_rows())
+      committed_[static_cast<size_t>(stack)] = totals;
     capture::HeapTotals sum;
     for (const capture::HeapTotals& totals : committed_) sum += totals;
-    EXPECT_EQ(sum, whole);
+    EXPECT_EQ(sum, stats.totals());
     return committed_;
   }
 
@@ -243,6 +243,32 @@ TEST_P(Trackers, MappingsAreTrimmedSplitAndReplacedByThePage) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, Trackers, testing::Range(1, 4));
+
+TEST_P(Trackers, AHistoryHasTheLeastOfEachWindowAsARecountGivesIt) {
+  constexpr uint64_t kPage = 4096;
+  GrowthHistory history(GrowthHistory::Measure::least, 0, 1);
+  std::array<std::vector<uint64_t>, kStacks> lows;  // For each stack, at each tick.
+  for (uint64_t tick = 1; tick <= 1000; ++tick) {
+    for (uint32_t stack = 0; stack < kStacks; ++stack) {
+      // The later stacks stand still through whole windows.
+      const bool moves = below(1 + 10 * stack) == 0;
+      if (moves && stats.live_bytes(row(stack)) > 0 && below(2) == 0)
+        stats.record_free(row(stack), {kPage, 1}, false);
+      lows[stack].push_back(stats.live_bytes(row(stack)));
+      if (moves) stats.record_alloc(row(stack), {kPage, 1}, 1);
+    }
+    history.advance(tick, stats);
+  }
+  const capture::History found = history.history(stats);
+  ASSERT_EQ(found.window_ends.size(), 62);
+  ASSERT_EQ(found.series.size(), kStacks);
+  for (const auto& [stack, bytes] : found.series) {
+    for (size_t window = 0; window < bytes.size(); ++window) {
+      ASSERT_EQ(found.window_ends[window], 16 * (window + 1));
+      ASSERT_EQ(bytes[window], std::ranges::min(std::span(lows[index_of(stack)]).subspan(16 * window, 16)));
+    }
+  }
+}
 
 TEST(HeapTracker, AReleaseThatWentUnseenIsReported) {
   HeapStats stats;

@@ -21,7 +21,7 @@ export function changeText(unit, change, estimated) {
 
 export function shareText(part, whole) {
   const percent = whole > 0 ? (100 * part) / whole : 0;
-  return percent > 0 && percent < 0.1 ? "<0.1%" : `${percent.toFixed(percent === 100 ? 0 : 1)}%`;
+  return percent > 0 && percent < 1 ? "<1%" : `${percent.toFixed(0)}%`;
 }
 
 // Round values in a range, with their labels. Bytes are round in the binary unit that is shown.

@@ -10,10 +10,10 @@
 #include "analysis/coverage.hpp"
 #include "analysis/endings.hpp"
 #include "analysis/stacks/names.hpp"
-#include "report/text/text_sections.hpp"
+#include "report/text/draw_table.hpp"
+#include "report/text/text.hpp"
 
 namespace memtally::report {
-namespace text {
 namespace {
 
 using analysis::Verdict;
@@ -53,19 +53,20 @@ std::string verdict_line(const analysis::Job& job, const Verdict& verdict) {
   return line;
 }
 
-void write_some(TerminalWriter& terminal, const std::string& lead, std::span<const std::string> sentences,
-                const TextOptions& options) {
-  const size_t shown = std::min(sentences.size(), std::max(options.rows.value_or(0), kManyRows));
-  for (const std::string& sentence : sentences.first(shown))
-    terminal.paragraph(lead, sentence, Tone::caution);
-  if (shown < sentences.size())
-    terminal.paragraph(lead, fmt::format("{} more; --rows shows them", sentences.size() - shown),
-                       Tone::caution);
+void write_responsible(TerminalWriter& terminal, const Verdict& verdict, const Extent& extent) {
+  std::string parts;
+  for (const analysis::Change& part : verdict.parts) {
+    parts += fmt::format(
+        "{}{} {}", parts.empty() ? "" : ", ",
+        marked((verdict.baseline_bytes ? "+" : "") + bytes_text(part.delta()), part.estimated), part.name);
+  }
+  if (!parts.empty()) terminal.note(parts);
+  draw_rows(terminal, responsible_table(verdict, extent));
 }
 
 /// Each doubt comes once, however many budgets it touches.
 void write_doubts(TerminalWriter& terminal, const analysis::Job& job, const analysis::Budgets& budgets,
-                  std::span<const Verdict> verdicts, const TextOptions& options) {
+                  std::span<const Verdict> verdicts, const Extent& extent) {
   std::vector<std::string> sentences;
   std::set<std::string> said;
   const Process* helper = nullptr;
@@ -82,7 +83,7 @@ void write_doubts(TerminalWriter& terminal, const analysis::Job& job, const anal
   }
   if (sentences.empty()) return;
   terminal.heading("Cannot vouch for the whole job");
-  write_some(terminal, "  • ", sentences, options);
+  write_some(terminal, "  • ", sentences, extent);
   if (helper == nullptr) return;
   terminal.paragraph("    → ",
                      "If a process does not matter to the budget, leave it out: --ignore-process " +
@@ -113,26 +114,25 @@ void write_ignored(TerminalWriter& terminal, const analysis::Job& job, const std
 }
 
 }  // namespace
-}  // namespace text
 
 void write_verdicts(std::ostream& out, const analysis::Job& job, const analysis::Budgets& budgets,
                     std::span<const analysis::Verdict> verdicts, const TextOptions& options) {
   TerminalWriter terminal(out, options.style);
-  text::write_some(terminal, "Warning: ", text::untold_endings(job, verdicts), options);
+  write_some(terminal, "Warning: ", untold_endings(job, verdicts), options.extent);
   for (const std::string& warning : warnings(job)) terminal.paragraph("Warning: ", warning, Tone::caution);
-  for (const std::string& name : budgets.ignored) text::write_ignored(terminal, job, name);
+  for (const std::string& name : budgets.ignored) write_ignored(terminal, job, name);
   for (const analysis::Verdict& verdict : verdicts) {
-    const std::string line = text::verdict_line(job, verdict);
+    const std::string line = verdict_line(job, verdict);
     if (verdict.broken()) {
       terminal.paragraph("FAILED  ", line, Tone::alarm);
-      text::write_responsible(terminal, verdict, options);
+      write_responsible(terminal, verdict, options.extent);
     } else if (verdict.unknown()) {
       terminal.paragraph("UNKNOWN ", line, Tone::caution);
     } else {
       terminal.paragraph("ok      ", line, Tone::good);
     }
   }
-  text::write_doubts(terminal, job, budgets, verdicts, options);
+  write_doubts(terminal, job, budgets, verdicts, options.extent);
 }
 
 }  // namespace memtally::report

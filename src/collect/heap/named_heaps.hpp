@@ -1,0 +1,96 @@
+// A process's heaps other than the host's: devices, pools, and the allocators that adapters report.
+//
+// The tracker of a source keeps its own table of live blocks, since each source knows them by another kind of
+// key. It creates a heap here, and reports to that heap what it allocates and frees.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <deque>
+
+#include "collect/heap/heap_profile.hpp"
+#include "collect/process/event.hpp"
+#include "wire/heap_events.hpp"
+
+namespace memtally::collect {
+
+/// No memory is this large, and sums of believable sizes cannot wrap by accident.
+constexpr uint64_t kMaxBlockBytes = uint64_t{1} << 48;
+
+/// A name from the program, cut to a length that can be kept for each of a million buffers.
+std::string label_from(std::string_view text);
+
+class NamedHeap : public HeapProfile {
+ public:
+  /// What the source must keep for as long as a block is live.
+  struct Block {
+    uint64_t bytes = 0;
+    uint64_t number = 0;  ///< Of its allocation, from 1. Zero for a block that is not known.
+    Row row{};
+    int32_t tid = 0;
+  };
+
+  using HeapProfile::HeapProfile;
+
+  Block record_alloc(base::StackId stack, uint64_t bytes, int32_t tid);
+  /// A runtime may free in other portions than it allocated. What the block's own stack does not hold is then
+  /// taken from the newest stacks.
+  void record_free(const Block& block);
+
+  void advance_time(uint64_t now_ns);
+  /// `heap`, with all figures filled in.
+  capture::Heap filled(capture::Heap heap) const;
+
+ private:
+  static void keep_higher(capture::HeapPoint& earlier, const capture::HeapPoint& later) {
+    earlier = {std::max(earlier.time_ns, later.time_ns), std::max(earlier.live_bytes, later.live_bytes)};
+  }
+
+  absl::flat_hash_map<int32_t, uint64_t>
+      latest_;  ///< By thread: its latest block's number, while it is live.
+  base::Downsampler<capture::HeapPoint, &capture::HeapPoint::time_ns, &keep_higher> timeline_{512, 1'000'000};
+};
+
+class NamedHeaps {
+ public:
+  explicit NamedHeaps(uint64_t start_ns) : start_ns_(start_ns) {}
+
+  /// A heap that `fill` lists, with the name, device, parent and `is_subset` of `identity`. The caller bounds
+  /// their number. It stays where it is.
+  NamedHeap& create(capture::Heap identity);
+  /// A heap that the caller lists itself, since a device's name is known only later.
+  NamedHeap& create_for_device() { return create({.name = ""}); }
+
+  void advance_time(uint64_t now_ns);
+  void advance_step(uint64_t number);
+
+  /// For Family::heap.
+  void on_event(const Event& event, uint64_t now_ns);
+
+  /// Adds the heaps that were used, after those of the process's devices, which must be there already. Also
+  /// adds to `warnings` and `lost_events`.
+  void fill(capture::Process& process) const;
+
+ private:
+  static constexpr size_t kMaxRegistered = 256;
+  static constexpr size_t kMaxBlocks = size_t{1} << 23;
+
+  struct Entry {
+    capture::Heap identity;
+    NamedHeap heap;
+  };
+
+  NamedHeap* registered(wire::HeapId id);
+  void on_allocated(const wire::HeapAllocated& message, const Event& event);
+
+  uint64_t start_ns_;
+  uint64_t now_ns_ = 0;
+  uint64_t step_ = 0;
+  std::deque<Entry> entries_;
+
+  absl::flat_hash_map<wire::HeapId, NamedHeap*> registered_;
+  absl::flat_hash_map<std::pair<wire::HeapId, uint64_t>, NamedHeap::Block> blocks_;
+  uint64_t lost_events_ = 0;
+};
+
+}  // namespace memtally::collect
