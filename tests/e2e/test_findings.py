@@ -110,6 +110,7 @@ def test_a_failed_request_leads_the_summary_and_the_report(habits):
 
 def test_every_finding_is_documented():
     shutil.copy(ROOT / "tests/fixtures/format-1.db", "run.db")
-    documented = set(re.findall(r"^\| `([a-z-]+)` \|", Path(ROOT / "docs/reports.md").read_text(), re.M))
+    page = Path(ROOT / "docs/reference/reports.md").read_text()
+    documented = set(re.findall(r"^\| `([a-z-]+)` \|", page, re.M))
     found = {finding["id"] for finding in report()["findings"]}
     assert len(found) >= 8 and found <= documented

@@ -31,7 +31,7 @@ def test_every_command_has_help_with_examples_that_use_its_options():
 
 
 def test_the_reference_has_every_command_and_option():
-    sections = re.split(r"^## ", (ROOT / "docs/commands.md").read_text(), flags=re.M)
+    sections = re.split(r"^## ", (ROOT / "docs/reference/commands.md").read_text(), flags=re.M)
     by_title = {section.split("\n")[0]: section for section in sections}
     shared = set(re.findall(r"--[\w-]+", by_title["Shared options"])) | {"--help"}
     for command in commands():

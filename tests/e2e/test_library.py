@@ -13,7 +13,7 @@ from harness import BUILD, MEMTALLY, MIB, ROOT, folded, folded_total, largest, o
 CONSUMERS = ROOT / "tests/consumers"
 STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Werror")
 PAGES = (
-    "library c-api snapshots stack-tree operation-profile buffer-log device-statistics buffer-pool counters"
+    "README c-api snapshots stack-tree operation-profile buffer-log device-statistics buffer-pool counters"
 )
 
 
@@ -252,7 +252,8 @@ def examples():
     """Each page's C and C++ blocks, which are whole programs, with the output that is shown after them."""
     pattern = r"```(c|cpp)\n(.*?)```\n(?:\n(It prints|One run printed)[^\n]*:\n\n```text\n(.*?)```)?"
     for page in PAGES.split():
-        for number, found in enumerate(re.findall(pattern, (ROOT / f"docs/{page}.md").read_text(), re.S)):
+        text = (ROOT / f"docs/library/{page}.md").read_text()
+        for number, found in enumerate(re.findall(pattern, text, re.S)):
             yield pytest.param(*found, id=f"{page}-{number}")
 
 

@@ -9,7 +9,7 @@ import pytest
 from harness import MEMTALLY, ROOT, build, folded, output, record, run
 
 FIXTURE = ROOT / "tests/fixtures/format-1.db"
-PAGE = ROOT / "docs/capture.md"
+PAGE = ROOT / "docs/reference/capture.md"
 
 
 def query(sql, capture="run.db"):
