@@ -1,0 +1,32 @@
+"""The guides that need a framework print what they show. tests/e2e/test_docs.py says how that is checked."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from e2e.test_docs import follow
+from python_programs import require
+
+LLAMA_BENCH = shutil.which(os.environ.get("LLAMA_BENCH", "llama-bench"))
+
+
+def test_the_pytorch_guide():
+    require("torch")
+    # torchrun reads its options from these too. They keep the ranks on loopback, at a free port.
+    loopback = {"PET_RDZV_BACKEND": "c10d", "PET_RDZV_ENDPOINT": "127.0.0.1:0", "PET_LOCAL_ADDR": "127.0.0.1"}
+    follow("guides/pytorch.md", GLOO_SOCKET_IFNAME="lo", **loopback)
+
+
+def test_the_llama_cpp_guide():
+    require("gguf")
+    if not LLAMA_BENCH:
+        pytest.skip("llama-bench was not found")
+    follow("guides/llama-cpp.md", folders=[Path(LLAMA_BENCH).parent])
+    Path("tiny.gguf").unlink()
+
+
+def test_the_devices_guide():
+    if not shutil.which("clpeak"):
+        pytest.skip("needs clpeak")
+    follow("guides/devices.md")
