@@ -1,4 +1,4 @@
-// What a buffer log is told, and what it keeps. Plain values. See docs/buffer-log.md.
+// What a buffer log is told, and what it keeps. Plain values. See docs/library/buffer-log.md.
 #pragma once
 
 #include <cstddef>

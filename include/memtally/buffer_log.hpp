@@ -1,4 +1,4 @@
-// Which buffers a runtime holds, who made them, and what went wrong. See docs/buffer-log.md.
+// Which buffers a runtime holds, who made them, and what went wrong. See docs/library/buffer-log.md.
 #pragma once
 
 #include <cstddef>

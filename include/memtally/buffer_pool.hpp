@@ -1,5 +1,5 @@
 // Keeps more matrices than a device can hold: it caches blocks, evicts, and brings data back on demand.
-// docs/buffer-pool.md describes the allocation ladder. Link with memtally::pool.
+// docs/library/buffer-pool.md describes the allocation ladder. Link with memtally::pool.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// A directory of named counters, and their values. docs/counters.md lists the rules in the order checked.
+// A directory of named counters, and their values. docs/library/counters.md lists the rules in the order
+// checked.
 //
 // An identifier uses only A-Z a-z 0-9 and _. Text is printable ASCII. Names are case-sensitive.
 #pragma once

@@ -1,7 +1,7 @@
 // What a runtime did on one device: allocations, transfers, evictions and operations.
 //
 // Sizes are bytes and times are nanoseconds. An event moves a counter and every whole that the counter is a
-// part of, so the sums agree by construction. docs/device-statistics.md is the reference.
+// part of, so the sums agree by construction. docs/library/device-statistics.md is the reference.
 #pragma once
 
 #include <cstddef>

@@ -2,7 +2,7 @@
 //
 // Each reaches an object in the process if that is switched on, and the capture if the program runs under
 // `memtally run`. With MEMTALLY_DISABLE defined, all of them are empty and need no library to link.
-// See docs/library.md.
+// See docs/library/README.md.
 #pragma once
 
 #include <atomic>

@@ -1,4 +1,4 @@
-// How much memory the process holds, and a leak check built on that. See docs/snapshots.md.
+// How much memory the process holds, and a leak check built on that. See docs/library/snapshots.md.
 #pragma once
 
 #include <compare>

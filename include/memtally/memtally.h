@@ -1,5 +1,5 @@
 /* The C API for recording: operations, phases, steps, pools, buffers, device events and counters. See
- * docs/c-api.md.
+ * docs/library/c-api.md.
  *
  * Under `memtally run` every call reaches the capture. In the process, all but device events reach
  * default_profile(), default_buffer_log() and default_counters() of <memtally/instrument.hpp>. Any thread may
@@ -33,7 +33,7 @@ typedef struct memtally_buffer_info {
   uint64_t view_of;      /**< Makes it a view, and one of the references, of this buffer. */
 } memtally_buffer_info;
 
-/** What happened on a device. docs/device-statistics.md lists the counters that each kind moves. */
+/** What happened on a device. docs/library/device-statistics.md lists the counters that each kind moves. */
 typedef enum memtally_event_kind {
   MEMTALLY_EVENT_DEVICE_INIT,        /**< The driver started and a context was made. */
   MEMTALLY_EVENT_LIBRARY_INIT,       /**< Library handles were made, or kernels built. */

@@ -1,4 +1,4 @@
-// Serves a registry's counters to Prometheus. Link with memtally::metrics. See docs/counters.md.
+// Serves a registry's counters to Prometheus. Link with memtally::metrics. See docs/library/counters.md.
 #pragma once
 
 #include <cstdint>

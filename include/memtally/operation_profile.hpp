@@ -1,4 +1,5 @@
-// Which operations a runtime ran, in what order, for how long and from where. See docs/operation-profile.md.
+// Which operations a runtime ran, in what order, for how long and from where. See
+// docs/library/operation-profile.md.
 #pragma once
 
 #include <atomic>

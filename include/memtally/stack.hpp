@@ -1,4 +1,4 @@
-// Call stacks as values. See docs/stack-tree.md.
+// Call stacks as values. See docs/library/stack-tree.md.
 #pragma once
 
 #include <compare>

@@ -1,4 +1,4 @@
-// Where events come from: a prefix tree of call stacks, with a weight. See docs/stack-tree.md.
+// Where events come from: a prefix tree of call stacks, with a weight. See docs/library/stack-tree.md.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-"""Annotate a program for `memtally run`, and read its captures. See docs/python.md.
+"""Annotate a program for `memtally run`, and read its captures. See docs/reference/python-module.md.
 
 Outside `memtally run`, scopes, steps and counters do nothing, so they can stay in the code.
 """

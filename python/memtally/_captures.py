@@ -29,10 +29,10 @@ def _ask(*arguments: str | os.PathLike[str]) -> Any:
 
 
 def read(capture: str | os.PathLike[str], *more: str | os.PathLike[str]) -> dict[str, Any]:
-    """What `memtally report --json` says (docs/reports.md). Several captures are the ranks of one job."""
+    """What `memtally report --json` says (docs/reference/json.md). Several captures are one job's ranks."""
     return cast(dict[str, Any], _ask("report", "--json", "--", capture, *more))
 
 
 def query(capture: str | os.PathLike[str], sql: str) -> list[dict[str, Any]]:
-    """The rows of a read-only query over the views of docs/capture.md."""
+    """The rows of a read-only query over the views of docs/reference/capture.md."""
     return cast(list[dict[str, Any]], _ask("query", "--json", "--", capture, sql))

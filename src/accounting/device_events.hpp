@@ -1,4 +1,4 @@
-// How an event moves a device's counters: the one rule book of the library and the collector. Not
+// How an event moves a device's counters: the rules that the library and the collector share. Not
 // thread-safe.
 #pragma once
 

@@ -106,7 +106,9 @@ def test_an_unmodified_armnn_runtime_reports_its_inferences(private_network):
 
 def test_the_decoder_reads_a_file_that_armnn_wrote(private_network):
     output(
-        *private_network, build(ROOT / "tests/programs/counters/armnn_to_file.cpp", "-O0", "-g0", "-larmnn"), "packets"
+        *private_network,
+        build(ROOT / "tests/programs/counters/armnn_to_file.cpp", "-O0", "-g0", "-larmnn"),
+        "packets",
     )
     with open("packets") as packets:
         listing = output(BUILD / "tests/armnn_list", stdin=packets).splitlines()

@@ -94,7 +94,7 @@ def test_suppressed_leaks_pass_a_budget_and_are_still_totalled():
     assert process["suppressed_bytes"] == plain["suppressed_bytes"] + 3000
     assert [leak["bytes"] for leak in process["leaks"]] == [500]
     text = output(MEMTALLY, "report", "old.db", "--suppressions", "one.supp")
-    assert "2.93 KiB  forget_c*g" in text and "1 suppression went unused" in text
+    assert "2.93 KiB is suppressed by forget_c*g" in text and "1 suppression went unused" in text
 
 
 def test_what_was_not_recorded_passes_no_budget_and_is_no_improvement():

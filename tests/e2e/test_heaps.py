@@ -40,7 +40,7 @@ def test_growth_is_found_in_each_heap_though_rss_is_flat():
     assert found["kv"]["bytes_per_step"] == pytest.approx(MIB / 2, rel=0.05)
     assert any("site_block" in frame for frame in found["kv"]["stack"])
     assert "Memory on gpu keeps growing by 1.00 MiB a step" in job["findings"][0]["evidence"]
-    assert "site_block (heaps.cpp:17)" in memtally("report", with_heaps())
+    assert "site_block (heaps.cpp:18)" in memtally("report", with_heaps())
 
 
 def test_healthy_heaps_are_left_in_peace():
@@ -55,7 +55,7 @@ def test_a_report_of_one_heap(typed):
     process = largest(job)
     assert (job["heap"], job["estimated"]) == ("kv", False)
     assert [process[key] for key in ("allocations", "peak_bytes", "temporary_blocks")] == [120, 60 * MIB, 90]
-    assert [(leak["site"], leak["blocks"]) for leak in process["leaks"]] == [("heaps.cpp:17", 30)]
+    assert [(leak["site"], leak["blocks"]) for leak in process["leaks"]] == [("heaps.cpp:18", 30)]
     assert [entry["heap"] for entry in process["growth"]] == ["kv"]
     text = memtally("report", with_heaps(options=SAMPLED), "--heap", typed)
     assert "heap kv, inside host · peak requested 60.0 MiB" in text and "~" not in text
@@ -83,9 +83,14 @@ def test_budgets(arguments, status, words):
 def test_differences():
     old, new = with_heaps("healthy"), with_heaps()
     changes = json.loads(memtally("diff", old, new, "--heap", "kv", "--json"))
-    assert [(each["site"], each["new"] - each["old"]) for each in changes["stacks"]] == [("heaps.cpp:17", 58 * MIB)]
+    assert [(each["site"], each["new"] - each["old"]) for each in changes["stacks"]] == [
+        ("heaps.cpp:18", 58 * MIB)
+    ]
     assert "peak-rss" not in {total["name"] for total in changes["totals"]}
-    assert [each["name"] for each in json.loads(memtally("diff", old, new, "--json"))["heaps"]] == ["sim:0", "kv"]
+    assert [each["name"] for each in json.loads(memtally("diff", old, new, "--json"))["heaps"]] == [
+        "sim:0",
+        "kv",
+    ]
     assert run(MEMTALLY, "check", new, "--baseline", old, "--heap", "kv").status == 1
     assert run(MEMTALLY, "check", new, "--baseline", old, "--heap", "scratch@gpu").status == 0
 
@@ -105,7 +110,9 @@ def test_exports_and_the_live_view():
     with open("trace", "rb") as file:
         packets = Trace.FromString(file.read()).packet
     [track] = [each.track_descriptor.uuid for each in packets if each.track_descriptor.name == "heap kv"]
-    values = [each.track_event.double_counter_value for each in packets if each.track_event.track_uuid == track]
+    values = [
+        each.track_event.double_counter_value for each in packets if each.track_event.track_uuid == track
+    ]
     assert max(values) == 60 * MIB
 
     families = {each.name: each.samples for each in text_string_to_metric_families(export("openmetrics"))}

@@ -21,7 +21,15 @@ from harness import (
     run_recorded,
     scenario,
 )
-from output_harness import ANNOTATED, AWKWARD, AWKWARD_FILE_SHOWN, AWKWARD_SHOWN, captured, sampled, with_heaps
+from output_harness import (
+    ANNOTATED,
+    AWKWARD,
+    AWKWARD_FILE_SHOWN,
+    AWKWARD_SHOWN,
+    captured,
+    sampled,
+    with_heaps,
+)
 from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=30_000)

@@ -11,7 +11,7 @@
 namespace memtally::analysis {
 
 struct Finding {
-  std::string_view id;  ///< Stable, for scripts: docs/reports.md lists them.
+  std::string_view id;  ///< Stable, for scripts: docs/reference/reports.md lists them.
   std::string evidence;
   std::string remedy;
   uint64_t weight = 0;  ///< Compares findings of one id.

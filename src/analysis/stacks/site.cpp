@@ -9,7 +9,7 @@
 
 namespace memtally::analysis {
 
-/// A site is made of the frames of the highest standing that its stack has.
+/// A site is made of the frames of the highest rank that its stack has.
 enum class Sites::Rank : uint8_t {
   none,
   wrapper,

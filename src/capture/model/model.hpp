@@ -1,4 +1,4 @@
-// What a capture holds, as plain data. docs/concepts.md says what each figure means.
+// What a capture holds, as plain data. docs/reference/concepts.md says what each figure means.
 //
 // Times are nanoseconds since the run's start unless they are durations. Texts are the program's own bytes:
 // they need not be UTF-8, and an empty one means "not known".

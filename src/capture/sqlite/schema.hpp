@@ -1,5 +1,5 @@
-// The marks, tables and views of a capture file. Private to this folder; docs/capture.md is the public
-// account.
+// The marks, tables and views of a capture file. Private to this folder; docs/reference/capture.md is the
+// public account.
 #pragma once
 
 #include <array>

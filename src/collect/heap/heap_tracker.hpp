@@ -1,4 +1,4 @@
-// Follows one process's heap records, and keeps the ledger and the table of live blocks by them.
+// Follows one process's heap records, and keeps the host heap's stats and its table of live blocks.
 //
 // A thread's latest block waits outside the table until its next allocation. One that is freed first is a
 // temporary, and costs no look-up at all.

@@ -1,5 +1,5 @@
-// The mappings that one process has made through libc. Its own accessible anonymous ones count in the ledger;
-// the rest are kept so that a snapshot of RSS can name their owner.
+// The mappings that one process has made through libc. Its own accessible anonymous ones count in the host
+// heap; the rest are kept so that a snapshot of RSS can name their owner.
 #pragma once
 
 #include <absl/container/btree_map.h>

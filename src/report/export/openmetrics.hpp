@@ -1,4 +1,4 @@
-// A job's figures as of its last commit, for Prometheus. docs/exports.md lists the families.
+// A job's figures as of its last commit, for Prometheus. docs/reference/exports.md lists the families.
 //
 // All are gauges without timestamps, so the text is valid both as OpenMetrics and in Prometheus's older
 // format, which the Pushgateway and node_exporter's textfile collector read.

@@ -1,4 +1,4 @@
-// The answers for scripts. docs/reports.md lists the keys; each stays for good, with its meaning.
+// The answers for scripts. docs/reference/json.md lists the keys; each stays for good, with its meaning.
 // The output is ASCII. Bytes that are not UTF-8 become U+FFFD.
 #pragma once
 

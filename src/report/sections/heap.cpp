@@ -296,7 +296,7 @@ Table failures_table(const Subject& subject, std::span<const Heap* const> heaps)
 Table heaps_table(const Subject& subject) {
   const Process& process = subject.process;
   Table table{process.named_heaps.empty() ? "" : "Heaps",
-              "each lies inside its parent, so they do not add up; --heap NAME shows one",
+              "they can lie inside each other, so they do not add up; --heap NAME shows one",
               {{"peak", "peak_bytes", Kind::bytes, Column::bar},
                {"growth", "growth_bytes", Kind::bytes, Column::bar | Column::sparse},
                {"live at the end", "leaked_bytes", Kind::bytes},

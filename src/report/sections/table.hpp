@@ -41,8 +41,6 @@ struct Column {
   std::string_view key;  ///< For JSON. A column without one is for people only.
   Kind kind = Kind::label;
   int flags = 0;
-
-  bool is_number() const { return kind <= Kind::change; }
 };
 
 struct Cell {

@@ -59,6 +59,14 @@ Grid::Row grid_row(const Table& table, const Row& row, size_t terminal_width) {
   return drawn;
 }
 
+/// Whether the rows that are left out are known to hold nothing that the terminal would show.
+bool is_rest_zero(const Table& table) {
+  for (size_t i = 0; i < table.rest.size(); ++i) {
+    if (is_drawn(table.columns[i]) && number_in(table.rest[i]).value_or(0) != 0) return false;
+  }
+  return !table.rest.empty();
+}
+
 }  // namespace
 
 void draw_rows(TerminalWriter& terminal, const Table& table) {
@@ -67,7 +75,7 @@ void draw_rows(TerminalWriter& terminal, const Table& table) {
     if (is_drawn(column)) std::ranges::move(grid_columns(column), std::back_inserter(grid.columns));
   }
   for (const Row& row : table.rows) grid.rows.push_back(grid_row(table, row, terminal.width()));
-  if (table.left_out > 0 && !grid.rows.empty()) {
+  if (table.left_out > 0 && !grid.rows.empty() && !is_rest_zero(table)) {
     // The count goes into the first column of names that has any.
     const auto has_names = [&](size_t i) {
       return grid.columns[i].fit >= Fit::name && std::ranges::any_of(grid.rows, [&](const Grid::Row& row) {
