@@ -1,55 +1,51 @@
 // Shows each module to the framework adapters, after it is relocated and before any of its code has run.
 #include "probe/runtime/adapters.hpp"
 
+#include <algorithm>
 #include <cerrno>
 
-#include "probe/adapters/cuda/handover.hpp"
-#include "probe/adapters/ggml/adapter.hpp"
-#include "probe/adapters/numpy/adapter.hpp"
-#include "probe/adapters/python/interpreter.hpp"
-#include "probe/adapters/torch/adapter.hpp"
+#include "probe/runtime/adapter.hpp"
 #include "probe/runtime/emit.hpp"
-#include "probe/runtime/imports/loaded_module.hpp"
 #include "probe/runtime/modules.hpp"
 #include "unwind/module_list.hpp"
 #include "wire/notice.hpp"
 
+// The linker defines these at the two ends of the section that MEMTALLY_ADAPTER names.
+extern "C" [[gnu::visibility("hidden")]] const memtally::probe::Adapter __start_memtally_adapters[],
+    __stop_memtally_adapters[];
+
 namespace memtally::probe {
+
+bool adapters_have_started = false;
+
 namespace {
 
 using imports::LoadedModule;
 
-bool adapters_have_started = false;
+std::span<const Adapter> all_adapters() { return {__start_memtally_adapters, __stop_memtally_adapters}; }
 
-void find_frameworks(const LoadedModule& module) {
-  python::consider(module, !adapters_have_started);
-  torch::consider(module);
-  ggml::consider(module);
-  cuda::consider(module);
-}
-
-void hook_frameworks(const LoadedModule& module) {
-  numpy::apply(module);
-  torch::apply(module);
-  ggml::apply(module);
-  cuda::apply(module);
+/// `step` is Adapter::consider or Adapter::apply.
+void show_module(const LoadedModule& module, decltype(&Adapter::apply) step) {
+  for (const Adapter& adapter : all_adapters()) {
+    if (adapter.*step) (adapter.*step)(module);
+  }
 }
 
 }  // namespace
 
 void start_adapters() {
-  const link_map* first = unwind::first_module();
-  for (const link_map* map = first; map; map = map->l_next)
-    find_frameworks(LoadedModule(unwind::module_of(*map)));
-  for (const link_map* map = first; map; map = map->l_next)
-    hook_frameworks(LoadedModule(unwind::module_of(*map)));
+  for (const auto step : {&Adapter::consider, &Adapter::apply}) {
+    for (const link_map* map = unwind::first_module(); map; map = map->l_next)
+      show_module(LoadedModule(unwind::module_of(*map)), step);
+  }
   adapters_have_started = true;
 }
 
 void notice_module(const link_map& map) {
   if (!adapters_have_started) return;
   const LoadedModule module(unwind::module_of(map));
-  if (torch::was_missed(module) || ggml::was_missed(module))
+  const auto has_missed = [&](const Adapter& each) { return each.was_missed && each.was_missed(module); };
+  if (std::ranges::any_of(all_adapters(), has_missed))
     send(
         wire::Notice{"A tensor library was loaded unannounced, so its tensors appear as plain bytes. "
                      "Was the program built with -pg?"});
@@ -63,8 +59,8 @@ MEMTALLY_HOOK void __gmon_start__() {
   const int saved_errno = errno;
   update_module_list();
   const LoadedModule module(__builtin_return_address(0));
-  find_frameworks(module);
-  hook_frameworks(module);
+  show_module(module, &Adapter::consider);
+  show_module(module, &Adapter::apply);
   errno = saved_errno;
 }
 

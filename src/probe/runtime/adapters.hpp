@@ -1,4 +1,4 @@
-// What the probe asks of the framework adapters.
+// How the rest of the probe calls the adapters. To write one, see adapter.hpp.
 #pragma once
 
 #include <link.h>
@@ -19,7 +19,6 @@ void notice_module(const link_map& module);
 
 constexpr size_t kMaxPythonFrames = 512;
 
-/// A frame of an interpreted language.
 struct PythonFrame {
   uint64_t key;        ///< The same only for the same function, file and position, even after code is freed.
   uintptr_t anchor;    ///< An address inside the native frame that is interpreting it.

@@ -1,14 +1,16 @@
-#include "probe/adapters/cuda/handover.hpp"
-
+// Gives CUPTI up to a program that wants it for itself, as torch.profiler does.
+//
+// CUPTI has one subscriber and one pair of buffer callbacks. Left alone, the program would be refused the
+// first, and would replace the second and be handed buffers that it never gave out.
 #include "probe/adapters/cuda/injection.hpp"
-#include "probe/runtime/imports/interception.hpp"
+#include "probe/runtime/adapter.hpp"
 
 namespace memtally::probe::cuda {
 namespace {
 
 /// `kFunction` gives each function its own `original`.
 template <int kFunction, Holding kKept, class... Parameters>
-struct Claim {
+struct Takeover {
   static inline CUptiResult (*original)(Parameters...) = nullptr;
 
   static CUptiResult replacement(Parameters... arguments) {
@@ -21,20 +23,17 @@ struct Claim {
 };
 
 // Every parameter is a pointer. Older headers lack some of these functions.
-constexpr imports::Hook kClaims[] = {
-    Claim<0, Holding::nothing, void*, void*, void*>::hook("cuptiSubscribe"),
-    Claim<1, Holding::nothing, void*, void*, void*, void*>::hook("cuptiSubscribe_v2"),
-    Claim<2, Holding::callbacks, void*, void*>::hook("cuptiActivityRegisterCallbacks"),
+constexpr imports::Hook kTakeovers[] = {
+    Takeover<0, Holding::nothing, void*, void*, void*>::hook("cuptiSubscribe"),
+    Takeover<1, Holding::nothing, void*, void*, void*, void*>::hook("cuptiSubscribe_v2"),
+    Takeover<2, Holding::callbacks, void*, void*>::hook("cuptiActivityRegisterCallbacks"),
     // torch.profiler does this first, and it needs every kind of record to be off.
-    Claim<3, Holding::callbacks, void*>::hook("cuptiActivityRegisterTimestampCallback"),
+    Takeover<3, Holding::callbacks, void*>::hook("cuptiActivityRegisterTimestampCallback"),
 };
 
-constinit imports::Interception claims(kClaims);
+constinit imports::Interception takeovers(kTakeovers);
+MEMTALLY_ADAPTER kAdapter = Adapter::of<takeovers>();
 
 }  // namespace
-
-void consider(const imports::LoadedModule& module) { claims.consider(module); }
-
-void apply(const imports::LoadedModule& module) { claims.apply(module); }
 
 }  // namespace memtally::probe::cuda

@@ -1,10 +1,6 @@
 // Takes the injection's place in a build without CUPTI's headers, so that the report can say what is missing.
-#include "probe/adapters/cuda/handover.hpp"
 #include "probe/runtime/emit.hpp"
 #include "wire/device_events.hpp"
-
-void memtally::probe::cuda::consider(const imports::LoadedModule& /*module*/) {}
-void memtally::probe::cuda::apply(const imports::LoadedModule& /*module*/) {}
 
 MEMTALLY_HOOK int InitializeInjection() {
   using memtally::wire::DeviceApiState;

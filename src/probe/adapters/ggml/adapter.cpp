@@ -1,10 +1,13 @@
-#include "probe/adapters/ggml/adapter.hpp"
-
+// Reports the tensors of ggml, the library under llama.cpp and whisper.cpp, where it is a shared library.
+//
+// Each backend buffer is a pool. Weights and the KV cache are buffers in theirs. A compute buffer counts
+// whole, because its activations reuse the same bytes; they are views, which live until the thread's next
+// graph.
 #include <atomic>
 
+#include "probe/runtime/adapter.hpp"
 #include "probe/runtime/emit.hpp"
 #include "probe/runtime/imports/field.hpp"
-#include "probe/runtime/imports/interception.hpp"
 #include "wire/annotations.hpp"
 #include "wire/notice.hpp"
 
@@ -139,8 +142,6 @@ constexpr Hook kHooks[] = {
     Hook::of<real_compute, compute>("ggml_backend_graph_compute_async")};
 constinit imports::Interception backend_calls(kHooks);
 
-}  // namespace
-
 void consider(const imports::LoadedModule& module) {
   using Role = imports::Interception::Role;
   const Role role = backend_calls.consider(module);
@@ -160,5 +161,9 @@ void consider(const imports::LoadedModule& module) {
 void apply(const imports::LoadedModule& module) { backend_calls.apply(module); }
 
 bool was_missed(const imports::LoadedModule& module) { return backend_calls.was_missed(module); }
+
+MEMTALLY_ADAPTER kAdapter{consider, apply, was_missed};
+
+}  // namespace
 
 }  // namespace memtally::probe::ggml

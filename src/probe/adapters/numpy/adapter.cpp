@@ -1,12 +1,14 @@
-#include "probe/adapters/numpy/adapter.hpp"
-
+// Reports NumPy's arrays as buffers, with dtype and shape.
+//
+// NumPy tells tracemalloc of every block of array data, in all threads, so those calls give the bytes. The
+// array that the thread made last, while it has no data yet, gives the description.
 #include <charconv>
 #include <cstring>
 
 #include "probe/adapters/python/interpreter.hpp"
+#include "probe/runtime/adapter.hpp"
 #include "probe/runtime/emit.hpp"
 #include "probe/runtime/imports/field.hpp"
-#include "probe/runtime/imports/interception.hpp"
 #include "wire/annotations.hpp"
 #include "wire/notice.hpp"
 
@@ -138,8 +140,7 @@ constexpr Hook kHooks[] = {Hook::of<real_track, track>("PyTraceMalloc_Track"),
                            Hook::of<real_set_item, set_item>("PyDict_SetItemString")};
 constinit imports::Interception python_calls(kHooks);
 
-}  // namespace
-
+/// Hooks the module if it is NumPy's core.
 void apply(const imports::LoadedModule& module) {
   const python::Interpreter* interpreter = python::interpreter();
   if (!interpreter || !module.find("PyInit__multiarray_umath")) return;
@@ -151,5 +152,9 @@ void apply(const imports::LoadedModule& module) {
   python_calls.consider(python);
   python_calls.apply(module);
 }
+
+MEMTALLY_ADAPTER kAdapter{.apply = apply};
+
+}  // namespace
 
 }  // namespace memtally::probe::numpy

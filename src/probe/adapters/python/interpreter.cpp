@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "probe/runtime/adapter.hpp"
 #include "probe/runtime/adapters.hpp"
 #include "probe/runtime/emit.hpp"
 #include "probe/runtime/imports/field.hpp"
@@ -54,9 +55,8 @@ void consider_greenlet(const LoadedModule& module) {
   unwind::mark_stack_start(id_of(first.data()), first.size());
 }
 
-}  // namespace
-
-void consider(const LoadedModule& module, bool is_start_up) {
+/// Adopts the module if it is the interpreter, and warns if that is of an unknown kind.
+void consider(const LoadedModule& module) {
   consider_greenlet(module);
   Interpreter found{};
   const char* (*version)() = nullptr;
@@ -83,10 +83,14 @@ void consider(const LoadedModule& module, bool is_start_up) {
     dealloc = &count_and_free_code;
   }
   adopted = found;
-  is_from_start_up = is_start_up;
+  is_from_start_up = !adapters_have_started;
   library = module.contains(module.executable().extent().map->l_ld) ? unwind::Module{} : module.extent();
   __atomic_store_n(&has_python_frames, true, __ATOMIC_RELEASE);
 }
+
+MEMTALLY_ADAPTER kAdapter{consider};
+
+}  // namespace
 
 const Interpreter* look_for_interpreter() {
   if (!__atomic_load_n(&has_python_frames, __ATOMIC_ACQUIRE)) return nullptr;

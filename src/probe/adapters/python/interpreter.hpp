@@ -4,7 +4,6 @@
 #include <cstdint>
 
 #include "probe/adapters/python/layout.hpp"
-#include "probe/runtime/imports/loaded_module.hpp"
 #include "unwind/walker.hpp"
 
 namespace memtally::probe::python {
@@ -14,9 +13,6 @@ struct Interpreter {
   const void* (*thread_state)();  ///< The calling thread's, or null. Needs no GIL.
   int (*is_finalizing)();
 };
-
-/// Adopts the module if it is the interpreter, and warns if that is of an unknown kind.
-void consider(const imports::LoadedModule& module, bool is_start_up);
 
 extern Interpreter adopted [[gnu::visibility("hidden")]];
 /// The generation of modules in which it was last found.

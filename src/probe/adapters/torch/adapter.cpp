@@ -1,22 +1,166 @@
-#include "probe/adapters/torch/adapter.hpp"
-
+// Reports PyTorch's CPU tensors as buffers, its operations as operations, and optimizer steps as steps.
+//
+// A function is hooked by its mangled name, which fixes its parameters. What a version lacks is left out,
+// with a warning. A buffer's id is the address of its data.
+#include <array>
 #include <optional>
 
 #include "probe/adapters/torch/operations.hpp"
-#include "probe/adapters/torch/tensors.hpp"
+#include "probe/runtime/adapter.hpp"
 #include "probe/runtime/emit.hpp"
+#include "wire/annotations.hpp"
 #include "wire/notice.hpp"
 
 namespace memtally::probe::torch {
 namespace {
 
+using imports::Hook;
 using imports::LoadedModule;
 using Role = imports::Interception::Role;
 
-/// libtorch_cpu, from its start until the next module's: only then have its constructors run.
-constinit std::optional<LoadedModule> awaiting_callbacks;
+// Stand-ins that are passed and returned as PyTorch's types are.
+struct Extents {
+  const int64_t* data;
+  size_t count;
+};
+/// Not trivially copyable, so it is returned through a hidden pointer. The probe never copies or owns one.
+struct Tensor {
+  Tensor(const Tensor&);
+  void* implementation;
+};
+using OptionalFormat = uint16_t;
 
-}  // namespace
+struct Dtype {
+  std::string_view name;
+  uint8_t bytes;
+};
+/// In the order of c10::ScalarType, which saved models depend on.
+constexpr std::array<Dtype, 48> kDtypes = {{
+    {"u8", 1},         {"i8", 1},         {"i16", 2},       {"i32", 4},     {"i64", 8},
+    {"f16", 2},        {"f32", 4},        {"f64", 8},       {"c32", 4},     {"c64", 8},
+    {"c128", 16},      {"bool", 1},       {"qint8", 1},     {"quint8", 1},  {"qint32", 4},
+    {"bf16", 2},       {"quint4x2", 1},   {"quint2x4", 1},  {"bits1x8", 1}, {"bits2x4", 1},
+    {"bits4x2", 1},    {"bits8", 1},      {"bits16", 2},    {"f8e5m2", 1},  {"f8e4m3fn", 1},
+    {"f8e5m2fnuz", 1}, {"f8e4m3fnuz", 1}, {"u16", 2},       {"u32", 4},     {"u64", 8},
+    {"u1", 1},         {"u2", 1},         {"u3", 1},        {"u4", 1},      {"u5", 1},
+    {"u6", 1},         {"u7", 1},         {"i1", 1},        {"i2", 1},      {"i3", 1},
+    {"i4", 1},         {"i5", 1},         {"i6", 1},        {"i7", 1},      {"f8e8m0fnu", 1},
+    {"f4e2m1fnx2", 1}, {"bc32", 4},       {"f8e5m3fnu", 1},
+}};
+
+void* (*real_allocate)(size_t bytes);
+void (*real_release)(void* data);
+Tensor (*real_empty)(Extents, void* allocator, uint64_t keys, int8_t dtype, OptionalFormat);
+Tensor (*real_empty_strided)(Extents, Extents strides, void* allocator, uint64_t keys, int8_t dtype);
+void* (*real_resize)(void* tensor, Extents, OptionalFormat);
+void* (*real_set_storage)(void* tensor, void* storage, int64_t offset, Extents, Extents strides);
+// From PyTorch's stable C interface. Each returns 0 on success.
+int32_t (*get_dtype)(void* tensor, int32_t* dtype);
+int32_t (*get_data)(void* tensor, void** data);
+int32_t (*get_storage_bytes)(void* tensor, int64_t* bytes);
+
+constinit thread_local void* newest_storage = nullptr;
+
+Dtype dtype_numbered(int number) {
+  return static_cast<size_t>(number) < kDtypes.size() ? kDtypes[number] : Dtype{};
+}
+
+Dtype dtype_of(void* tensor) {
+  int32_t number = 0;
+  return get_dtype(tensor, &number) == 0 ? dtype_numbered(number) : Dtype{};
+}
+
+void describe(void* data, Dtype dtype, Extents shape) {
+  send(wire::BufferDescribed{.source = wire::Source::torch,
+                             .id = id_of(data),
+                             .dtype = dtype.name,
+                             .has_shape = true,
+                             .shape = {shape.data, shape.count}});
+}
+
+void* allocate(size_t bytes) {
+  void* data = newest_storage = real_allocate(bytes);
+  if (data) send_with_stack(wire::BufferCreated{wire::Source::torch, id_of(data), bytes});
+  return data;
+}
+
+void release(void* data) {
+  if (data) send(wire::BufferDestroyed{wire::Source::torch, id_of(data)});
+  real_release(data);
+}
+
+/// Describes the storage that was allocated during its life, if any. It acts afterwards, so an exception that
+/// skips it leaves nothing behind.
+class DescribeNewStorage {
+ public:
+  DescribeNewStorage(int dtype, Extents shape) : dtype_(dtype), shape_(shape) { newest_storage = nullptr; }
+  ~DescribeNewStorage() {
+    if (newest_storage) describe(newest_storage, dtype_numbered(dtype_), shape_);
+  }
+
+ private:
+  int dtype_;
+  Extents shape_;
+};
+
+Tensor empty(Extents shape, void* allocator, uint64_t keys, int8_t dtype, OptionalFormat format) {
+  const DescribeNewStorage afterwards(dtype, shape);
+  return real_empty(shape, allocator, keys, dtype, format);
+}
+
+Tensor empty_strided(Extents shape, Extents strides, void* allocator, uint64_t keys, int8_t dtype) {
+  const DescribeNewStorage afterwards(dtype, shape);
+  return real_empty_strided(shape, strides, allocator, keys, dtype);
+}
+
+// Many operations begin with an empty result and resize it.
+void* resize(void* tensor, Extents shape, OptionalFormat format) {
+  newest_storage = nullptr;
+  void* result = real_resize(tensor, shape, format);
+  if (newest_storage) describe(newest_storage, dtype_of(tensor), shape);
+  return result;
+}
+
+// torch.load reads bare storage, and lays a tensor over it afterwards.
+void* set_storage(void* tensor, void* storage, int64_t offset, Extents shape, Extents strides) {
+  void* result = real_set_storage(tensor, storage, offset, shape, strides);
+  const Dtype dtype = dtype_of(tensor);
+  int64_t bytes = dtype.bytes, storage_bytes = 0;
+  for (size_t index = 0; index < shape.count; ++index) bytes *= shape.data[index];
+  void* data = nullptr;
+  if (bytes != 0 && get_storage_bytes(tensor, &storage_bytes) == 0 && bytes == storage_bytes &&
+      get_data(tensor, &data) == 0)
+    describe(data, dtype, shape);
+  return result;
+}
+
+/// libc10's allocator gives the bytes.
+constexpr Hook kStorageHooks[] = {Hook::of<real_allocate, allocate>("_ZN3c109alloc_cpuEm"),
+                                  Hook::of<real_release, release>("_ZN3c108free_cpuEPv")};
+
+/// libtorch_cpu's makers of tensors give the dtype and the shape.
+constexpr Hook kTensorHooks[] = {
+    Hook::of<real_empty_strided, empty_strided>(
+        "_ZN2at6detail21empty_strided_genericEN3c108ArrayRefIlEES3_PNS1_"
+        "9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeE"),
+    Hook::of<real_empty, empty>("_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_"
+                                "14DispatchKeySetENS1_10ScalarTypeESt8optionalINS1_12MemoryFormatEE"),
+    Hook::of<real_resize, resize>(
+        "_ZN2at6native7resize_ERKNS_6TensorEN3c108ArrayRefIlEESt8optionalINS4_12MemoryFormatEE"),
+    Hook::of<real_set_storage, set_storage>(
+        "_ZN2at6native16set_storage_cpu_ERNS_6TensorEN3c107StorageElNS3_8ArrayRefIlEES6_")};
+
+constinit imports::Interception storage_calls(kStorageHooks);
+constinit imports::Interception tensor_calls(kTensorHooks);
+
+/// Finds what the hooks of `tensor_calls` need in the same library. False if something is missing.
+bool find_tensor_accessors(const LoadedModule& module) {
+  return module.find("aoti_torch_get_dtype", get_dtype) && module.find("aoti_torch_get_data_ptr", get_data) &&
+         module.find("aoti_torch_get_storage_size", get_storage_bytes);
+}
+
+/// Holds libtorch_cpu until the next module is loaded, because only then have its constructors run.
+constinit std::optional<LoadedModule> awaiting_callbacks;
 
 void consider(const LoadedModule& module) {
   if (awaiting_callbacks && !observe_operations(*awaiting_callbacks))
@@ -48,4 +192,7 @@ void apply(const LoadedModule& module) {
 
 bool was_missed(const LoadedModule& module) { return storage_calls.was_missed(module); }
 
+MEMTALLY_ADAPTER kAdapter{consider, apply, was_missed};
+
+}  // namespace
 }  // namespace memtally::probe::torch
