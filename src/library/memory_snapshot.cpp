@@ -4,39 +4,35 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <fstream>
-#include <limits>
 #include <system_error>
 
+#include "base/proc_status.hpp"
 #include "library/read_snapshot.hpp"
 
 namespace memtally {
 namespace {
 
-std::ifstream open_proc_file(const std::string& path) {
-  std::ifstream file(path);
-  if (!file) throw Error(ErrorCode::unreadable, path + ": " + std::generic_category().message(errno));
-  file.imbue(std::locale::classic());
-  return file;
+Error unreadable_error(const std::string& path) {
+  return {ErrorCode::unreadable, path + ": " + std::generic_category().message(errno)};
 }
 
 }  // namespace
 
 MemorySnapshot library::read_snapshot(const std::string& proc_directory) {
-  uint64_t vm_pages = 0;
-  uint64_t rss_pages = 0;
-  if (!(open_proc_file(proc_directory + "/statm") >> vm_pages >> rss_pages))
+  const std::optional<std::string> statm = base::read_file(proc_directory + "/statm");
+  if (!statm) throw unreadable_error(proc_directory + "/statm");
+  const std::optional<uint64_t> vm_pages = base::number_after(*statm, "");
+  const auto rss_pages = base::number_after(*statm, statm->substr(0, statm->find(' ')));
+  if (!vm_pages || !rss_pages)
     throw Error(ErrorCode::malformed, proc_directory + "/statm does not begin with two numbers");
 
   // Not ru_maxrss, which is inherited across exec.
-  std::ifstream status = open_proc_file(proc_directory + "/status");
-  std::string key;
-  while (status >> key && key != "VmHWM:") status.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
-  uint64_t peak_kib = 0;
-  if (!(status >> peak_kib)) throw Error(ErrorCode::malformed, proc_directory + "/status gives no VmHWM");
+  const base::ProcStatus status(proc_directory + "/status");
+  if (!status.was_read()) throw unreadable_error(proc_directory + "/status");
+  if (!status.number("VmHWM:")) throw Error(ErrorCode::malformed, proc_directory + "/status gives no VmHWM");
 
   const auto page_bytes = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
-  return {rss_pages * page_bytes, vm_pages * page_bytes, peak_kib * 1024};
+  return {*rss_pages * page_bytes, *vm_pages * page_bytes, status.bytes("VmHWM:")};
 }
 
 MemorySnapshot MemorySnapshot::capture() { return library::read_snapshot("/proc/self"); }

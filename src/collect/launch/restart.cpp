@@ -1,14 +1,12 @@
 #include "collect/launch/restart.hpp"
 
 #include <absl/strings/numbers.h>
-#include <absl/strings/str_split.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <ctime>
 #include <optional>
-#include <vector>
 
 #include "capture/sqlite/file_lock.hpp"
 #include "collect/launch/variables.hpp"
@@ -32,20 +30,12 @@ double seconds_of(const timespec& time) {
 /// When torchrun started, in seconds since 1970. It is the nearest ancestor without the variable that it
 /// sets.
 std::optional<double> torchrun_start_time() {
-  // These count from the field after the name in /proc/PID/stat.
-  constexpr size_t kParentField = 1;
-  constexpr size_t kStartField = 19;
-  for (pid_t pid = getppid(); pid > 0;) {
-    const ProcFiles files(pid);
-    const std::string stat = read_file(files.path("stat")).value_or("");
-    const std::optional<std::string> variables = read_file(files.path("environ"));
-    const std::vector<std::string> fields =
-        absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ', absl::SkipEmpty());
-    double ticks = 0;
-    if (!variables || fields.size() <= kStartField || !absl::SimpleAtod(fields[kStartField], &ticks) ||
-        !absl::SimpleAtoi(fields[kParentField], &pid))
-      return {};
+  constexpr size_t kStartTicksField = 22;
+  for (pid_t pid = getppid(); pid > 0; pid = ProcFiles(pid).parent_pid()) {
+    const std::optional<std::string> variables = base::read_file(ProcFiles(pid).path("environ"));
+    if (!variables) return {};
     if (variables->find(std::string(kTorchrunRestarts) + "=") != std::string::npos) continue;
+    const auto ticks = static_cast<double>(ProcFiles(pid).stat_number(kStartTicksField));
     timespec now{};
     timespec since_boot{};
     clock_gettime(CLOCK_REALTIME, &now);

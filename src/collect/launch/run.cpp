@@ -128,7 +128,7 @@ class Supervisor {
   SignalWitness& witness_;
   SignalRelay& signals_;
   CollectorProcess& collector_;
-  MemoryCgroup cgroup_{read_file("/proc/self/cgroup").value_or("")};
+  MemoryCgroup cgroup_{base::read_file("/proc/self/cgroup").value_or("")};
   std::optional<int> wait_status_;
   bool was_out_of_memory_ = false;
   bool has_told_interruption_ = false;

@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "base/descriptor.hpp"
+#include "base/proc_status.hpp"
 #include "collect/loop/time_budget.hpp"
-#include "collect/process/proc_files.hpp"
 
 namespace memtally::collect {
 
@@ -16,11 +16,10 @@ std::optional<std::string> OwnLimits::review(uint64_t job_rss_bytes, uint64_t no
   constexpr uint64_t kIntervalNs = 20 * kMillisecond;
   if (now_ns < reviewed_ns_ + kIntervalNs) return {};
   reviewed_ns_ = now_ns;
-  const std::string status = read_file("/proc/self/status").value_or("");
-  const auto bytes = [&](const char* label) { return number_after(status, label).value_or(0) << 10; };
+  const base::ProcStatus status;
 
   constexpr uint64_t kSmallBytes = 32 << 20;
-  set_first_victim(bytes("RssAnon:") > std::max(kSmallBytes, job_rss_bytes / 20));
+  set_first_victim(status.bytes("RssAnon:") > std::max(kSmallBytes, job_rss_bytes / 20));
 
   struct Limit {
     decltype(RLIMIT_AS) resource;
@@ -32,7 +31,7 @@ std::optional<std::string> OwnLimits::review(uint64_t job_rss_bytes, uint64_t no
     rlimit limit{};
     getrlimit(resource, &limit);
     // The last commit copies what has changed, and a table that grows needs its old and its new size at once.
-    if (bytes(label) > limit.rlim_cur / 3 * 2) {
+    if (status.bytes(label) > limit.rlim_cur / 3 * 2) {
       return fmt::format("memtally's collector was running out of memory, of which ulimit -{} allows {} MiB",
                          option, limit.rlim_cur >> 20);
     }
@@ -44,7 +43,7 @@ void OwnLimits::set_first_victim(bool is_first) {
   if (is_first == usual_adjustment_.has_value()) return;
   constexpr const char* kPath = "/proc/self/oom_score_adj";
   const std::string value = usual_adjustment_.value_or("1000");
-  usual_adjustment_ = is_first ? std::optional(read_file(kPath).value_or("0")) : std::nullopt;
+  usual_adjustment_ = is_first ? std::optional(base::read_file(kPath).value_or("0")) : std::nullopt;
   const base::Descriptor file(open(kPath, O_WRONLY | O_CLOEXEC));
   [[maybe_unused]] const ssize_t written = write(file.get(), value.data(), value.size());
 }

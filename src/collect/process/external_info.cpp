@@ -14,7 +14,7 @@ namespace memtally::collect {
 namespace {
 
 std::string why_environment_lacks_probe(const ProcFiles& files, const std::string& job_directory) {
-  const std::optional<std::string> environment = read_file(files.path("environ"));
+  const std::optional<std::string> environment = base::read_file(files.path("environ"));
   if (!environment) return "";
   const std::string job_prefix = std::string(wire::kJobVariable) + "=";
   bool has_probe = false;
@@ -32,9 +32,8 @@ std::string why_environment_lacks_probe(const ProcFiles& files, const std::strin
 /// The probe makes the same test.
 bool is_in_new_sandbox(const ProcFiles& files) {
   static const uint64_t own_level = wire::seccomp_level();
-  const std::string status = read_file(files.path("status")).value_or("");
-  return number_after(status, "Seccomp:").value_or(0) + number_after(status, "Seccomp_filters:").value_or(0) >
-         own_level;
+  const base::ProcStatus status(files.path("status"));
+  return status.number("Seccomp:").value_or(0) + status.number("Seccomp_filters:").value_or(0) > own_level;
 }
 
 }  // namespace

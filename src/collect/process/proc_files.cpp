@@ -1,16 +1,14 @@
 #include "collect/process/proc_files.hpp"
 
 #include <absl/strings/str_split.h>
-#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
-#include <array>
 #include <charconv>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
 
-#include "base/descriptor.hpp"
 #include "collect/process/proc_numbers.hpp"
 
 namespace memtally::collect {
@@ -27,6 +25,11 @@ uint64_t hex_value(std::string_view digits) {
   uint64_t value = 0;
   std::from_chars(digits.data(), digits.data() + digits.size(), value, 16);
   return value;
+}
+
+/// `fields` are those of ProcFiles::stat_fields, and `number` is as in proc(5).
+uint64_t number_at(const std::vector<std::string>& fields, size_t number) {
+  return number - 3 < fields.size() ? std::strtoull(fields[number - 3].c_str(), nullptr, 10) : 0;
 }
 
 /// "begin-end permissions offset device inode name"
@@ -55,46 +58,20 @@ uint64_t page_bytes() {
   return bytes;
 }
 
-std::optional<std::string> read_file(const std::string& path) {
-  const base::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) return {};
-  std::string text;
-  for (std::array<char, 16384> buffer;;) {
-    const ssize_t count = read(file.get(), buffer.data(), buffer.size());
-    if (count < 0) return {};
-    if (count == 0) return text;
-    text.append(buffer.data(), count);
-  }
-}
-
-std::optional<uint64_t> number_after(std::string_view text, std::string_view label) {
-  size_t at = text.find(label);
-  while (at != std::string_view::npos && at > 0 && text[at - 1] != '\n') at = text.find(label, at + 1);
-  if (at != std::string_view::npos) at = text.find_first_not_of(" \t", at + label.size());
-  uint64_t value = 0;
-  if (at == std::string_view::npos ||
-      std::from_chars(&text[at], text.data() + text.size(), value).ec != std::errc{})
-    return {};
-  return value;
-}
-
 ProcFiles::ProcFiles(pid_t pid)
     : pid_(pid),
       leader_directory_(fmt::format("/proc/{}/", proc_number_of(pid))),
       directory_(leader_directory_) {}
 
 std::optional<MemoryStatus> ProcFiles::status() {
-  const std::optional<std::string> text = read_file(path("status"));
-  const auto bytes = [&](std::string_view label) { return number_after(*text, label).value_or(0) << 10; };
-  if (text && bytes("VmSize:") != 0) {
-    return MemoryStatus{bytes("VmRSS:"),  bytes("VmHWM:"),        bytes("VmSize:"),
-                        bytes("VmSwap:"), bytes("HugetlbPages:"), bytes("RssAnon:")};
+  if (const base::ProcStatus file(path("status")); file.bytes("VmSize:") != 0) {
+    return MemoryStatus{file.bytes("VmRSS:"),  file.bytes("VmHWM:"),        file.bytes("VmSize:"),
+                        file.bytes("VmSwap:"), file.bytes("HugetlbPages:"), file.bytes("RssAnon:")};
   }
   if (move_to_live_thread()) return {};
   // /proc may hide a process that lives, so the last word is the kernel's.
-  const std::string leader = read_file(leader_directory_ + "status").value_or("");
-  const bool is_zombie =
-      leader.find("\nState:\tZ") != std::string::npos && number_after(leader, "Threads:") == 1U;
+  const base::ProcStatus leader(leader_directory_ + "status");
+  const bool is_zombie = leader.field("State:").starts_with('Z') && leader.number("Threads:") == 1U;
   is_gone_ = is_zombie || (kill(pid_, 0) != 0 && errno == ESRCH);
   return {};
 }
@@ -103,11 +80,8 @@ std::optional<MemoryStatus> ProcFiles::status_with_faults() {
   std::optional<MemoryStatus> memory = status();
   if (!memory) return {};
   const std::vector<std::string> fields = stat_fields();
-  const auto field = [&](size_t number) {
-    return number - 3 < fields.size() ? std::strtoull(fields[number - 3].c_str(), nullptr, 10) : 0;
-  };
-  memory->faults = field(10) + field(12);
-  memory->stack_start = field(28);
+  memory->faults = number_at(fields, 10) + number_at(fields, 12);
+  memory->stack_start = number_at(fields, 28);
   return memory;
 }
 
@@ -116,16 +90,17 @@ bool ProcFiles::move_to_live_thread() {
   std::error_code error;
   for (std::filesystem::directory_iterator task(leader_directory_ + "task", error), end;
        !error && task != end; task.increment(error)) {
-    if (!number_after(read_file(task->path() / "status").value_or(""), "VmSize:")) continue;
+    if (!base::ProcStatus(task->path() / "status").number("VmSize:")) continue;
     directory_ = task->path() / "";
     return true;
   }
   return false;
 }
 
-/// Those after the name, which may itself hold anything. proc(5) numbers the first of them 3.
+/// The fields after the process's name, which may itself hold blanks and brackets. proc(5) numbers the first
+/// of them 3.
 std::vector<std::string> ProcFiles::stat_fields() const {
-  const std::string text = read_file(leader_directory_ + "stat").value_or("");
+  const std::string text = base::read_file(leader_directory_ + "stat").value_or("");
   return absl::StrSplit(text.substr(text.rfind(')') + 1), ' ', absl::SkipEmpty());
 }
 
@@ -149,7 +124,7 @@ std::optional<int> ProcFiles::wait_status() const {
 }
 
 std::vector<Mapping> ProcFiles::mappings(bool with_sizes) const {
-  const std::string text = read_file(path(with_sizes ? "smaps" : "maps")).value_or("");
+  const std::string text = base::read_file(path(with_sizes ? "smaps" : "maps")).value_or("");
   std::vector<Mapping> mappings;
   for (const absl::string_view piece : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
     const std::string_view line(piece.data(), piece.size());
@@ -160,36 +135,34 @@ std::vector<Mapping> ProcFiles::mappings(bool with_sizes) const {
       mapping.end = std::max(mapping.begin, mapping.end);
       mappings.push_back(std::move(mapping));
     } else if (line.starts_with("Rss:") && !mappings.empty()) {
-      mappings.back().rss_bytes = number_after(line, "Rss:").value_or(0) << 10;
+      mappings.back().rss_bytes = base::number_after(line, "Rss:").value_or(0) << 10;
     } else if (line.starts_with("Anonymous:") && !mappings.empty() && mappings.back().is_file()) {
-      mappings.back().copied_bytes = number_after(line, "Anonymous:").value_or(0) << 10;
+      mappings.back().copied_bytes = base::number_after(line, "Anonymous:").value_or(0) << 10;
     }
   }
   return mappings;
 }
 
 std::optional<SharedMemory> ProcFiles::shared_memory() const {
-  const std::string text = read_file(path("smaps_rollup")).value_or("");
-  const auto bytes = [&](std::string_view label) { return number_after(text, label).value_or(0) << 10; };
-  if (bytes("Rss:") == 0) return {};
-  return SharedMemory{bytes("Rss:"), bytes("Anonymous:"), bytes("Pss:"),
-                      bytes("Private_Clean:") + bytes("Private_Dirty:")};
+  const base::ProcStatus sums(path("smaps_rollup"));
+  if (sums.bytes("Rss:") == 0) return {};
+  return SharedMemory{sums.bytes("Rss:"), sums.bytes("Anonymous:"), sums.bytes("Pss:"),
+                      sums.bytes("Private_Clean:") + sums.bytes("Private_Dirty:")};
 }
 
-pid_t ProcFiles::parent_pid() const {
-  const std::vector<std::string> fields = stat_fields();
-  return fields.size() > 1 ? pid_of_proc_number(std::atoi(fields[1].c_str())) : 0;
-}
+uint64_t ProcFiles::stat_number(size_t number) const { return number_at(stat_fields(), number); }
+
+pid_t ProcFiles::parent_pid() const { return pid_of_proc_number(static_cast<pid_t>(stat_number(4))); }
 
 std::string ProcFiles::image_id() const {
-  const std::optional<std::string> vector = read_file(path("auxv"));
+  const std::optional<std::string> vector = base::read_file(path("auxv"));
   if (!vector) return std::string(errno == EACCES ? kHiddenImage : "");
   // Early in an exec it holds nothing but its end mark.
   return vector->size() > 2 * sizeof(long) ? *vector : "";
 }
 
 std::vector<std::string> ProcFiles::command() const {
-  std::string text = read_file(path("cmdline")).value_or("");
+  std::string text = base::read_file(path("cmdline")).value_or("");
   if (text.empty()) return {};
   if (text.back() == '\0') text.pop_back();
   return absl::StrSplit(text, absl::ByChar('\0'));

@@ -9,17 +9,13 @@
 #include <string_view>
 #include <vector>
 
+#include "base/proc_status.hpp"
+
 namespace memtally::collect {
 
 uint64_t page_bytes();
 inline uint64_t page_floor(uint64_t address) { return address & -page_bytes(); }
 inline uint64_t page_ceiling(uint64_t address) { return page_floor(address + page_bytes() - 1); }
-
-/// Nothing if it cannot be read, and then errno says why.
-std::optional<std::string> read_file(const std::string& path);
-
-/// The number after `label`, where that begins a line of `text`.
-std::optional<uint64_t> number_after(std::string_view text, std::string_view label);
 
 struct MemoryStatus {
   uint64_t rss_bytes = 0;
@@ -78,11 +74,13 @@ class ProcFiles {
 
   /// With sizes, the kernel walks every page table.
   std::vector<Mapping> mappings(bool with_sizes = false) const;
-  /// So it does for this.
+  /// The kernel walks every page table for this too.
   std::optional<SharedMemory> shared_memory() const;
   std::vector<std::string> command() const;
   /// 0 if it is not known.
   pid_t parent_pid() const;
+  /// A field of /proc/PID/stat, by its number in proc(5). 0 if it cannot be read.
+  uint64_t stat_number(size_t number) const;
 
   /// A text that a fork keeps and an exec changes: the auxiliary vector, which holds the image's random
   /// addresses. It is empty while the process has no memory, and kHiddenImage if it is another user's.

@@ -7,8 +7,9 @@
 
 #include <sys/types.h>
 
-#include <string_view>
 #include <vector>
+
+#include "base/proc_status.hpp"
 
 namespace memtally::collect {
 
@@ -17,8 +18,8 @@ pid_t proc_number_of(pid_t pid);
 
 /// The pid of a process or thread that has this number in /proc. 0 if it has none in this namespace.
 pid_t pid_of_proc_number(pid_t number);
-/// The same from the text of its status file.
-pid_t pid_in_status(std::string_view status);
+/// The same from its status file.
+pid_t pid_in_status(const base::ProcStatus& status);
 
 /// The entries of a folder that are numbers.
 std::vector<pid_t> list_numbers(const char* folder);

@@ -10,7 +10,7 @@ namespace {
 
 /// The pid that the kernel gave out last. Empty where it does not say, as under gVisor.
 std::string newest_pid() {
-  const std::string text = read_file("/proc/loadavg").value_or("");
+  const std::string text = base::read_file("/proc/loadavg").value_or("");
   const std::string last = text.substr(text.rfind(' ') + 1);
   return last == "0\n" ? "" : last;
 }
@@ -54,8 +54,8 @@ bool ProcessFinder::scan(std::vector<Found>& found) {
       present.insert(*known);
       continue;
     }
-    const std::string status = read_file("/proc/" + std::to_string(number) + "/status").value_or("");
-    if (const auto parent = number_after(status, "PPid:")) {
+    const base::ProcStatus status("/proc/" + std::to_string(number) + "/status");
+    if (const auto parent = status.number("PPid:")) {
       newcomers.push_back({number, static_cast<pid_t>(*parent), pid_in_status(status)});
     } else {
       is_whole = false;

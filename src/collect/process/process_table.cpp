@@ -69,7 +69,7 @@ std::unique_ptr<ProcessTable::Entry> ProcessTable::make_entry(pid_t pid, pid_t p
     process.executable = parent->executable;
     process.allocator = parent->allocator;
   }
-  if (const auto membership = read_file(entry->image.files().path("cgroup"))) {
+  if (const auto membership = base::read_file(entry->image.files().path("cgroup"))) {
     const auto [group, added] = cgroups_.try_emplace(*membership, *membership);
     entry->cgroup = &group->second;
     const auto limit_of = [](const MemoryCgroup* each) { return each->limit_bytes().value_or(UINT64_MAX); };

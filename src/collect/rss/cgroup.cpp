@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "collect/process/proc_files.hpp"
+#include "base/proc_status.hpp"
 
 namespace memtally::collect {
 
@@ -34,9 +34,10 @@ void MemoryCgroup::find_limit() {
   limited_directory_ = directory_;
   for (auto group = directory_;; group = group.parent_path()) {
     const std::string text =
-        read_file(group / (is_v1_ ? "memory.limit_in_bytes" : "memory.max")).value_or("");
+        base::read_file(group / (is_v1_ ? "memory.limit_in_bytes" : "memory.max")).value_or("");
     // Of two equal limits, the outer group's is reached first.
-    if (const auto limit = number_after(text, ""); limit && *limit <= limit_bytes_.value_or(kUnlimited)) {
+    if (const auto limit = base::number_after(text, "");
+        limit && *limit <= limit_bytes_.value_or(kUnlimited)) {
       limit_bytes_ = limit;
       limited_directory_ = group;
     }
@@ -46,7 +47,7 @@ void MemoryCgroup::find_limit() {
 
 std::optional<uint64_t> MemoryCgroup::current_bytes() const {
   const char* name = is_v1_ ? "memory.usage_in_bytes" : "memory.current";
-  return number_after(read_file(limited_directory_ / name).value_or(""), "");
+  return base::number_after(base::read_file(limited_directory_ / name).value_or(""), "");
 }
 
 void MemoryCgroup::read(uint64_t now_ns) {
@@ -55,7 +56,7 @@ void MemoryCgroup::read(uint64_t now_ns) {
   find_limit();
   const std::optional<uint64_t> current = current_bytes();
   if (!current) return;
-  const std::string stat = read_file(limited_directory_ / "memory.stat").value_or("");
+  const std::string stat = base::read_file(limited_directory_ / "memory.stat").value_or("");
   // The kernel counts a kill before it frees anything, so this comes last.
   capture::CgroupMemory fresh{.time_ns = now_ns, .current_bytes = *current, .oom_kills = oom_kills()};
   const bool is_full = limit_bytes_ && *current >= *limit_bytes_ - *limit_bytes_ / 50;
@@ -66,7 +67,7 @@ void MemoryCgroup::read(uint64_t now_ns) {
   for (const absl::string_view piece : absl::StrSplit(stat, '\n')) {
     const std::string line(piece);
     const std::string name = line.substr(0, line.find(' '));
-    if (const auto value = number_after(line, name)) fresh.stat.emplace_back(name, *value);
+    if (const auto value = base::number_after(line, name)) fresh.stat.emplace_back(name, *value);
   }
   reading_ = std::move(fresh);
 }
@@ -89,10 +90,10 @@ uint64_t MemoryCgroup::oom_kills() const {
 
 uint64_t MemoryCgroup::all_oom_kills() const {
   const std::string own =
-      read_file(directory_ / (is_v1_ ? "memory.oom_control" : "memory.events")).value_or("");
-  if (const auto kills = number_after(own, "oom_kill ")) return *kills;
+      base::read_file(directory_ / (is_v1_ ? "memory.oom_control" : "memory.events")).value_or("");
+  if (const auto kills = base::number_after(own, "oom_kill ")) return *kills;
   // The root group's count is the machine's.
-  return number_after(read_file("/proc/vmstat").value_or(""), "oom_kill ").value_or(0);
+  return base::number_after(base::read_file("/proc/vmstat").value_or(""), "oom_kill ").value_or(0);
 }
 
 bool MemoryCgroup::take_oom_kill() {
