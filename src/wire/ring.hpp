@@ -84,6 +84,10 @@ struct HeldRange {
 };
 constexpr size_t kMaxHeldRanges = 384;
 
+/// A smaller change of RSS is not worth a snapshot or a wait: the kernel's own count is not much more exact.
+/// Test: ASmallChangeIsIgnored, in tests/unit/collect/kernel_test.cpp.
+constexpr uint64_t kMinRssChangeBytes = 512 << 10;
+
 /// Each group has a cache line of its own, as the two sides write to different ones.
 struct alignas(4096) RingHeader {
   std::atomic<uint64_t> head;  ///< The next position to reserve.
@@ -95,9 +99,10 @@ struct alignas(4096) RingHeader {
   std::atomic<uint32_t> more_slot_bits;
 
   alignas(128) std::atomic<uint64_t> tail;  ///< The collector is done with everything before it.
-  /// Before it gives back this many bytes or more, the program waits for a snapshot of its RSS. 0 for never.
+  /// A thread waits for a snapshot of RSS once it has released this many bytes more than it has allocated.
+  /// Less than kMinRssChangeBytes counts as that, so this works before the collector has accepted the ring.
   std::atomic<uint64_t> snapshot_threshold_bytes;
-  /// RSS stands well above the last snapshot, so a long run of small releases is a reason to wait too.
+  /// RSS is above the highest snapshot, so a long run of small releases is a reason to wait too.
   std::atomic<uint32_t> is_snapshot_due;
   std::atomic<uint32_t> is_closed;
 

@@ -109,6 +109,33 @@ def test_so_is_a_peak_of_a_few_blocks_with_mappings_of_their_own(options):
     assert_parts(record(*scenario("resident", "mapped_takedown", 40), options=options), 3, heap_live=40)
 
 
+def test_so_is_a_peak_that_no_poll_sees():
+    """The collector gets no processor until the program has begun to free its blocks."""
+    Path("unseen.c").write_text("""
+        #include <signal.h>
+        #include <stdlib.h>
+        #include <string.h>
+        #include <unistd.h>
+        void* volatile blocks[200];
+        int main(int count, char** words) {
+          const pid_t collector = atoi(words[1]);
+          int is_full[2];
+          if (pipe(is_full) != 0) return 1;
+          if (fork() == 0) {
+            if (read(is_full[0], &count, 1) == 1) usleep(200000);
+            return kill(collector, SIGCONT);
+          }
+          kill(collector, SIGSTOP);
+          for (int i = 0; i < 200; ++i) blocks[i] = memset(malloc(200 << 10), 1, 200 << 10);
+          if (write(is_full[1], "", 1) != 1) return 1;
+          for (int i = 0; i < 200; ++i) free(blocks[i]);
+        }
+        """)
+    command = 'exec "$0" "$(pgrep -P $PPID -x memtally-record)"'
+    process = record("sh", "-c", command, build("unseen.c"), options=["--sample", "512KiB"])
+    assert process["rss"]["heap_live"] / MIB == pytest.approx(39, abs=1.5)
+
+
 def test_memory_that_lingers_after_the_peak_does_not_explain_it():
     assert record(*scenario("resident", "aftermath", 128))["rss"]["heap_live"] >= 128 * MIB
 

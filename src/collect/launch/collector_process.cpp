@@ -24,9 +24,7 @@ constexpr uint64_t kMinWorkNs = 20 * kMillisecond;
 
 uint64_t processor_time_ns(pid_t pid) {
   clockid_t clock{};
-  timespec time{};
-  if (clock_getcpuclockid(pid, &clock) == 0) clock_gettime(clock, &time);
-  return time.tv_sec * 1000 * kMillisecond + time.tv_nsec;
+  return clock_getcpuclockid(pid, &clock) == 0 ? clock_ns(clock) : 0;
 }
 
 }  // namespace

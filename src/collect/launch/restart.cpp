@@ -10,6 +10,7 @@
 
 #include "capture/sqlite/file_lock.hpp"
 #include "collect/launch/variables.hpp"
+#include "collect/loop/time_budget.hpp"
 #include "collect/process/proc_files.hpp"
 
 namespace memtally::collect {
@@ -36,12 +37,9 @@ std::optional<double> torchrun_start_time() {
     if (!variables) return {};
     if (variables->find(std::string(kTorchrunRestarts) + "=") != std::string::npos) continue;
     const auto ticks = static_cast<double>(ProcFiles(pid).stat_number(kStartTicksField));
-    timespec now{};
-    timespec since_boot{};
-    clock_gettime(CLOCK_REALTIME, &now);
-    clock_gettime(CLOCK_BOOTTIME, &since_boot);
+    const auto boot_ns = static_cast<double>(clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME));
     // The start is rounded down to a tick.
-    return seconds_of(now) - seconds_of(since_boot) + (ticks + 1) / static_cast<double>(sysconf(_SC_CLK_TCK));
+    return boot_ns / 1e9 + (ticks + 1) / static_cast<double>(sysconf(_SC_CLK_TCK));
   }
   return {};
 }

@@ -24,7 +24,6 @@ namespace memtally::collect {
 namespace {
 
 constexpr uint64_t kCommitNs = 1000 * kMillisecond;
-constexpr uint64_t kMinMoveBytes = 256 << 10;
 // A fork that failed is never answered by a child.
 constexpr uint64_t kForkPatienceNs = 250 * kMillisecond;
 
@@ -109,7 +108,9 @@ class Collector {
     consider_commit(now_ns, has_more);
     const bool is_crowded = !program_ended_ns_ && (committer_.is_busy() || committer_.is_naming());
     affinity_.keep_off(is_crowded ? std::optional(socket_.page().program_processor.load()) : std::nullopt);
-    next_poll_ns_ = context_.now_ns() + poll_interval_ns(now_ns);
+    // Once the program has ended, the user is waiting for the last processes, so polls are as frequent as at
+    // first.
+    next_poll_ns_ = context_.now_ns() + poll_interval_ns(program_ended_ns_ ? 0 : now_ns, table_.live_count());
     return has_more;
   }
 
@@ -128,19 +129,6 @@ class Collector {
     is_near_limit_ = false;
     next_commit_ns_ = now_ns + kCommitNs;
     table_.forget_approach();
-  }
-
-  /// A poll costs about 25 µs a process, and may hold up one of the program's threads. Short runs get a finer
-  /// timeline, for as long as their RSS moves.
-  uint64_t poll_interval_ns(uint64_t now_ns) {
-    const uint64_t rss_bytes = table_.rss_bytes();
-    if (std::max(rss_bytes, moved_rss_bytes_) - std::min(rss_bytes, moved_rss_bytes_) >= kMinMoveBytes) {
-      moved_rss_bytes_ = rss_bytes;
-      moved_ns_ = now_ns;
-    }
-    const uint64_t calm_ns = program_ended_ns_ ? 0 : now_ns - moved_ns_;
-    return std::max(std::clamp(std::max(now_ns / 1000, calm_ns / 8), 2 * kMillisecond, 10 * kMillisecond),
-                    table_.live_count() * kMillisecond / 2);
   }
 
   /// True if a process has ended.
@@ -224,8 +212,6 @@ class Collector {
   std::optional<uint64_t> program_ended_ns_;
   uint64_t next_poll_ns_ = 0;
   uint64_t next_commit_ns_ = kCommitNs / 4;
-  uint64_t moved_rss_bytes_ = 0;
-  uint64_t moved_ns_ = 0;
   uint32_t unconnected_ = 0;
 };
 

@@ -46,8 +46,7 @@ void JobPeak::before_fall(uint64_t now_ns) {
 }
 
 void JobPeak::measure(uint64_t now_ns) {
-  const uint64_t spent_before = budget_.spent_ns();
-  budget_.spend_on([&] {
+  last_cost_ns_ = budget_.spend_on([&] {
     const bool is_steady = job_.refresh();
     const std::vector<PssBounds::Member> members = job_.members();
     bounds_.update(members);
@@ -64,7 +63,6 @@ void JobPeak::measure(uint64_t now_ns) {
     if (job_.refresh() && job_.members().size() == members.size() && !job_.has_newcomer())
       raise_to(bounds_.measure(members, measured), now_ns);
   });
-  last_cost_ns_ = budget_.spent_ns() - spent_before;
   measured_ns_ = risen_ns_ = now_ns;
 }
 

@@ -1,7 +1,8 @@
-// Holds the program back, just before its RSS falls, until the collector has seen who owns it.
+// Makes the program wait just before its RSS falls, so that the collector can take a snapshot of the peak.
 //
-// The collector says in the ring's header when it wants that, so that in the usual case these only read a
-// word.
+// When a thread's releases get well ahead of its allocations, it is tearing a structure down, and the
+// allocator may give pages back. An allocation cancels only as much as its own size, since a teardown may
+// need temporaries. The collector says in the ring's header how much is worth a wait: see snapshot_rule.hpp.
 #pragma once
 
 #include <algorithm>
@@ -12,27 +13,30 @@ namespace memtally::probe {
 
 void wait_for_snapshot(bool is_last_chance);
 
-inline uint64_t snapshot_threshold_bytes() {
-  return connection.ring.header().snapshot_threshold_bytes.load(std::memory_order_relaxed);
+// The probe knows the sizes of mappings and of watched blocks.
+
+inline void count_sized_allocation(size_t bytes) {
+  local.net_released_bytes -= std::min(local.net_released_bytes, bytes);
 }
 
-inline void wait_if_snapshot_is_due() {
-  if (connection.ring.header().is_snapshot_due.load(std::memory_order_relaxed)) wait_for_snapshot(false);
+inline void before_sized_release(size_t bytes) {
+  const uint64_t threshold =
+      connection.ring.header().snapshot_threshold_bytes.load(std::memory_order_relaxed);
+  local.net_released_bytes += bytes;
+  if (local.net_released_bytes < std::max(threshold, wire::kMinRssChangeBytes)) return;
+  local.net_released_bytes = 0;
+  wait_for_snapshot(false);
 }
 
-inline void before_large_release(size_t bytes) {
-  const uint64_t threshold = snapshot_threshold_bytes();
-  if (threshold != 0 && bytes >= threshold) wait_for_snapshot(false);
-}
-
-// When releases get well ahead of allocations, a structure is being taken down, and the allocator may trim.
-// An allocation takes back only its own share, since a teardown may need temporaries. Sizes are known for
-// watched blocks alone, so the others go by their number.
+// It can only count the other blocks.
 
 [[gnu::always_inline]] inline void count_allocation() { local.net_releases -= local.net_releases != 0; }
 
-/// The fast path of before_small_release. False, with nothing counted, if this release needs that.
+/// The fast path of before_small_release. If it returns false, it has counted nothing, and the caller must
+/// take the slow path.
 [[gnu::always_inline]] inline bool count_quiet_release() {
+  // Ordinary work seldom frees this many blocks in a row, and they are a small part of any heap that matters.
+  // Test: test_a_peak_of_small_blocks_is_caught_as_they_are_taken_down, in tests/e2e/test_rss.py.
   constexpr uint32_t kMaxNetReleases = 256;
   if (local.net_releases + 1 == kMaxNetReleases) return false;
   ++local.net_releases;
@@ -43,19 +47,7 @@ inline void before_large_release(size_t bytes) {
   if (count_quiet_release()) [[likely]]
     return;
   local.net_releases = 0;
-  wait_if_snapshot_is_due();
-}
-
-inline void count_watched_allocation(size_t bytes) {
-  local.net_released_bytes -= std::min(local.net_released_bytes, bytes);
-}
-
-inline void before_watched_release(size_t bytes) {
-  constexpr uint64_t kMaxNetThresholds = 4;
-  local.net_released_bytes += bytes;
-  if (local.net_released_bytes < kMaxNetThresholds * snapshot_threshold_bytes()) return;
-  local.net_released_bytes = 0;
-  wait_if_snapshot_is_due();
+  if (connection.ring.header().is_snapshot_due.load(std::memory_order_relaxed)) wait_for_snapshot(false);
 }
 
 }  // namespace memtally::probe

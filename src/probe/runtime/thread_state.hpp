@@ -65,7 +65,7 @@ struct Local {
   ThreadState* state = nullptr;
   OwnStack stack;
 
-  // How far releases are ahead of allocations: see snapshots.hpp.
+  // How far releases are ahead of allocations: see rss_snapshots.hpp.
   size_t net_released_bytes = 0;
   uint32_t net_releases = 0;
 

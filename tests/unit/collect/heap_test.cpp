@@ -192,23 +192,6 @@ TEST(StackCache, AskForMorePlacesOnlyWhileDescriptionsRepeat) {
   EXPECT_EQ(stacks.wanted_slots(), wire::kStackCacheSlots);
 }
 
-TEST(Snapshots, ALateOneDoesNotReplaceALowerOneThatShowsTheData) {
-  const auto snapshot = [](uint64_t live, uint64_t free) {
-    capture::RssSnapshot parts;
-    parts[capture::RssPart::heap_live] = live;
-    parts[capture::RssPart::heap_free] = free;
-    return parts;
-  };
-  const capture::RssSnapshot best = snapshot(680, 140);
-  EXPECT_TRUE(is_teardown(snapshot(250, 630), best, true));
-  EXPECT_TRUE(is_teardown(snapshot(345, 581), best, true));
-  EXPECT_FALSE(is_teardown(snapshot(250, 630), best, false));
-  EXPECT_FALSE(is_teardown(snapshot(680, 230), best, true)) << "it grew by fragmenting";
-  EXPECT_FALSE(is_teardown(snapshot(250, 900), best, true)) << "it is much higher";
-  EXPECT_TRUE(is_teardown(snapshot(660, 160), best, false)) << "it is one step of a slow takedown";
-  EXPECT_FALSE(is_teardown(snapshot(700, 120), best, false)) << "it shows more of the data";
-}
-
 TEST_P(Trackers, MappingsAreTrimmedSplitAndReplacedByThePage) {
   struct Page {
     bool is_mapped = false;

@@ -10,6 +10,7 @@
 #include "collect/rss/cgroup.hpp"
 #include "collect/rss/pss_bounds.hpp"
 #include "collect/rss/residency.hpp"
+#include "collect/rss/snapshot_rule.hpp"
 
 namespace memtally::collect {
 namespace {
@@ -191,6 +192,156 @@ TEST_F(PssBoundsOfAFamily, CopiesThatAnExitHidesStayInTheBound) {
   bounds.update(members);
   EXPECT_EQ(bounds.upper_bytes() / kMiB, 100);
   EXPECT_EQ(bounds.peak_bound_bytes() / kMiB, 160);
+}
+
+/// A simulated process, for which snapshots cost nothing unless a test spends the budget.
+class Snapshots : public testing::Test {
+ protected:
+  using enum SnapshotRule::Trigger;
+  static constexpr uint64_t kMiB = 1 << 20;
+
+  /// Reads its RSS a millisecond after the last time. True if that takes a snapshot.
+  bool read(SnapshotRule::Trigger trigger, uint64_t rss_bytes, uint64_t live_bytes = 0) {
+    if (!rule.wants_snapshot(trigger, {now_ns += kMillisecond, rss_bytes, live_bytes})) return false;
+    rule.on_snapshot(rss_bytes);
+    highest_bytes = std::max(highest_bytes, rss_bytes);
+    ++count;
+    return true;
+  }
+  void spend(uint64_t milliseconds) {
+    budgets.snapshots.spend(milliseconds * kMillisecond);
+    budgets.largest_snapshots.spend(milliseconds * kMillisecond);
+  }
+  /// By what share RSS must rise from `mebibytes` before a release takes a snapshot.
+  double margin_at(uint64_t mebibytes) {
+    SnapshotRule fresh(budgets, 0);
+    fresh.wants_snapshot(release, {0, mebibytes * kMiB});
+    fresh.on_snapshot(mebibytes * kMiB);
+    uint64_t more = 0;
+    while (!fresh.wants_snapshot(release, {0, (mebibytes + more) * kMiB})) ++more;
+    return static_cast<double>(more) / static_cast<double>(mebibytes);
+  }
+
+  SnapshotBudgets budgets;
+  SnapshotRule rule{budgets, 0};
+  uint64_t now_ns = 0;
+  uint64_t highest_bytes = 0;
+  int count = 0;
+};
+
+TEST_F(Snapshots, APeakIsCaughtCloselyWithFewSnapshots) {
+  for (uint64_t rss = 100 * kMiB; rss < 1000 * kMiB; rss += kMiB) {
+    read(poll, rss);
+    if (rule.is_due()) read(release, rss - rule.threshold_bytes());
+    ASSERT_GT(highest_bytes, (rss - kMiB) / 100 * 98);
+  }
+  EXPECT_LT(count, 250);
+}
+
+TEST_F(Snapshots, ASmallChangeIsIgnored) {
+  EXPECT_TRUE(read(release, 2 * kMiB));
+  EXPECT_FALSE(read(release, 2 * kMiB + kMiB / 4));
+  EXPECT_TRUE(read(last_chance, 2 * kMiB + kMiB / 4)) << "except at exit";
+}
+
+TEST_F(Snapshots, TheProbeIsReadyForAPeakBeforeTheNextPoll) {
+  read(release, 1000 * kMiB);
+  read(poll, 1000 * kMiB);
+  EXPECT_FALSE(rule.is_due());
+  read(poll, 1010 * kMiB);
+  EXPECT_TRUE(rule.is_due());
+}
+
+TEST_F(Snapshots, TheMarginWidensOnceTheBudgetIsSpent) {
+  budgets.largest_snapshot_bytes = UINT64_MAX;
+  spend(90);
+  EXPECT_LT(margin_at(1000), 0.02);
+  spend(160);
+  EXPECT_GT(margin_at(1000), 0.1);
+}
+
+TEST_F(Snapshots, TheLargestProcessKeepsANarrowMarginForLonger) {
+  spend(450);
+  EXPECT_LT(margin_at(1000), 0.035);
+  spend(550);
+  EXPECT_GT(margin_at(2000), 0.1);
+}
+
+TEST_F(Snapshots, WaitsInVainBecomeRare) {
+  read(release, 100 * kMiB);
+  int waits = 0;
+  for (int i = 0; i < 10'000; ++i) {
+    if (rule.threshold_bytes() <= 4 * kMiB) waits += !read(release, 100 * kMiB);
+  }
+  EXPECT_GT(waits, 10);
+  EXPECT_LT(waits, 200);
+  EXPECT_LT(rule.threshold_bytes(), 20 * kMiB) << "a much larger release is still worth a wait";
+}
+
+TEST_F(Snapshots, AProcessThatIsKilledAsItGrowsHasARecentSnapshot) {
+  spend(110);
+  now_ns = 1000 * kMillisecond;
+  for (uint64_t rss = 100 * kMiB; rss < 1000 * kMiB; rss += kMiB) {
+    read(poll, rss);
+    ASSERT_GT(highest_bytes, rss / 5 * 4);
+  }
+  EXPECT_LT(count, 30);
+}
+
+TEST_F(Snapshots, AHeapThatEmptiesUnannouncedGetsASnapshot) {
+  now_ns = 1000 * kMillisecond;
+  EXPECT_TRUE(read(poll, 100 * kMiB, 90 * kMiB));
+  EXPECT_FALSE(read(poll, 110 * kMiB, 100 * kMiB));
+  EXPECT_TRUE(read(poll, 110 * kMiB, 95 * kMiB));
+}
+
+TEST_F(Snapshots, TheTimelineGetsFewerSnapshotsAsTheRunGoesOn) {
+  for (uint64_t i = 0; i < 60'000; ++i) read(poll, 100 * kMiB, i % 97 * kMiB);
+  EXPECT_GT(count, 50);
+  EXPECT_LT(count, 128);
+}
+
+TEST_F(Snapshots, AShortProcessGetsOneSnapshot) {
+  for (uint64_t rss = kMiB; rss < 8 * kMiB; rss += kMiB) read(poll, rss);
+  EXPECT_TRUE(read(last_chance, 8 * kMiB));
+  EXPECT_EQ(count, 1);
+}
+
+TEST_F(Snapshots, OnlySmallProcessesAndTheLargestGetASnapshotAtExitWithoutBudget) {
+  spend(10'000);
+  budgets.largest_snapshot_bytes = 1000 * kMiB;
+  EXPECT_TRUE(read(last_chance, 5 * kMiB));
+  EXPECT_FALSE(read(last_chance, 500 * kMiB));
+  EXPECT_TRUE(read(last_chance, 1001 * kMiB));
+}
+
+TEST_F(Snapshots, OneFromATeardownDoesNotReplaceALowerOneThatShowsTheData) {
+  const auto is_teardown = [&](uint64_t live, uint64_t free) {
+    capture::RssSnapshot best, later;
+    best[capture::RssPart::heap_live] = 680 * kMiB;
+    best[capture::RssPart::heap_free] = 140 * kMiB;
+    later[capture::RssPart::heap_live] = live * kMiB;
+    later[capture::RssPart::heap_free] = free * kMiB;
+    return rule.is_teardown(later, best);
+  };
+  EXPECT_TRUE(is_teardown(660, 160)) << "it is one step of a slow teardown";
+  EXPECT_FALSE(is_teardown(700, 120)) << "it shows more of the data";
+  EXPECT_FALSE(is_teardown(250, 630)) << "it is higher than the best can have missed";
+  spend(950);
+  EXPECT_TRUE(is_teardown(250, 630)) << "with a wide margin, the best can have missed that much";
+  EXPECT_TRUE(is_teardown(345, 581));
+  EXPECT_FALSE(is_teardown(680, 230)) << "it grew by fragmenting";
+  EXPECT_FALSE(is_teardown(250, 900)) << "it is much higher";
+}
+
+TEST_F(Snapshots, PollsAreFrequentButCheap) {
+  constexpr uint64_t kPollNs = 25'000;
+  int polls = 0;
+  for (uint64_t age_ns = 0; age_ns < 200 * kMillisecond && polls < 1000; ++polls)
+    age_ns += poll_interval_ns(age_ns, 1);
+  EXPECT_EQ(polls, 100);
+  EXPECT_EQ(poll_interval_ns(3'600'000 * kMillisecond, 1), 10 * kMillisecond);
+  EXPECT_GE(poll_interval_ns(0, 500), 20 * (500 * kPollNs));
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ size_t weight_bytes(WatchedBlocks::Note note) {
 [[gnu::noinline]] void watch(void* block, size_t bytes) {
   const WatchedBlocks::Note note{.size_bits = static_cast<uint8_t>(std::bit_width(bytes))};
   watched_blocks.add(block, note);
-  count_watched_allocation(weight_bytes(note));
+  count_sized_allocation(weight_bytes(note));
   local.bytes_to_sample_at_record = local.bytes_to_sample();
 }
 
@@ -65,10 +65,7 @@ size_t weight_bytes(WatchedBlocks::Note note) {
   const auto note = watched_blocks.remove(block);
   if (!note) return false;
   if (note->is_module) on_module_freed(block);
-  const size_t most_bytes = size_t{1} << note->size_bits;
-  if (kept_bytes >= most_bytes / 2) return true;
-  before_large_release(most_bytes);
-  before_watched_release(weight_bytes(*note));
+  if (kept_bytes < (size_t{1} << note->size_bits) / 2) before_sized_release(weight_bytes(*note));
   return true;
 }
 

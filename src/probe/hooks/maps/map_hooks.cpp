@@ -41,7 +41,7 @@ void report_failure(size_t bytes, const unwind::Registers& caller) {
 /// An allocator gives pages back after the blocks in them were freed, which is too late for a snapshot of
 /// them.
 void before_unmapping(size_t bytes, const unwind::Registers& caller) {
-  if (is_programs_own(caller) && is_recording()) before_large_release(bytes);
+  if (is_programs_own(caller) && is_recording()) before_sized_release(bytes);
 }
 
 [[gnu::always_inline]] inline void* map_recorded(decltype(&mmap) real, void* address, size_t bytes,
@@ -52,6 +52,7 @@ void before_unmapping(size_t bytes, const unwind::Registers& caller) {
   if (mapped == MAP_FAILED) {
     report_failure(bytes, caller);
   } else if (is_recording()) {
+    if (is_programs_own(caller)) count_sized_allocation(bytes);
     send_from(is_programs_own(caller) ? &caller : nullptr,
               wire::Mapped{id_of(mapped), bytes, kind_of(protection, flags, descriptor, caller),
                            protection != PROT_NONE},
