@@ -125,6 +125,29 @@ void with_encoded(Event event, Use&& use) {
   use(Words{words, encoder.size()});
 }
 
+/// A list that travels as Words do, but whose items come from `at(index)` as they are written.
+template <class At>
+struct ComputedWords {
+  size_t size;
+  At at;
+};
+
+/// Passes an event's words to `put` one by one, and so needs no room for them. The event's fields must be
+/// numbers or ComputedWords.
+template <class Event, class Put>
+[[gnu::always_inline]] inline void for_each_word(Event& event, Put put) {
+  const auto put_field = [&]<class Field>(const Field& field) {
+    if constexpr (Number<Field>) {
+      put(field);
+    } else {
+      put(field.size);
+      for (size_t index = 0; index < field.size; ++index) put(field.at(index));
+    }
+  };
+  const auto visit = [&](const auto&... fields) { (put_field(fields), ...); };
+  event.fields(visit);
+}
+
 template <class Event>
 Event decode(Words words) {
   Event event{};

@@ -38,18 +38,21 @@ struct ModuleUnloaded {
   void fields(auto& visit) { visit(begin); }
 };
 
-/// Says what the message's stack hash stands for, as a change to the last stack that this thread described.
-struct StackInterned {
+/// Says what the message's stack hash stands for, as a change to the last stack that this thread interned.
+/// The collector reads both lists as Words. The probe writes them as ComputedWords, to save copying them.
+template <class Addresses, class Pairs>
+struct BasicStackInterned {
   static constexpr Kind kKind = kind_in(Family::process, 5);
   bool is_truncated = false;
   bool backs_device = false;
-  uint64_t kept = 0;                    ///< How many outer native frames stay.
-  std::span<const uint64_t> addresses;  ///< The return addresses that follow them, outermost first.
+  uint64_t kept = 0;    ///< How many outer native frames stay.
+  Addresses addresses;  ///< The return addresses that follow them, outermost first.
   /// Pairs, outermost first: a Python frame's key, and how many native frames lie outside it.
-  std::span<const uint64_t> python;
+  Pairs python;
   uint64_t python_kept = 0;  ///< How many outer Python frames stay, before those.
   void fields(auto& visit) { visit(is_truncated, backs_device, kept, addresses, python, python_kept); }
 };
+using StackInterned = BasicStackInterned<Words, Words>;
 
 struct PythonFrameDescribed {
   static constexpr Kind kKind = kind_in(Family::process, 6);

@@ -69,24 +69,24 @@ PythonChange update_python_frames(ThreadState& thread, PythonSummary summary) {
   thread.modules.report(added, thread.scratch);
   const PythonChange python = update_python_frames(thread, summary);
 
-  // These are the fields of StackInterned, written as they are produced: the program's stack may be too
-  // small for a copy of them.
-  const auto produce = [&](auto put) {
-    put(thread.walker.is_truncated() || thread.interned_python_depth == kMaxPythonFrames);
-    put(backs_device);
-    put(thread.interned_depth);
-    put(added.size());
-    for (const unwind::Frame& frame : added) put(frame.ip);
-    put(2 * python.added.size());
-    for (size_t index = 0; index < python.added.size(); ++index) {
-      put(python.added[python.added.size() - 1 - index].key);
-      put(thread.interned_python_outside[python.kept + index]);
-    }
-    put(python.kept);
+  // The event goes straight into the ring, since the program's stack may be too small for a copy of it.
+  const auto address_at = [&](size_t index) { return added[index].ip; };
+  const auto python_at = [&](size_t index) -> uint64_t {
+    return index % 2 == 0 ? python.added.rbegin()[index / 2].key
+                          : thread.interned_python_outside[python.kept + index / 2];
   };
-  const size_t words = 6 + added.size() + 2 * python.added.size();
-  if (!connection.ring.write_message(wire::StackInterned::kKind, thread.index, hash, words, produce))
-    stop_recording();
+  wire::BasicStackInterned<wire::ComputedWords<decltype(address_at)>,
+                           wire::ComputedWords<decltype(python_at)>>
+      event{.is_truncated = thread.walker.is_truncated() || thread.interned_python_depth == kMaxPythonFrames,
+            .backs_device = backs_device,
+            .kept = thread.interned_depth,
+            .addresses = {added.size(), address_at},
+            .python = {2 * python.added.size(), python_at},
+            .python_kept = python.kept};
+  size_t words = 0;
+  wire::for_each_word(event, [&](uint64_t) { ++words; });
+  const auto produce = [&](auto put) { wire::for_each_word(event, put); };
+  if (!connection.ring.write_message(event.kKind, thread.index, hash, words, produce)) stop_recording();
   thread.interned_depth = frames.size();
   stack_cache_entry(hash).store(hash, std::memory_order_release);
 }
