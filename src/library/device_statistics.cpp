@@ -1,9 +1,8 @@
-// Joins the core's device tally to a lock and to the capture, for C++ and for C.
+// Device statistics for C++ and for C: keeps the figures under a lock, and sends each event to the capture.
 #include "memtally/device_statistics.hpp"
 
-#include <mutex>
-
 #include "accounting/device_events.hpp"
+#include "base/guarded.hpp"
 #include "library/recorder.hpp"
 #include "memtally/clock.hpp"
 #include "memtally/error.hpp"
@@ -36,14 +35,11 @@ void send_device_event(std::string_view device, std::string_view api, const Devi
 struct DeviceStatistics::State {
   std::string name;
   std::string api;
-  std::mutex mutex;
-  DeviceFigures figures;
+  base::Guarded<DeviceFigures> figures;
 };
 
-DeviceStatistics::DeviceStatistics(std::string name, std::string api) : state_(std::make_unique<State>()) {
-  state_->name = std::move(name);
-  state_->api = std::move(api);
-}
+DeviceStatistics::DeviceStatistics(std::string name, std::string api)
+    : state_(new State{std::move(name), std::move(api)}) {}
 
 DeviceStatistics::~DeviceStatistics() = default;
 
@@ -51,42 +47,32 @@ DeviceStatistics::~DeviceStatistics() = default;
   if (const std::string_view rule = accounting::broken_rule(event); !rule.empty())
     throw Error(ErrorCode::invalid_argument, rule);
   // Sending under the lock gives the capture the same order, and so the same peak.
-  const std::lock_guard lock(state_->mutex);
-  accounting::record_event(state_->figures, event);
+  const auto figures = state_->figures.lock();
+  accounting::record_event(figures.value, event);
   send_device_event(state_->name, state_->api, event, __builtin_return_address(0));
 }
 
 void DeviceStatistics::record_phase(std::string_view operation, std::string_view phase, uint64_t time_ns) {
   if (operation.empty() || phase.empty())
     throw Error(ErrorCode::invalid_name, "a phase timer needs an operation's name and a phase's name");
-  const std::lock_guard lock(state_->mutex);
-  accounting::record_phase(state_->figures, operation, phase, {1, time_ns});
+  accounting::record_phase(state_->figures.lock().value, operation, phase, {1, time_ns});
 }
 
 void DeviceStatistics::set_executed_op_count(uint64_t count) {
-  const std::lock_guard lock(state_->mutex);
-  state_->figures.counters.executed_op_count = count;
+  const auto figures = state_->figures.lock();
+  figures->counters.executed_op_count = count;
   library::send(wire::RuntimeOperationCount{state_->name, state_->api, count});
 }
 
-DeviceCounters DeviceStatistics::counters() const {
-  const std::lock_guard lock(state_->mutex);
-  return state_->figures.counters;
-}
+DeviceCounters DeviceStatistics::counters() const { return state_->figures.lock()->counters; }
 
-DeviceFigures DeviceStatistics::figures() const {
-  const std::lock_guard lock(state_->mutex);
-  return state_->figures;
-}
+DeviceFigures DeviceStatistics::figures() const { return state_->figures.lock().value; }
 
-void DeviceStatistics::reset_phase_timers() {
-  const std::lock_guard lock(state_->mutex);
-  state_->figures.phases.clear();
-}
+void DeviceStatistics::reset_phase_timers() { state_->figures.lock()->phases.clear(); }
 
 void DeviceStatistics::reset() {
-  const std::lock_guard lock(state_->mutex);
-  state_->figures = {.held_bytes = state_->figures.held_bytes};
+  const auto figures = state_->figures.lock();
+  figures.value = {.held_bytes = figures->held_bytes};
 }
 
 }  // namespace memtally

@@ -51,6 +51,8 @@ std::vector<Location> ModuleSymbols::resolve(uint64_t elf_address) {
     chain.front().function = *name;
   }
   std::erase_if(chain, [](const Location& location) { return location.function.empty(); });
+  // The library's scopes are inlined into their callers, and are no part of the program.
+  while (chain.size() > 1 && chain.back().file.ends_with("memtally/instrument.hpp")) chain.pop_back();
   return chain;
 }
 

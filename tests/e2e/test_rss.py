@@ -1,6 +1,7 @@
 """Every resident byte has its owner, in programs where the truth is known."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,14 +10,18 @@ from harness import (
     MIB,
     WORKLOADS,
     build,
+    finish,
     folded,
     folded_total,
+    largest,
     output,
     record,
     report,
     run_recorded,
     scenario,
+    start,
 )
+from processes import collector_of, read_line
 
 
 def assert_parts(process, tolerance=2, **mebibytes):
@@ -110,19 +115,19 @@ def test_so_is_a_peak_of_a_few_blocks_with_mappings_of_their_own(options):
 
 
 def test_so_is_a_peak_that_no_poll_sees():
-    """The collector gets no processor until the program has begun to free its blocks."""
+    """The program stops the collector, and a child continues it only after the peak has been reached."""
     Path("unseen.c").write_text("""
         #include <signal.h>
+        #include <stdio.h>
         #include <stdlib.h>
         #include <string.h>
         #include <unistd.h>
         void* volatile blocks[200];
-        int main(int count, char** words) {
-          const pid_t collector = atoi(words[1]);
-          int is_full[2];
-          if (pipe(is_full) != 0) return 1;
+        int main(void) {
+          int collector, is_full[2];
+          if (puts("ready") < 0 || fflush(stdout) || scanf("%d", &collector) != 1 || pipe(is_full)) return 1;
           if (fork() == 0) {
-            if (read(is_full[0], &count, 1) == 1) usleep(200000);
+            if (read(is_full[0], &(char){0}, 1) == 1) usleep(200000);
             return kill(collector, SIGCONT);
           }
           kill(collector, SIGSTOP);
@@ -131,9 +136,12 @@ def test_so_is_a_peak_that_no_poll_sees():
           for (int i = 0; i < 200; ++i) free(blocks[i]);
         }
         """)
-    command = 'exec "$0" "$(pgrep -P $PPID -x memtally-record)"'
-    process = record("sh", "-c", command, build("unseen.c"), options=["--sample", "512KiB"])
-    assert process["rss"]["heap_live"] / MIB == pytest.approx(39, abs=1.5)
+    command = [MEMTALLY, "run", "-o", "run.db", "--sample", "512KiB", "--", build("unseen.c")]
+    process = start(*command, stdin=subprocess.PIPE)
+    read_line(process)
+    print(collector_of(process.pid), file=process.stdin, flush=True)
+    assert finish(process).status == 0
+    assert largest(report())["rss"]["heap_live"] / MIB == pytest.approx(39, abs=1.5)
 
 
 def test_memory_that_lingers_after_the_peak_does_not_explain_it():

@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <csignal>
 #include <cstring>
 #include <list>
 #include <map>
 #include <mutex>
 #include <thread>
 
+#include "base/block_signals.hpp"
 #include "base/descriptor.hpp"
 #include "collect/armnn/armnn_decoder.hpp"
 #include "memtally/clock.hpp"
@@ -112,12 +112,8 @@ class ArmnnConnection {
 class ArmnnReceiver::Server {
  public:
   explicit Server(RunClock clock) : clock_(clock), listener_(listen_for_armnn()) {
-    // The launcher's signals must not be delivered to this thread.
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    const base::ScopedBlockSignals blocked;
     thread_ = std::thread([this] { run(); });
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   }
 
   void stop() {

@@ -12,16 +12,19 @@ namespace {
 
 constexpr size_t kMaxMessageBytes = 32 << 10;
 
-[[noreturn]] void throw_cannot_start() {
-  throw std::system_error(errno, std::generic_category(), "cannot start a process");
-}
-
 }  // namespace
 
-std::pair<Channel, Channel> Channel::make_pair() {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_cannot_start();
-  return {Channel(ends[0]), Channel(ends[1])};
+pid_t Channel::fork(const std::function<void(Channel)>& child) {
+  std::array<int, 2> ends{-1, -1};
+  const bool is_paired = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) == 0;
+  *this = Channel(ends[0]);
+  Channel far_end(ends[1]);
+  const pid_t pid = is_paired ? ::fork() : -1;
+  if (pid < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
+  if (pid > 0) return pid;
+  *this = {};
+  child(std::move(far_end));
+  _exit(0);
 }
 
 bool Channel::send(std::string_view message) const {
@@ -41,12 +44,6 @@ std::optional<std::string> Channel::receive(int timeout_ms) {
     if (bytes == 0 || errno != ECONNRESET) socket_ = base::Descriptor();
   }
   return {};
-}
-
-pid_t fork_process() {
-  const pid_t pid = fork();
-  if (pid < 0) throw_cannot_start();
-  return pid;
 }
 
 }  // namespace memtally::collect

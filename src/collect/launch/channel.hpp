@@ -1,10 +1,10 @@
 // A connection between two of memtally's processes, over which whole messages travel in order.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "base/descriptor.hpp"
 
@@ -13,8 +13,9 @@ namespace memtally::collect {
 class Channel {
  public:
   Channel() = default;
-  /// Both ends are closed on exec. Throws std::system_error.
-  static std::pair<Channel, Channel> make_pair();
+  /// Starts a process that runs `child` with the other end of this channel, and returns its pid. Both ends
+  /// are closed on exec. Throws std::system_error.
+  pid_t fork(const std::function<void(Channel)>& child);
 
   /// Never blocks. False if there is no room, or if the other end is closed.
   bool send(std::string_view message) const;
@@ -43,8 +44,5 @@ class Channel {
 
   base::Descriptor socket_;
 };
-
-/// As fork does. Throws std::system_error.
-pid_t fork_process();
 
 }  // namespace memtally::collect

@@ -30,14 +30,7 @@ uint64_t processor_time_ns(pid_t pid) {
 }  // namespace
 
 CollectorProcess::CollectorProcess(const CollectorSetup& setup) : page_(setup.socket.page()) {
-  auto [near_end, far_end] = Channel::make_pair();
-  pid_ = fork_process();
-  if (pid_ == 0) {
-    near_end = {};
-    run_collector(setup, std::move(far_end));
-  }
-  far_end = {};
-  channel_ = std::move(near_end);
+  pid_ = channel_.fork([&](Channel far_end) { run_collector(setup, std::move(far_end)); });
   while (pid_ != 0 && channel_.is_open() && result_.path.empty()) {
     receive(kWatchIntervalMs);
     if (result_.path.empty()) watch();

@@ -2,13 +2,11 @@
 
 #include <absl/strings/str_split.h>
 #include <fmt/core.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <csignal>
 #include <cstring>
 #include <filesystem>
-#include <system_error>
 
 namespace memtally::collect {
 namespace {
@@ -16,11 +14,10 @@ namespace {
 constexpr int kCannotRun = 126;
 constexpr int kNotFound = 127;
 
-[[noreturn]] void exec_when_released(int socket, const std::string& path,
+[[noreturn]] void exec_when_released(Channel supervisor, const std::string& path,
                                      const std::vector<std::string>& command, const Variables& variables,
                                      const BlockedSignals& signals) {
-  char go = 0;
-  if (recv(socket, &go, 1, 0) != 1) _exit(0);
+  if (!supervisor.receive(-1)) _exit(0);
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
@@ -29,7 +26,7 @@ constexpr int kNotFound = 127;
   signals.restore_in_child();
   execvp(path.c_str(), arguments.data());
   const int error = errno;
-  send(socket, &error, sizeof error, MSG_NOSIGNAL);
+  supervisor.send_value(error);
   _exit(kCannotRun);
 }
 
@@ -69,31 +66,22 @@ std::string find_program(const std::string& name) {
 HeldProgram::HeldProgram(const std::string& path, const std::vector<std::string>& command,
                          const Variables& variables, const BlockedSignals& signals)
     : name_(command.front()) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0 || (pid_ = fork()) < 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot start a process");
-  }
-  const base::Descriptor far_end(ends[1]);
-  if (pid_ == 0) {
-    close(ends[0]);
-    exec_when_released(far_end.get(), path, command, variables, signals);
-  }
-  socket_ = base::Descriptor(ends[0]);
+  pid_ = channel_.fork(
+      [&](Channel far_end) { exec_when_released(std::move(far_end), path, command, variables, signals); });
 }
 
 HeldProgram::~HeldProgram() {
-  if (!socket_) return;
+  if (is_running_) return;
   kill(pid_, SIGKILL);
   waitpid(pid_, nullptr, 0);
 }
 
 void HeldProgram::release() {
-  int error = 0;
-  send(socket_.get(), "", 1, MSG_NOSIGNAL);
-  if (recv(socket_.get(), &error, sizeof error, 0) != sizeof error) {
-    socket_ = base::Descriptor();
-    return;
-  }
+  channel_.send("go");
+  // A successful exec closes the other end.
+  const int error = channel_.receive_value<int>(-1).value_or(0);
+  is_running_ = error == 0;
+  if (is_running_) return;
   if (error == ENOENT) {
     throw LaunchError(
         fmt::format("cannot run {}: its interpreter is missing; check its #! line, also for a CRLF ending",

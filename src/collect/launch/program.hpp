@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/descriptor.hpp"
+#include "collect/launch/channel.hpp"
 #include "collect/launch/signal_relay.hpp"
 #include "collect/launch/variables.hpp"
 
@@ -36,7 +36,8 @@ class HeldProgram {
  private:
   std::string name_;
   pid_t pid_ = -1;
-  base::Descriptor socket_;
+  Channel channel_;
+  bool is_running_ = false;
 };
 
 }  // namespace memtally::collect

@@ -41,14 +41,8 @@ SignalWitness::Counts take_pending_signals() {
 }  // namespace
 
 SignalWitness::SignalWitness(pid_t program) {
-  auto [near_end, far_end] = Channel::make_pair();
   const pid_t supervisor = getpid();
-  pid_ = fork_process();
-  if (pid_ == 0) {
-    near_end = {};
-    serve_as_witness(std::move(far_end), supervisor, program);
-  }
-  channel_ = std::move(near_end);
+  pid_ = channel_.fork([&](Channel far_end) { serve_as_witness(std::move(far_end), supervisor, program); });
 }
 
 SignalWitness::~SignalWitness() {

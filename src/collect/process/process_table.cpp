@@ -182,9 +182,14 @@ void ProcessTable::on_reaped(pid_t pid, Reaping reaping) {
     if (process.pid != pid || process.ending == Ending::replaced) continue;
     entry->image.set_wait_status(reaping.wait_status);
     take_kernel_peak(*entry, reaping);
-    largest_peak_bytes_ = std::max(largest_peak_bytes_, process.peak_rss_bytes);
-    job_peak_.raise_to(process.peak_rss_bytes, process.end_ns);
+    note_peak(*entry, process.end_ns);
   }
+}
+
+void ProcessTable::note_peak(Entry& entry, uint64_t time_ns) {
+  const uint64_t bytes = entry.image.identity().peak_rss_bytes;
+  job_peak_.raise_to(bytes, time_ns);
+  if (entry.is_listed) largest_peak_bytes_ = std::max(largest_peak_bytes_, bytes);
 }
 
 void ProcessTable::take_kernel_peak(Entry& entry, const Reaping& reaping) {
@@ -230,9 +235,7 @@ void ProcessTable::use_statuses() {
       if (!entry) continue;
       entry->image.use_status(now_ns);
       is_gone |= entry->image.is_gone();
-      job_peak_.raise_to(entry->image.identity().peak_rss_bytes, now_ns);
-      if (entry->is_listed)
-        largest_peak_bytes_ = std::max(largest_peak_bytes_, entry->image.identity().peak_rss_bytes);
+      note_peak(*entry, now_ns);
     }
     if (Entry* entry = slots.expected.get()) {
       const capture::Process& process = entry->image.identity();
@@ -253,8 +256,7 @@ void ProcessTable::retire(std::unique_ptr<Entry>& entry, Ending ending) {
   entry->image.end(ending, run_.now_ns());
   remember(*entry);
   gather_process_events(*entry);
-  job_peak_.raise_to(entry->image.identity().peak_rss_bytes, run_.now_ns());
-  largest_peak_bytes_ = std::max(largest_peak_bytes_, entry->image.identity().peak_rss_bytes);
+  note_peak(*entry, run_.now_ns());
   ended_.push_back(std::move(entry));
 }
 

@@ -111,6 +111,7 @@ class ProcessTable final : JobPeak::Job {
   Entry& expect(pid_t pid, pid_t parent_pid, Origin origin, const std::string& path = "");
   void watch_expected(PidSlots& slots);
   bool is_worth_listing(Entry& expected) const;
+  void note_peak(Entry& entry, uint64_t time_ns);
   static void take_kernel_peak(Entry& entry, const Reaping& reaping);
   static capture::Process report_of(Entry& entry, uint64_t now_ns);
   void retire(std::unique_ptr<Entry>& entry, capture::Ending ending);

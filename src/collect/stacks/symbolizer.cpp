@@ -91,9 +91,6 @@ void Symbolizer::name_batch(Module& module, std::unique_lock<std::mutex>& lock) 
     for (symbols::Location& location : module.symbols->resolve(frame.offset)) {
       frame.locations.push_back({std::move(location.function), std::move(location.file), location.line});
     }
-    // The library's scopes are inlined into their callers, and are no part of the program.
-    while (frame.locations.size() > 1 && frame.locations.back().file.ends_with("memtally/instrument.hpp"))
-      frame.locations.pop_back();
   }
 
   lock.lock();

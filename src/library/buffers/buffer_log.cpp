@@ -94,10 +94,7 @@ void BufferLog::enable(bool enabled) { state_->enabled_ = enabled; }
 
 bool BufferLog::enabled() const { return state_->enabled_; }
 
-void BufferLog::set_max_history(size_t entries) {
-  const std::lock_guard lock(state_->mutex_);
-  state_->history_.set_max_history(entries);
-}
+void BufferLog::set_max_history(size_t entries) { state_->history_.lock()->set_max_history(entries); }
 
 [[gnu::noinline]] uint64_t BufferLog::create(const BufferInfo& buffer, const std::optional<Stack>& stack) {
   return state_->create(buffer, Origin(unwind::caller(), stack));
@@ -131,33 +128,23 @@ void BufferLog::set_max_history(size_t entries) {
   state_->destroy_pool(id, Origin(unwind::caller()));
 }
 
-BufferList BufferLog::alive() const {
-  return state_->read([](auto& history) { return history.alive(/*at_peak=*/false); });
-}
+BufferList BufferLog::alive() const { return state_->history_.lock()->alive(/*at_peak=*/false); }
 
-BufferList BufferLog::alive_at_peak() const {
-  return state_->read([](auto& history) { return history.alive(/*at_peak=*/true); });
-}
+BufferList BufferLog::alive_at_peak() const { return state_->history_.lock()->alive(/*at_peak=*/true); }
 
-BufferList BufferLog::destroyed() const {
-  return state_->read([](auto& history) { return history.destroyed(); });
-}
+BufferList BufferLog::destroyed() const { return state_->history_.lock()->destroyed(); }
 
-bool BufferLog::is_destroyed(uint64_t id) const {
-  return state_->read([&](auto& history) { return history.is_destroyed(id); });
-}
+bool BufferLog::is_destroyed(uint64_t id) const { return state_->history_.lock()->is_destroyed(id); }
 
 std::vector<uint64_t> BufferLog::references(uint64_t id) const {
-  return state_->read([&](auto& history) { return history.references(id); });
+  return state_->history_.lock()->references(id);
 }
 
 uint64_t BufferLog::peak_bytes(std::string_view device) const {
-  return state_->read([&](auto& history) { return history.peak_bytes(device); });
+  return state_->history_.lock()->peak_bytes(device);
 }
 
-std::vector<PoolUsage> BufferLog::pools() const {
-  return state_->read([](auto& history) { return history.pools(); });
-}
+std::vector<PoolUsage> BufferLog::pools() const { return state_->history_.lock()->pools(); }
 
 StackTree BufferLog::leak_report(std::vector<std::string> trim_patterns) const {
   StackTree tree(StackTree::Unit::bytes, std::move(trim_patterns));
@@ -175,22 +162,18 @@ StackTree BufferLog::leak_report(std::vector<std::string> trim_patterns) const {
 }
 
 std::vector<BufferEntry> BufferLog::history() const {
-  return state_->read(
-      [](auto& history) { return std::vector(history.entries().begin(), history.entries().end()); });
+  const auto history = state_->history_.lock();
+  return {history->entries().begin(), history->entries().end()};
 }
 
-uint64_t BufferLog::dropped_entries() const {
-  return state_->read([](auto& history) { return history.dropped_entries(); });
-}
+uint64_t BufferLog::dropped_entries() const { return state_->history_.lock()->dropped_entries(); }
 
 std::vector<BufferAnomaly> BufferLog::anomalies() const {
-  return state_->read(
-      [](auto& history) { return std::vector(history.anomalies().begin(), history.anomalies().end()); });
+  const auto history = state_->history_.lock();
+  return {history->anomalies().begin(), history->anomalies().end()};
 }
 
-uint64_t BufferLog::anomaly_count() const {
-  return state_->read([](auto& history) { return history.anomaly_count(); });
-}
+uint64_t BufferLog::anomaly_count() const { return state_->history_.lock()->anomaly_count(); }
 
 uint64_t BufferLog::lost_events() const { return state_->lost_events_; }
 

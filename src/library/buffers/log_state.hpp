@@ -7,8 +7,8 @@
 
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 
+#include "base/guarded.hpp"
 #include "library/buffers/buffer_history.hpp"
 #include "library/stacks/live_stack.hpp"
 #include "memtally/buffer_log.hpp"
@@ -31,14 +31,14 @@ class LogState {
   /// The half of `create` that allocates nothing: settles the id, and tells the capture.
   uint64_t announce(wire::BufferCreated buffer, uint64_t length, const Origin& origin) noexcept;
 
-  /// If the log is on, runs `change(history, occasion)` under its lock.
+  /// If the log is on, runs `change(history, context)` under its lock.
   void write(const Origin& origin, auto&& change) noexcept {
     if (!enabled_.load(std::memory_order_relaxed)) return;
     try {
       library::EventContext context{origin.stack(), gettid()};
-      const std::lock_guard lock(mutex_);
+      const auto history = history_.lock();
       context.timestamp_ns = clock_.now_ns();  // Under the lock, so that times rise with the sequence.
-      change(history_, context);
+      change(history.value, context);
     } catch (const std::bad_alloc&) {
       ++lost_events_;
     }
@@ -47,10 +47,6 @@ class LogState {
  private:
   friend BufferLog;
 
-  auto read(auto&& query) {
-    const std::lock_guard lock(mutex_);
-    return query(std::as_const(history_));
-  }
   /// All logs of a process share one space of ids in the capture.
   uint64_t in_capture(uint64_t id) const { return id ? id + capture_offset_ : 0; }
 
@@ -60,8 +56,7 @@ class LogState {
   std::atomic<uint64_t> last_buffer_ = 0;
   std::atomic<uint64_t> last_pool_ = 0;
   std::atomic<uint64_t> lost_events_ = 0;
-  std::mutex mutex_;
-  library::BufferHistory history_;
+  base::Guarded<BufferHistory> history_;
 };
 
 }  // namespace memtally::library

@@ -7,7 +7,7 @@
 #include <thread>
 #include <tuple>
 
-#include "library/counters/signals_blocked.hpp"
+#include "base/block_signals.hpp"
 
 namespace memtally::library {
 
@@ -45,7 +45,7 @@ struct Ticker::Worker {
 Ticker::Ticker(const char* thread_name, uint64_t period_ns, Clock clock, Tick tick) : pid_(getpid()) {
   const uint64_t deadline_ns = clock.now_ns() + period_ns;
   worker_.reset(new Worker{period_ns, std::move(clock), std::move(tick), deadline_ns});
-  const SignalsBlocked blocked;
+  const base::ScopedBlockSignals blocked;
   worker_->thread = std::thread([worker = worker_.get(), thread_name] {
     pthread_setname_np(pthread_self(), thread_name);
     worker->run();

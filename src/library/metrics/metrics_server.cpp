@@ -7,7 +7,7 @@
 
 #include <tuple>
 
-#include "library/counters/signals_blocked.hpp"
+#include "base/block_signals.hpp"
 #include "library/metrics/metric_families.hpp"
 
 namespace memtally {
@@ -47,7 +47,7 @@ MetricsServer::MetricsServer(const CounterRegistry& registry, const MetricsOptio
     : state_(std::make_unique<State>()) {
   const std::string endpoint = listening_endpoint(options);
   try {
-    const library::SignalsBlocked blocked;
+    const base::ScopedBlockSignals blocked;
     state_->exposer = std::make_unique<prometheus::Exposer>(endpoint);
   } catch (const std::runtime_error&) {
     throw Error(

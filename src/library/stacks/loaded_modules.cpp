@@ -36,8 +36,6 @@ class ModuleFile {
     std::vector<Frame> frames;
     for (const auto& [function, file, line] : symbols_->resolve(offset))
       frames.push_back(line ? Frame{function, file, line} : Frame{function, path_, 0, offset});
-    // A scope's constructor is inlined into its caller, and is no part of the program.
-    while (frames.size() > 1 && frames.back().file.ends_with("memtally/instrument.hpp")) frames.pop_back();
     if (frames.empty()) frames.push_back({.file = path_, .offset = offset});
     return frames;
   }

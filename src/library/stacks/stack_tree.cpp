@@ -5,10 +5,10 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <mutex>
 #include <tuple>
 
 #include "base/frame_tree.hpp"
+#include "base/guarded.hpp"
 #include "library/stacks/stack_body.hpp"
 
 namespace memtally {
@@ -37,7 +37,7 @@ struct WeighedTree {
     return path;
   }
 
-  void file(const Stack& stack, const Weighed& amount) {
+  void insert(const Stack& stack, const Weighed& amount) {
     base::StackId node{};
     for (const Frame& frame : trimmed(stack)) {
       auto id = frame_ids.find(frame);
@@ -56,10 +56,10 @@ struct WeighedTree {
     return last;
   }
 
-  void file_waiting() {
+  void insert_waiting() {
     latest();
     for (auto entry = waiting.begin(); entry != waiting.end(); waiting.erase(entry++))
-      file(entry->second.first, entry->second.second);
+      insert(entry->second.first, entry->second.second);
   }
 
   StackTree::Unit unit{};
@@ -88,26 +88,19 @@ const char* symbol_of(StackTree::Unit unit) {
 
 }  // namespace
 
-struct StackTree::State {
-  WeighedTree copy() {
-    const std::lock_guard lock(mutex);
-    return books;
-  }
+struct StackTree::State : base::Guarded<WeighedTree> {};
 
-  WeighedTree books;
-  std::mutex mutex;
-};
+StackTree::StackTree(Unit unit, std::vector<std::string> trim_patterns) : state_(new State) {
+  state_->lock().value = {.unit = unit, .trim_patterns = std::move(trim_patterns)};
+}
 
-StackTree::StackTree(Unit unit, std::vector<std::string> trim_patterns)
-    : state_(new State{{.unit = unit, .trim_patterns = std::move(trim_patterns)}}) {}
-
-StackTree::StackTree(const StackTree& other) : state_(new State{other.state_->copy()}) {}
+StackTree::StackTree(const StackTree& other) : state_(new State) { *this = other; }
 
 StackTree& StackTree::operator=(const StackTree& other) {
   if (this == &other) return *this;
-  WeighedTree books = other.state_->copy();
-  const std::lock_guard lock(state_->mutex);
-  state_->books = std::move(books);
+  // Holding both locks at once could deadlock.
+  WeighedTree copy = other.state_->lock().value;
+  state_->lock().value = std::move(copy);
   return *this;
 }
 
@@ -115,63 +108,52 @@ StackTree::~StackTree() = default;
 
 void StackTree::record(uint64_t weight, const Stack& stack) {
   const uint64_t fingerprint = library::StackBody::fingerprint_of(stack);
-  const std::lock_guard lock(state_->mutex);
-  WeighedTree& books = state_->books;
+  const auto weighed = state_->lock();
   if (fingerprint) {
     Weighed& amount =
-        books.waiting.try_emplace(fingerprint, std::cref(stack), Weighed{}).first->second.second;
+        weighed->waiting.try_emplace(fingerprint, std::cref(stack), Weighed{}).first->second.second;
     amount += {1, weight};
   } else {
-    books.file(stack, {1, weight});
-    books.last = stack;
+    weighed->insert(stack, {1, weight});
+    weighed->last = stack;
   }
-  books.total += {1, weight};
-  books.last_waiting = fingerprint;
+  weighed->total += {1, weight};
+  weighed->last_waiting = fingerprint;
 }
 
 void StackTree::reset() {
-  const std::lock_guard lock(state_->mutex);
-  state_->books = {.unit = state_->books.unit, .trim_patterns = state_->books.trim_patterns};
+  const auto weighed = state_->lock();
+  weighed.value = {.unit = weighed->unit, .trim_patterns = weighed->trim_patterns};
 }
 
-StackTree::Unit StackTree::unit() const {
-  const std::lock_guard lock(state_->mutex);
-  return state_->books.unit;
-}
+StackTree::Unit StackTree::unit() const { return state_->lock()->unit; }
 
-uint64_t StackTree::total_events() const {
-  const std::lock_guard lock(state_->mutex);
-  return state_->books.total.events;
-}
+uint64_t StackTree::total_events() const { return state_->lock()->total.events; }
 
-uint64_t StackTree::total_weight() const {
-  const std::lock_guard lock(state_->mutex);
-  return state_->books.total.weight;
-}
+uint64_t StackTree::total_weight() const { return state_->lock()->total.weight; }
 
 size_t StackTree::unique_branches() const {
-  const std::lock_guard lock(state_->mutex);
-  WeighedTree& books = state_->books;
-  books.file_waiting();
-  return std::count_if(books.self.begin(), books.self.end(), [](const Weighed& w) { return w.events != 0; });
+  const auto weighed = state_->lock();
+  weighed->insert_waiting();
+  return std::count_if(weighed->self.begin(), weighed->self.end(),
+                       [](const Weighed& w) { return w.events != 0; });
 }
 
 std::optional<Stack> StackTree::last_descriptor() const {
-  const std::lock_guard lock(state_->mutex);
-  if (state_->books.total.events == 0) return std::nullopt;
-  return Stack(state_->books.trimmed(state_->books.latest()));
+  const auto weighed = state_->lock();
+  if (weighed->total.events == 0) return std::nullopt;
+  return Stack(weighed->trimmed(weighed->latest()));
 }
 
 std::vector<StackTree::Node> StackTree::nodes() const {
-  const std::lock_guard lock(state_->mutex);
-  WeighedTree& books = state_->books;
-  books.file_waiting();
-  const std::vector<base::StackNode>& links = books.tree.nodes();
+  const auto weighed = state_->lock();
+  weighed->insert_waiting();
+  const std::vector<base::StackNode>& links = weighed->tree.nodes();
   const auto frame_at = [&](size_t node) -> const Frame& {
-    return books.frames[index_of(links[node].frame)];
+    return weighed->frames[index_of(links[node].frame)];
   };
 
-  std::vector<Weighed> inclusive = books.self;
+  std::vector<Weighed> inclusive = weighed->self;
   std::vector<std::vector<size_t>> children(inclusive.size());
   for (size_t node = inclusive.size() - 1; node > 0; --node) {
     inclusive[index_of(links[node].parent)] += inclusive[node];
@@ -185,7 +167,7 @@ std::vector<StackTree::Node> StackTree::nodes() const {
     to_visit.pop_back();
     if (node != 0) {
       listed.push_back({frame_at(node), depth - 1, inclusive[node].events, inclusive[node].weight,
-                        books.self[node].weight, children[node].empty()});
+                        weighed->self[node].weight, children[node].empty()});
     }
     // Last first, since they come off the back.
     std::sort(children[node].begin(), children[node].end(), [&](size_t a, size_t b) {

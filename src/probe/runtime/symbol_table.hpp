@@ -22,6 +22,9 @@ class SymbolTable {
   /// Where the module defines `name`, or 0. With a `version`, such as "GLIBC_2.3", it is the definition that
   /// a reference to that version binds to. Without, it is the default one.
   uintptr_t address_of(const char* name, const char* version = nullptr) const;
+  /// Of any symbol in the table, defined or not.
+  const char* name_at(size_t index) const { return names_ + symbols_[index].st_name; }
+
   /// The version of the default definition, or null.
   const char* version_of(const char* name) const;
   /// The code of a function whose name begins like this. It is slow.

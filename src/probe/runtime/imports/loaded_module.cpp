@@ -37,8 +37,6 @@ LoadedModule::LoadedModule(const void* address)
 LoadedModule::LoadedModule(const unwind::Module& module)
     : extent_(module),
       exports_(module),
-      symbols_(reinterpret_cast<const ElfW(Sym) *>(dynamic_address(module, DT_SYMTAB))),
-      strings_(reinterpret_cast<const char*>(dynamic_address(module, DT_STRTAB))),
       eager_(relocations(module, DT_RELA, DT_RELASZ)),
       lazy_(relocations(module, DT_JMPREL, DT_PLTRELSZ)) {
   eager_ =

@@ -46,7 +46,7 @@ class LoadedModule {
     for (const auto relocations : {eager_, lazy_})
       for (const ElfW(Rela) & relocation : relocations)
         if (const auto type = ELF64_R_TYPE(relocation.r_info); type == kEagerSlot || type == kLazySlot)
-          visit(Import{strings_ + symbols_[ELF64_R_SYM(relocation.r_info)].st_name,
+          visit(Import{exports_.name_at(ELF64_R_SYM(relocation.r_info)),
                        reinterpret_cast<void**>(extent_.bias + relocation.r_offset), type == kLazySlot});
   }
 
@@ -65,8 +65,6 @@ class LoadedModule {
 
   unwind::Module extent_;
   SymbolTable exports_;
-  const ElfW(Sym) * symbols_ = nullptr;
-  const char* strings_ = nullptr;
   std::span<const ElfW(Rela)> eager_;
   std::span<const ElfW(Rela)> lazy_;
 };

@@ -5,23 +5,23 @@
 
 #include <csignal>
 
-namespace memtally::library {
+namespace memtally::base {
 
 /// Threads that the calling thread starts while one exists begin with every signal blocked. Otherwise a
 /// signal that the program blocks, to wait for it later, could be delivered to them and kill it.
-class SignalsBlocked {
+class ScopedBlockSignals {
  public:
-  SignalsBlocked() {
+  ScopedBlockSignals() {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous_);
   }
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~ScopedBlockSignals() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+  ScopedBlockSignals(const ScopedBlockSignals&) = delete;
+  ScopedBlockSignals& operator=(const ScopedBlockSignals&) = delete;
 
  private:
   sigset_t previous_{};
 };
 
-}  // namespace memtally::library
+}  // namespace memtally::base
