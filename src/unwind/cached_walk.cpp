@@ -231,7 +231,7 @@ void Walker::walk(const Registers& innermost) {
     }
     Frame& frame = frames_[--first_new];
     candidates = std::min(candidates, first_new);
-    // `hash` holds the rule until the frame's place is known.
+    // `hash` holds the rule until the frame's index is known.
     frame.ip = at.ip, frame.sp = at.sp, frame.fp = at.fp, frame.hash = std::bit_cast<uint32_t>(rule);
     if (!stepper.step(at, rule)) break;
   }

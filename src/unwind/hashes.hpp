@@ -5,14 +5,14 @@
 
 namespace memtally::unwind {
 
-/// For a hash of every prefix.
+/// Adds one value to a hash. Use this where the hash of every prefix of a list is needed.
 constexpr uint64_t extend_hash(uint64_t hash, uint64_t value) {
   hash = (hash ^ value) * 0x9e3779b97f4a7c15;
   return hash ^ hash >> 32;
 }
 
-/// For a hash of the whole alone. Each pair is multiplied by itself, under a key for its position, so none
-/// waits for the one before.
+/// Faster, where only the hash of the whole list is needed. The two values of a pair are multiplied together,
+/// under a key for their position, so no multiplication waits for the one before.
 class PairHash {
  public:
   explicit PairHash(uint64_t seed) : key_(seed) {}

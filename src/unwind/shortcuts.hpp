@@ -1,8 +1,8 @@
 // Recognises a stack that has been walked before, without stepping through it.
 //
 // A walk is decided by where it starts and by the words that it reads. So if those same slots hold what they
-// held on some earlier walk from this place, the stack is that walk's. A shape lists the slots, and a table
-// that all threads share leads from a 64-bit fingerprint of their contents to the stack's hash. The loads are
+// held on some earlier walk from there, the stack is that walk's. A shape lists the slots, and a table that
+// all threads share leads from a 64-bit fingerprint of their contents to the stack's hash. The loads are
 // independent, no branch depends on them, and stacks whose frames have the same sizes share one shape.
 //
 // The slots are read before anything shows that their frames still exist. So only stacks on the thread's own
@@ -16,7 +16,7 @@
 
 namespace memtally::unwind {
 
-/// Belongs to one thread. Zeroed memory is a valid one. Nothing here allocates or changes errno.
+/// Belongs to one thread. It may start as zeroes. Nothing here allocates or changes errno.
 class Shortcuts {
  public:
   /// What Walker::hash would be after a walk from `innermost`, or 0 if that is not known.
@@ -38,7 +38,7 @@ class Shortcuts {
   /// as much as a walk, so only some are taken up: a stack that keeps coming soon will be.
   [[gnu::always_inline]] void offer(const Walker& walker) {
     constexpr uint32_t kOneIn = 8;
-    // Not every eighth, which a loop with a period of eight would always place on the same stack.
+    // The choice is random, since in a loop with a period of eight, every eighth would be the same stack.
     dice_ = dice_ * 1664525 + 1013904223;
     if (dice_ < UINT32_MAX / kOneIn) learn(walker);
   }
@@ -90,7 +90,7 @@ class Shortcuts {
 
   uint32_t dice_;
   uint32_t slots_used_;
-  // What is known of the thread's own stack. Between the first two, nothing is.
+  // What is known of the thread's own stack. Nothing is known of the addresses between the first two.
   uintptr_t foreign_until_;
   uintptr_t own_from_;
   uintptr_t own_end_;

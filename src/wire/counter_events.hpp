@@ -1,6 +1,6 @@
 // What a program's counter registries say. Times are CLOCK_MONOTONIC nanoseconds.
 //
-// No message refers to an earlier one, because a forked child's books start empty.
+// No message refers to an earlier one, because the collector starts afresh for a forked child.
 #pragma once
 
 #include "wire/message.hpp"

@@ -190,7 +190,7 @@ struct DeviceCalled {
   static constexpr Kind kKind = kind_in(Family::device, 11);
   uint32_t correlation = 0;
   bool withdrawn = false;  ///< It turned out to give the device nothing to do.
-  bool launches = false;   ///< If it gets no answer, one was lost. An empty copy or graph gets none.
+  bool launches = false;   ///< An activity must follow, or one was lost. Not so for an empty copy or graph.
   void fields(auto& visit) { visit(correlation, withdrawn, launches); }
 };
 

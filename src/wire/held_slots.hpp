@@ -1,6 +1,6 @@
-// The reader's account of the slots that it has passed while their writers had yet to fill them.
+// The reader's list of the slots that it has passed while their writers had yet to fill them.
 //
-// ring.hpp says why they are held. Each range here has its twin in RingHeader::held, for the writers.
+// ring.hpp says why they are held. Writers see a copy of each range in RingHeader::held.
 #pragma once
 
 #include <algorithm>

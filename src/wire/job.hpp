@@ -19,7 +19,7 @@ constexpr const char* kJobVariable = "MEMTALLY_JOB";  ///< Names the directory.
 constexpr const char* kJobPageName = "/page";
 constexpr const char* kJobSocketName = "/socket";
 
-/// Probe and collector come from one build. This only keeps a stray pair apart.
+/// The probe and the collector come from one build, so this only guards against a mix-up of two versions.
 constexpr uint64_t kJobMagic = 0x6d656d74616c0001;
 
 struct JobPage {
@@ -32,7 +32,7 @@ struct JobPage {
   /// dies.
   pthread_mutex_t collector_alive;
   std::atomic<uint64_t> heartbeat;
-  /// One for the whole job, so that a collector that has stopped holds it up once, not once for each process.
+  /// Shared by the whole job, so that a stopped collector delays the job once, and not once for each process.
   WaitClock without_heartbeat;
   std::atomic<uint32_t> collector_sleeps;
   std::atomic<uint32_t> program_processor;  ///< Where the last thread to call for the collector ran.
@@ -65,7 +65,7 @@ struct JobPage {
   }
 };
 
-/// Goes with the ring's descriptor.
+/// What a process sends over the socket, together with its ring's descriptor.
 struct Hello {
   int32_t pid;         ///< As the process itself sees it.
   int32_t parent_pid;  ///< For a forked process: that of the image that it was copied from.

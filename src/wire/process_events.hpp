@@ -54,7 +54,7 @@ struct BasicStackInterned {
 };
 using StackInterned = BasicStackInterned<Words, Words>;
 
-struct PythonFrameDescribed {
+struct PythonFrameInterned {
   static constexpr Kind kKind = kind_in(Family::process, 6);
   uint64_t key = 0;
   uint32_t line = 0;
@@ -131,7 +131,7 @@ struct RemapEnd {
   void fields(auto& visit) { visit(succeeded, address, bytes); }
 };
 
-/// RSS may be about to fall. The sender waits until the collector has had its look.
+/// RSS may be about to fall. The sender waits until the collector has considered a snapshot.
 struct AboutToShrink {
   static constexpr Kind kKind = kind_in(Family::process, 15);
   bool is_last_chance = false;  ///< Exit or exec follows.

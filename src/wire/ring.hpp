@@ -6,11 +6,9 @@
 // A writer can be interrupted between reserving a slot and filling it, for long (a garbage collector parks
 // its thread) or for good (a signal handler calls _exit or siglongjmp). Its hook has not returned, so no
 // later record can depend on it. The reader therefore goes on without it, and holds the slot for that writer:
-//
 //     lap 1:  [read] [read] [    ] [read] [read]    The reader passes position 2, and holds its slot.
-//     lap 2:  [read] [read] [held] [read] [read]    Whoever reservations position 7 leaves it, and
-//     reservations again. lap 3:  [read] [read] [late] [read] [read]    The writer came back. Its record is
-//     read, the slot released.
+//     lap 2:  [read] [read] [held] [read] [read]    The writer that reserves position 7 takes another.
+//     lap 3:  [read] [read] [late] [read] [read]    The first writer is back, and its slot is freed.
 #pragma once
 
 #include <array>
@@ -39,8 +37,9 @@ constexpr size_t kMaxThreads = 1 << 16;
 using StackHash = uint64_t;
 constexpr StackHash kNoStack = 0;
 
-/// The probe remembers one described hash for each place, and describes a stack again if it has lost its own.
-/// It uses a few of the places, which stay in the processor's cache, until the collector finds that too few.
+/// The probe's stack cache has one interned hash in each slot, and it interns a stack again if another has
+/// taken its slot. At first it uses 32 KiB, which stay in the processor's cache. The collector raises that,
+/// up to 1 MiB, when it sees many stacks interned twice.
 constexpr size_t kStackCacheSlots = 1 << 17;
 constexpr size_t kFirstStackCacheSlots = 1 << 12;
 constexpr size_t stack_cache_slot(uint64_t hash) { return (hash >> 20) % kStackCacheSlots; }
@@ -61,8 +60,8 @@ constexpr uint64_t slot_header(uint64_t position, SlotKind kind, ThreadIndex thr
 /// The first slot holds one word of a message.
 constexpr size_t slots_for_message(size_t words) { return 1 + (words + Slot::kWords - 2) / Slot::kWords; }
 
-/// Positions whose slots have room and are not held, in one word: the low half of the first, and their
-/// number.
+/// A range of positions whose slots are free and not held. It is packed into one word, as the low half of the
+/// first position and their count.
 struct FreeRange {
   static constexpr uint64_t pack(uint64_t first, uint64_t count) {
     return count << 32 | static_cast<uint32_t>(first);
@@ -92,10 +91,10 @@ constexpr uint64_t kMinRssChangeBytes = 512 << 10;
 struct alignas(4096) RingHeader {
   std::atomic<uint64_t> head;  ///< The next position to reserve.
 
-  /// A FreeRange, in which reservations need not wake the collector. Writers set it, and any value that one
-  /// of them ever worked out stays true.
+  /// A FreeRange. A writer whose slots lie in it need not check for room or wake the collector. Writers set
+  /// it, and a value never becomes wrong, so it does not matter which of them stores last.
   alignas(128) std::atomic<uint64_t> free;
-  /// The bits of a described place that the probe uses besides those of the first places. Seldom changed.
+  /// Further bits of a hash that choose its slot in the stack cache, which so grows. Seldom changed.
   std::atomic<uint32_t> more_slot_bits;
 
   alignas(128) std::atomic<uint64_t> tail;  ///< The collector is done with everything before it.
@@ -108,13 +107,15 @@ struct alignas(4096) RingHeader {
 
   alignas(128) std::atomic<uint32_t> writers_wait;
 
-  /// Each is a HeldRange or 0. Only so many at the front are in use.
+  /// Each entry of `held` is a HeldRange or 0. Only the first `held_entries` are in use.
   alignas(128) std::atomic<uint32_t> held_entries;
   std::array<std::atomic<uint64_t>, kMaxHeldRanges> held;
 };
 static_assert(sizeof(RingHeader) == 4096);
 
-/// 4 MiB. A ring is smaller only where a resource limit demands it.
+/// 4 MiB hold the records of a few milliseconds of the busiest program, so it seldom waits while the
+/// collector wakes up or polls. A larger ring would add to every process's RSS, and push its data out of the
+/// cache. A ring is smaller only where a resource limit demands it.
 constexpr size_t kMaxSlots = 1 << 17;
 constexpr size_t kMinSlots = 1 << 11;
 

@@ -55,7 +55,7 @@ class RingReader {
   /// Gives back all slots that have been read. From on_message, that includes the message's own.
   void release_writers() {
     header_->tail.store(tail_);
-    // No writer would put that right, as none would ever stop to look.
+    // Writers trust `free` without checking, so only the reader can repair it after a stray write.
     if (is_beyond_room(header_->free.load())) header_->free.store(0);
     const bool has_moved = std::exchange(released_tail_, tail_) != tail_;
     if (has_moved && header_->writers_wait.load() && header_->writers_wait.exchange(0))
@@ -99,7 +99,8 @@ class RingReader {
   }
 
  private:
-  /// A writer that is running fills its slot well within this time.
+  /// A running writer fills its slot in well under a microsecond, so after this long it has been preempted or
+  /// parked. A longer wait would let the other threads fill the ring.
   static constexpr uint64_t kHoldAfterNs = 2'000'000;
   /// If too many slots are held, those that have been unfilled for this long are given up as lost.
   static constexpr uint64_t kGiveUpAfterNs = 2'000'000'000;
@@ -190,8 +191,7 @@ class RingReader {
     return slots_for_message(count);
   }
 
-  /// Closes the ring if `head` makes no sense: reservations run ahead of it only by what waiting threads have
-  /// taken.
+  /// Closes the ring if `head` makes no sense. It can only overrun by what waiting threads reserved.
   uint64_t checked_head() {
     const uint64_t head = header_->head.load();
     if (!is_closed_ && head - tail_ > capacity_ + kMaxThreads * slots_for_message(kMaxMessageWords)) {
@@ -217,7 +217,7 @@ class RingReader {
     return !is_stale && header >> 32 != stamp_of(position);
   }
 
-  /// The slots at the tail are held or unfilled. True if it has moved past them.
+  /// Call when the slots at the tail are held or unfilled. True if the tail has moved past them.
   bool pass_stoppage(uint64_t head, uint64_t now_ns) {
     if (HeldSlots::Range* range = held_.nearest(); range && tail_ >= range->next) {
       // Writers must find all of a range held, or all of it released.

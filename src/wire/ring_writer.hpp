@@ -43,13 +43,13 @@ class RingWriter {
   /// Returns the first position. The slots must be filled, but not before there is room.
   [[gnu::always_inline]] uint64_t reserve(uint64_t slots) const {
 #ifdef __x86_64__
-    // One instruction is proof against signal handlers. A lock would also wait for the earlier slots' stores.
+    // A signal handler cannot interrupt one instruction. A lock prefix would wait for earlier stores, too.
     if (*is_single_threaded_) {
       asm volatile("xaddq %0, %1" : "+r"(slots), "+m"(header_->head) : : "cc", "memory");
       return slots;
     }
 #endif
-    // A reader that sees this reserve also sees any held slot that was filled before it.
+    // A reader that sees this reservation also sees any held slot that was filled before it.
     return header_->head.fetch_add(slots, std::memory_order_release);
   }
 
@@ -68,8 +68,7 @@ class RingWriter {
   [[gnu::always_inline]] void fill(uint64_t position, SlotKind kind, ThreadIndex thread, uint64_t a,
                                    uint64_t b = 0, uint64_t c = 0) const {
     Slot& slot = at(position);
-    // The collector read this part of the ring last; fetching ahead keeps that miss off the next
-    // reservations.
+    // The collector was the last to read this part of the ring. Prefetching saves a later write a cache miss.
     constexpr uintptr_t kAheadBytes = 16 * sizeof(Slot);
     __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(&slot) + kAheadBytes), 1);
     slot.words[0].store(a, std::memory_order_relaxed);
@@ -107,7 +106,10 @@ class RingWriter {
  private:
   static constexpr char kNo = 0;
   static constexpr uint64_t kFirstNapNs = 1'000'000;
+  /// A collector on a busy or swapping machine may be silent for seconds, and giving up loses the rest of the
+  /// recording. One that has been stopped costs the whole job this much, once.
   static constexpr uint64_t kMaxWithoutHeartbeatNs = 10'000'000'000;
+  /// For a collector that lives but does not read this ring. It is longer, since other rings may come first.
   static constexpr uint64_t kMaxWithoutProgressNs = 30'000'000'000;
 
   Slot& at(uint64_t position) const { return slots_of(header_)[position & (capacity_ - 1)]; }
@@ -116,7 +118,7 @@ class RingWriter {
     return std::span(header_->held).first(std::min<size_t>(header_->held_entries.load(), kMaxHeldRanges));
   }
 
-  /// How many slots from this position on are held for nobody.
+  /// How many slots lie between this position and the next one that is held.
   uint64_t unheld_slots(uint64_t position) const {
     uint64_t count = capacity_;
     for (const auto& entry : held()) {

@@ -17,15 +17,15 @@ inline uint64_t kernel_monotonic_ns() {
   return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec;
 }
 
-/// Zeroed memory is a valid one. Threads and processes may share it, and a wait that a signal handler
+/// Zeroed memory is a valid WaitClock. Threads and processes may share it, and a wait that a signal handler
 /// abandons still counts.
 class WaitClock {
  public:
   /// A waiter ticks at least this often.
   static constexpr uint64_t kMaxNapNs = 50'000'000;
 
-  /// Returns for how long `progress` has had this value. A longer time between two ticks than any nap takes
-  /// means that nobody was waiting, or that the whole job was stopped, and does not count in full.
+  /// Returns for how long `progress` has had this value. The time between two ticks counts for two naps (0.1
+  /// s) at most. A longer gap means that nobody was waiting, or that the whole job was stopped.
   uint64_t tick(uint64_t progress) {
     const uint64_t now_ns = kernel_monotonic_ns();
     uint64_t last_ns = last_tick_ns_.load();

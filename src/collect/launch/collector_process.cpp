@@ -16,7 +16,8 @@ namespace memtally::collect {
 namespace {
 
 // A large commit, or the debug information of a large library, takes long and has no heartbeat. But it uses
-// the processor, unlike a collector that is deadlocked, frozen or waiting for a dead file server.
+// the processor, unlike a collector that is deadlocked, frozen or waiting for a dead file server. So one that
+// is idle for 20 s, which is longer than a slow disk stalls, is killed. One that works gets ten minutes.
 constexpr uint64_t kMaxIdleNs = 20'000 * kMillisecond;
 constexpr uint64_t kMaxSilentNs = 600'000 * kMillisecond;
 /// More than a thread uses that only wakes to wait again.
@@ -42,7 +43,7 @@ CollectorProcess::CollectorProcess(const CollectorSetup& setup) : page_(setup.so
 }
 
 CollectorProcess::~CollectorProcess() {
-  // It takes this for the supervisor's end.
+  // The collector takes a closed channel to mean that the supervisor has ended.
   channel_ = {};
   page_.wake_collector();
   wait();

@@ -7,15 +7,15 @@ namespace memtally::collect {
 Variables device_environment(const DeviceOptions& options, const std::string& probe_path,
                              std::vector<std::string>& warnings) {
   Variables variables;
-  const auto claim = [&](const char* name, std::string_view api, std::string_view flag) {
-    const std::string holder = variable_or_empty(name);
-    if (holder.empty() || holder == probe_path) {
+  const auto set_if_free = [&](const char* name, std::string_view api, std::string_view flag) {
+    const std::string present = variable_or_empty(name);
+    if (present.empty() || present == probe_path) {
       variables.emplace_back(name, probe_path);
     } else {
       warnings.push_back(
           fmt::format("{} is not recorded: {} already names {}, and it holds one library only. "
                       "Unset it, or pass {}.",
-                      api, name, holder, flag));
+                      api, name, present, flag));
     }
   };
 
@@ -25,8 +25,8 @@ Variables device_environment(const DeviceOptions& options, const std::string& pr
       layers += (layers.empty() ? "" : ":") + probe_path;
     variables.emplace_back("OPENCL_LAYERS", layers);
   }
-  if (options.cuda) claim("CUDA_INJECTION64_PATH", "CUDA", "--no-cuda");
-  if (options.nvtx) claim("NVTX_INJECTION64_PATH", "NVTX", "--no-nvtx");
+  if (options.cuda) set_if_free("CUDA_INJECTION64_PATH", "CUDA", "--no-cuda");
+  if (options.nvtx) set_if_free("NVTX_INJECTION64_PATH", "NVTX", "--no-nvtx");
   return variables;
 }
 

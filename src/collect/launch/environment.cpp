@@ -73,8 +73,8 @@ Variables probe_environment(const std::filesystem::path& job_directory, const De
   Variables variables = device_environment(devices, probe, warnings);
   variables.emplace_back(wire::kJobVariable, job_directory);
 
-  // The probe goes first, so that it sees calls that a preloaded allocator serves. That of an outer run makes
-  // way.
+  // The probe goes first, so that it sees calls that a preloaded allocator serves. The probe of an outer run
+  // is left out.
   std::string preload = probe;
   const std::string others = variable_or_empty("LD_PRELOAD");
   for (const absl::string_view entry : absl::StrSplit(others, absl::ByAnyChar(" :"), absl::SkipEmpty())) {

@@ -139,14 +139,14 @@ class Supervisor {
 
 RunResult run(const RunOptions& options) {
   const std::string path = find_program(options.command.front());
-  capture::Run described = describe_run(options);
+  capture::Run run_info = describe_run(options);
   const BlockedSignals blocked;
   JobSocket socket(options.sample_bytes);
   HeldProgram program(path, options.command,
-                      probe_environment(socket.directory(), options.devices, described.warnings), blocked);
+                      probe_environment(socket.directory(), options.devices, run_info.warnings), blocked);
   // The job's orphans become this process's children, so they can be told from strangers.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  const CollectorSetup setup{options, std::move(described), socket, getpid(), program.pid(), path};
+  const CollectorSetup setup{options, std::move(run_info), socket, getpid(), program.pid(), path};
   SignalWitness witness(program.pid());
   SignalRelay signals(program.pid(), witness);
   CollectorProcess collector(setup);

@@ -20,7 +20,7 @@ SignalWitness::Counts take_pending_signals() {
 }
 
 [[noreturn]] void serve_as_witness(Channel channel, pid_t supervisor, pid_t program) noexcept {
-  // Under another name, `pkill memtally` passes it by.
+  // Under another name, it is not hit by `pkill memtally`.
   prctl(PR_SET_NAME, "signal-witness");
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   base::close_inherited_descriptors(false);

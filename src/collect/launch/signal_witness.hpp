@@ -1,4 +1,5 @@
-// An idle process in the job's process group, which nobody addresses.
+// An idle process in the job's process group. Nobody signals it by its pid, so a signal that it gets was sent
+// to the whole group.
 //
 // The program shares memtally's process group, so it gets Ctrl-C and whatever is sent to the group by itself.
 // Only a signal for memtally alone must be passed on, and nothing in a signal tells the two apart. So the

@@ -1,5 +1,5 @@
-// Gets the books into the capture. Naming and writing happen on other threads, so that draining never waits
-// for them.
+// Commits what has been collected to the capture. Symbolizing and writing happen on other threads, so that
+// draining the rings never waits for them.
 #pragma once
 
 #include <unistd.h>
@@ -23,10 +23,10 @@ class CaptureCommitter {
   CaptureCommitter(const std::filesystem::path& path, bool force, StackTable& stacks)
       : writer_(path, force), stacks_(stacks) {}
 
-  /// Starts naming the new frames: early, while their files are still there.
+  /// Starts to symbolize the new frames. Call it early, while their files are still there.
   void take_new_stacks();
 
-  bool is_naming() { return symbolizer_->unnamed() > 0; }
+  bool is_symbolizing() { return symbolizer_->unnamed() > 0; }
   bool is_busy() const;
   void commit(const capture::Run& run, std::vector<capture::Process> processes);
   /// Waits for the last names, marks the capture as finished and closes it. Adds to the run's warnings.

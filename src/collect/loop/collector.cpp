@@ -23,8 +23,9 @@
 namespace memtally::collect {
 namespace {
 
+// A commit bounds what a crash loses and how old a live report is, and a second is soon enough for both.
 constexpr uint64_t kCommitNs = 1000 * kMillisecond;
-// A fork that failed is never answered by a child.
+// How long to wait for the child of a fork to connect. If the fork failed, none ever will.
 constexpr uint64_t kForkPatienceNs = 250 * kMillisecond;
 
 void tell(const Channel& supervisor, CollectorMessage kind, const std::string& text) {
@@ -55,7 +56,7 @@ class Collector {
     wire::JobPage& page = socket_.page();
     while (!is_over()) {
       page.heartbeat.fetch_add(1);
-      // Set before looking, so that whoever brings work after the look will clear it.
+      // Set before the rings are read, so that a writer who adds work later clears it and prevents sleep.
       page.collector_sleeps.store(1);
       const bool has_more = take_turn();
       const uint64_t now_ns = context_.now_ns();
@@ -89,10 +90,10 @@ class Collector {
   }
 
  private:
-  /// True if a ring may hold more.
+  /// Drains the rings, and polls the processes if that is due. True if a ring may hold more.
   bool take_turn() {
     const uint64_t now_ns = context_.now_ns();
-    const bool is_poll = hear_supervisor() || now_ns >= next_poll_ns_;
+    const bool is_poll = read_supervisor() || now_ns >= next_poll_ns_;
     // In this order, a process that is seen to be gone has had all of its images accepted.
     if (is_poll) table_.read_statuses();
     for (Connection& connection : socket_.accept()) table_.connect(std::move(connection));
@@ -106,10 +107,9 @@ class Collector {
     if (const auto reason = own_limits_.review(table_.rss_bytes(), now_ns)) stop(*reason);
     committer_.take_new_stacks();
     consider_commit(now_ns, has_more);
-    const bool is_crowded = !program_ended_ns_ && (committer_.is_busy() || committer_.is_naming());
+    const bool is_crowded = !program_ended_ns_ && (committer_.is_busy() || committer_.is_symbolizing());
     affinity_.keep_off(is_crowded ? std::optional(socket_.page().program_processor.load()) : std::nullopt);
-    // Once the program has ended, the user is waiting for the last processes, so polls are as frequent as at
-    // first.
+    // Once the program has ended, the user is waiting for the rest, so polls become frequent again.
     next_poll_ns_ = context_.now_ns() + poll_interval_ns(program_ended_ns_ ? 0 : now_ns, table_.live_count());
     return has_more;
   }
@@ -131,8 +131,8 @@ class Collector {
     table_.forget_approach();
   }
 
-  /// True if a process has ended.
-  bool hear_supervisor() {
+  /// Handles the supervisor's messages. True if a process has ended.
+  bool read_supervisor() {
     bool has_reaped = false;
     while (const auto message = supervisor_.receive_value<SupervisorMessage>(0)) {
       is_interrupted_ |= message->kind == SupervisorMessage::Kind::interrupted;
@@ -270,7 +270,7 @@ void run_collector(const CollectorSetup& setup, Channel supervisor) noexcept {
   // A core dump of memtally could overwrite the program's.
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
-  // An exception would leave the books half changed, on whichever thread. The last commit is sound.
+  // An exception would leave the tables half changed, on whichever thread. The last commit is sound.
   std::set_new_handler([] { _exit(kCollectorOutOfMemory); });
   lift_soft_limits();
   MallocTuning::prepare();

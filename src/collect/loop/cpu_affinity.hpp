@@ -1,8 +1,7 @@
 // Keeps memtally's threads off the processor on which the program is working.
-//
-// While names are looked up or a commit is written, several of memtally's threads want a processor. If none
-// is free, the kernel is as likely to wake the draining thread beside the program as beside those, although
-// they have the lower priority. At other times it finds a free one, and is left to choose.
+// While frames are symbolized or a commit is written, several of memtally's threads want a processor. If none
+// is free, the kernel may wake the draining thread on the program's processor, and so delay the program. At
+// other times a processor is free, and the kernel is left to choose.
 #pragma once
 
 #include <sched.h>

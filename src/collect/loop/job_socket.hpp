@@ -37,7 +37,7 @@ class JobSocket {
   const std::filesystem::path& directory() const { return directory_.path; }
   wire::JobPage& page() const { return *page_; }
 
-  /// Call it on the thread that drains: probes take that thread's end for the collector's.
+  /// Call it on the thread that drains the rings. When that ends, probes take the collector to be gone.
   void open();
   /// Tells the probes that nobody drains their rings any more, and turns new ones away.
   void close();

@@ -12,6 +12,7 @@
 namespace memtally::collect {
 namespace {
 
+/// From this size on, the heap asks for huge pages. Each takes 2 MiB, which would bloat a smaller heap.
 constexpr int kLargeHeapBytes = 24 << 20;
 /// The heap grows by this much at a time, so that most of it is advised before it is touched.
 constexpr int kHeapStepBytes = 64 << 20;
@@ -31,7 +32,7 @@ MallocTuning::MallocTuning() : advised_end_(heap_end()) {}
 void MallocTuning::prepare() {
   // Each further arena reserves 64 MiB of address space.
   if (has_address_limit()) mallopt(M_ARENA_MAX, 1);
-  // Much lower, and every snapshot of RSS would fault its tables in again.
+  // With a much lower threshold, every snapshot of RSS would map its tables and fault them in again.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 2 * kHeapStepBytes);
 }

@@ -1,8 +1,7 @@
 // Sets up the heap of memtally itself while it records.
-//
-// A program with a million stacks takes hundreds of megabytes of books. In huge pages those need far fewer
-// faults, and they leave the machine's loose small pages to the program. Under a hypervisor that takes free
-// memory back, those are the only ones that are cheap to touch.
+// For a program with a million stacks, the collector's tables take hundreds of megabytes. In huge pages they
+// need far fewer faults, and they leave the machine's free small pages to the program. That matters under a
+// hypervisor that takes free memory back, where those are the only pages that are cheap to touch.
 #pragma once
 
 #include <cstdint>

@@ -18,6 +18,7 @@ std::optional<std::string> OwnLimits::review(uint64_t job_rss_bytes, uint64_t no
   reviewed_ns_ = now_ns;
   const base::ProcStatus status;
 
+  // Killing a collector with under 32 MiB, or under 5% of the job's RSS, would hardly delay the next kill.
   constexpr uint64_t kSmallBytes = 32 << 20;
   set_first_victim(status.bytes("RssAnon:") > std::max(kSmallBytes, job_rss_bytes / 20));
 

@@ -1,4 +1,4 @@
-// A message from a process, as the books of operations, buffers, counters and devices receive it.
+// A message from a process, as the trackers of operations, buffers, counters and devices receive it.
 #pragma once
 
 #include <cstdint>

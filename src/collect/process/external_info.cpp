@@ -29,7 +29,7 @@ std::string why_environment_lacks_probe(const ProcFiles& files, const std::strin
   return job == job_directory ? "" : "another memtally run, inside this one, records it";
 }
 
-/// The probe makes the same test.
+/// Whether it has a seccomp filter that memtally lacks. The probe makes the same test, and then stays out.
 bool is_in_new_sandbox(const ProcFiles& files) {
   static const uint64_t own_level = wire::seccomp_level();
   const base::ProcStatus status(files.path("status"));
@@ -38,7 +38,7 @@ bool is_in_new_sandbox(const ProcFiles& files) {
 
 }  // namespace
 
-std::optional<ExternalInfo> sight_image(const ProcFiles& files, const std::string& job_directory) {
+std::optional<ExternalInfo> read_external_info(const ProcFiles& files, const std::string& job_directory) {
   // An exec gives a process its command last of all.
   ExternalInfo external_info{.image_id = files.image_id(), .command = files.command()};
   if (external_info.command.empty()) return {};

@@ -21,6 +21,6 @@ struct ExternalInfo {
 
 /// Nothing while the process has no memory of its own: in an exec, after a vfork, or once it has ended.
 /// `job_directory` is what the probe would have to find in the environment.
-std::optional<ExternalInfo> sight_image(const ProcFiles& files, const std::string& job_directory);
+std::optional<ExternalInfo> read_external_info(const ProcFiles& files, const std::string& job_directory);
 
 }  // namespace memtally::collect

@@ -69,7 +69,7 @@ std::optional<MemoryStatus> ProcFiles::status() {
                         file.bytes("VmSwap:"), file.bytes("HugetlbPages:"), file.bytes("RssAnon:")};
   }
   if (move_to_live_thread()) return {};
-  // /proc may hide a process that lives, so the last word is the kernel's.
+  // /proc may hide a live process, so a missing file does not prove that it has ended.
   const base::ProcStatus leader(leader_directory_ + "status");
   const bool is_zombie = leader.field("State:").starts_with('Z') && leader.number("Threads:") == 1U;
   is_gone_ = is_zombie || (kill(pid_, 0) != 0 && errno == ESRCH);

@@ -33,7 +33,7 @@ void ProcessFinder::find_new(std::vector<Found>& found, bool is_needed) {
     scans_due_ = 2;
   if (!is_needed && (scans_due_ == 0 || budget_.level() <= 0)) return;
   budget_.spend_on([&] {
-    // One that ended before it was placed may have left a child that was not listed yet.
+    // One that ended before it was classified may have left a child that was not listed yet.
     constexpr int kMaxTries = 4;
     bool is_whole = scan(found);
     for (int tries = 1; is_needed && !is_whole && tries < kMaxTries; ++tries) is_whole = scan(found);
@@ -65,7 +65,7 @@ bool ProcessFinder::scan(std::vector<Found>& found) {
   if (present.empty()) return false;
 
   // Pids wrap round, so a child may be listed before its parent.
-  const auto place = [&](const Newcomer& newcomer) {
+  const auto classify = [&](const Newcomer& newcomer) {
     const auto parent = present.find(newcomer.parent_number);
     if (parent == present.end() && newcomer.parent_number != 0) return false;
     const pid_t parent_pid = parent != present.end() ? parent->second : kStranger;
@@ -74,7 +74,7 @@ bool ProcessFinder::scan(std::vector<Found>& found) {
     if (is_member) found.push_back({newcomer.pid, parent_pid});
     return true;
   };
-  while (std::erase_if(newcomers, place) > 0) continue;
+  while (std::erase_if(newcomers, classify) > 0) continue;
   known_ = std::move(present);
   return is_whole && newcomers.empty();
 }

@@ -24,15 +24,15 @@ class ProcessFinder {
   /// Make it before the program runs: all other processes that exist by then are strangers.
   ProcessFinder(pid_t supervisor, pid_t program);
 
-  /// Appends the job's processes that it has not named before, parents first. Where listing /proc is slow, it
-  /// lets some calls pass, unless `is_needed`.
+  /// Appends the job's processes that it has not reported before, parents first. Where listing /proc is slow,
+  /// it skips some calls, unless `is_needed`.
   void find_new(std::vector<Found>& found, bool is_needed);
 
   /// Whether it was there at the last listing, and is no part of the job.
   bool is_stranger(pid_t pid) const;
 
  private:
-  /// False if a process could not be placed, as it or its parent ended meanwhile.
+  /// False if a process could not be classified, as it or its parent ended meanwhile.
   bool scan(std::vector<Found>& found);
 
   static constexpr pid_t kStranger = 0;

@@ -120,8 +120,8 @@ void ProcessState::on_process_message(const wire::Message& message, const Event&
       return decoder_.on(event.as<wire::ModuleLoaded>());
     case wire::ModuleUnloaded::kKind:
       return decoder_.on(event.as<wire::ModuleUnloaded>());
-    case wire::PythonFrameDescribed::kKind:
-      return decoder_.on(event.as<wire::PythonFrameDescribed>());
+    case wire::PythonFrameInterned::kKind:
+      return decoder_.on(event.as<wire::PythonFrameInterned>());
     case wire::ThreadStarted::kKind:
       tids_[message.thread] = event.as<wire::ThreadStarted>().tid;
       return heap_.restart(heap_.thread(message.thread));

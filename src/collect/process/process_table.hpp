@@ -1,8 +1,8 @@
 // The process images of a run, and how they descend from each other.
 //
-// An image that loads the probe announces itself. One that does not is known from its parent's word that it
-// has started a program, or is found from outside. Such an image is expected. It becomes part of the run,
-// with RSS only, if it plainly cannot connect, or if it ends or lives a while without connecting.
+// An image that loads the probe announces itself. One that does not is known because its parent reports that
+// it has started a program, or because ProcessFinder finds it. Such an image is called expected. It is listed
+// in the capture, with RSS only, if it clearly cannot connect, or if it ends or lives a while unconnected.
 #pragma once
 
 #include <absl/container/node_hash_map.h>
@@ -38,7 +38,7 @@ class ProcessTable final : JobPeak::Job {
 
   /// True if there may be more.
   bool drain();
-  /// A poll is these two with a drain between them.
+  /// A poll calls read_statuses, drain and use_statuses, in that order.
   void read_statuses();
   void use_statuses();
   /// Takes in the processes that nobody has announced. True if there were any. See ProcessFinder::find_new.
@@ -85,12 +85,12 @@ class ProcessTable final : JobPeak::Job {
     std::optional<ExternalInfo> external_info;
     bool is_unconnected = false;
   };
-  /// The images that have a pid now. Both, while a recorded one is in an exec that may yet fail.
+  /// The images that have one pid now. Both are set while a recorded one is in an exec that may yet fail.
   struct PidSlots {
     std::unique_ptr<Entry> recorded;
     std::unique_ptr<Entry> expected;
   };
-  /// What outlasts an image, for its children's sake.
+  /// What is kept of an image after it has ended, because its children need it.
   struct Lineage {
     capture::ProcessId id{};
     pid_t parent_pid = 0;
@@ -130,8 +130,9 @@ class ProcessTable final : JobPeak::Job {
   std::vector<ProcessFinder::Found> found_;
   uint64_t launcher_rss_bytes_;  ///< What the program's process holds of memtally's, before its exec.
   absl::node_hash_map<pid_t, PidSlots> live_;
-  std::list<std::unique_ptr<Entry>> ended_;  ///< Waiting a moment for their parent to say how.
-  /// Freeing their books takes a while, so at the end of the run that waits until the last commit has begun.
+  std::list<std::unique_ptr<Entry>>
+      ended_;  ///< These wait a moment for their parent to report how they ended.
+  /// Freeing their tables takes a while, so at the end of the run that waits until the last commit has begun.
   std::vector<std::unique_ptr<Entry>> settled_;
   std::vector<capture::Process> final_reports_;
   absl::flat_hash_map<pid_t, Lineage> lineages_;

@@ -50,12 +50,12 @@ void ProcessTable::watch_expected(PidSlots& slots) {
                                (image_id == ProcFiles::kHiddenImage && !entry->external_info->is_forked)))
     return;
 
-  // Until its exec is through, the pid shows the memory and the command of the image before. Without random
-  // addresses the two may look alike, so that is believed only for a while.
+  // Until its exec is complete, the pid shows the memory and the command of the previous image. Without
+  // address randomisation the two images may have the same id, so an equal id is trusted only for a while.
   entry->image.drop_status();
   const bool is_early = run_.now_ns() - entry->image.identity().start_ns < kPatienceNs;
   if (is_early && slots.recorded && image_id == slots.recorded->image_id) return;
-  std::optional<ExternalInfo> external_info = sight_image(entry->image.files(), job_directory_);
+  std::optional<ExternalInfo> external_info = read_external_info(entry->image.files(), job_directory_);
   if (!external_info || (is_early && external_info->is_forked && entry->origin == Origin::announced_exec))
     return;
 

@@ -87,8 +87,8 @@ class Owners {
     return layer;
   }
 
-  /// The probe reads these in every module that turns up in a stack. A program that throws no exception never
-  /// does.
+  /// Unwind tables count as the profiler's memory. The probe reads those of every module in a stack, while
+  /// the program itself reads them only if it throws an exception.
   std::vector<OwnedRange> unwind_tables() const {
     std::vector<OwnedRange> layer;
     for (const AddressRange& table : known_.stacks.unwind_tables())
@@ -127,8 +127,8 @@ class Owners {
     return layer;
   }
 
-  /// Stacks stay resident after their thread has ended, until libc unmaps them unseen. So each is checked by
-  /// its looks: a guard below it, or the thread's descriptor at the very top.
+  /// Stacks stay resident after their thread has ended, until libc unmaps them unseen. So each is recognised
+  /// by its shape: a guard below it, or the thread's descriptor at the very top.
   std::vector<OwnedRange> thread_stacks() const {
     constexpr uint64_t kDescriptorBytes = 4096;
     std::vector<OwnedRange> layer;

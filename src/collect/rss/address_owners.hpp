@@ -1,7 +1,7 @@
 // Divides a process's address space among the parts of RSS.
 //
 // The kernel merges neighbouring mappings, so a line of maps may have several owners. Each line gets a part
-// by its name first. What the books know is then laid over the anonymous ones, the surest knowledge last.
+// by its name first. What the probe has reported is then laid over the anonymous ones, the most certain last.
 #pragma once
 
 #include <absl/container/btree_set.h>

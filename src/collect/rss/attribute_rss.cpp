@@ -15,13 +15,13 @@ class RssAttribution {
       : residency_(residency), known_(known), owners_(find_owners(residency.mappings(), known)) {
     result_.coarse = residency.method() == Residency::Method::coarse;
     // Each stack starts out fully resident. Only the blocks that are not need a visit.
-    places_.resize(known.stats.size());
+    slots_.resize(known.stats.size());
     // Mappings of files add a few more.
     stacks_.reserve(known.stats.most_live_rows() + 1024);
     known.stats.for_each_live_row([&](Row row) { stack_at(row); });
   }
 
-  capture::PeakRssSnapshot draw() {
+  capture::PeakRssSnapshot run() {
     add_ranges();
     known_.heap.for_each_chunk([&](const Chunk& chunk) { add_chunk(chunk); });
     known_.heap.for_each_loose_block([&](const Block& block) { add_block(block); });
@@ -42,13 +42,13 @@ class RssAttribution {
  private:
   /// Most stacks hold nothing, as nine in ten do after `import torch`, and get no entry.
   capture::ResidentStack& stack_at(Row row) {
-    uint32_t& place = places_[index_of(row)];
-    if (place == 0) {
+    uint32_t& slot = slots_[index_of(row)];
+    if (slot == 0) {
       const uint64_t live = known_.stats.live_bytes(row);
       stacks_.push_back({known_.stats.stack_of(row), live, live});
-      place = stacks_.size();
+      slot = stacks_.size();
     }
-    return stacks_[place - 1];
+    return stacks_[slot - 1];
   }
 
   void add_ranges() {
@@ -136,7 +136,7 @@ class RssAttribution {
   const KnownMemory& known_;
   std::vector<OwnedRange> owners_;
   std::vector<capture::ResidentStack> stacks_;
-  std::vector<uint32_t> places_;  ///< By row: the index in `stacks_` plus one.
+  std::vector<uint32_t> slots_;   ///< By row: the index in `stacks_` plus one.
   capture::RssSnapshot live_in_;  ///< The live blocks' resident bytes, by the part that they lie in.
   capture::PeakRssSnapshot result_;
 };
@@ -144,7 +144,7 @@ class RssAttribution {
 }  // namespace
 
 capture::PeakRssSnapshot attribute_rss(const Residency& residency, const KnownMemory& known) {
-  return RssAttribution(residency, known).draw();
+  return RssAttribution(residency, known).run();
 }
 
 }  // namespace memtally::collect

@@ -33,7 +33,7 @@ class MemoryCgroup {
 
   /// How many processes the kernel has killed in it, for lack of memory, since this was made.
   uint64_t oom_kills() const;
-  /// True once for each of those.
+  /// Returns true once for each of those kills.
   bool take_oom_kill();
 
  private:

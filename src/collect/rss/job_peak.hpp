@@ -1,8 +1,8 @@
 // The most memory that all of a run's processes held at once, shared pages counted once.
-//
-// The peak is the highest that the job is known to have been. PssBounds follows most growth by itself. PSS is
-// measured only when its upper bound leaves room for a higher peak, and best when that has stopped rising or
-// is about to fall. As the budget runs low, more must be in doubt to earn a measurement.
+// The peak is the highest that the job is known to have been. PssBounds follows most growth from cheap
+// counters. PSS itself is expensive, so it is measured only when the upper bound leaves room for a higher
+// peak, preferably when the job has stopped growing or is about to shrink. As the budget runs low, that room
+// must be larger.
 #pragma once
 
 #include <algorithm>

@@ -84,7 +84,7 @@ std::optional<Residency> Residency::read(const ProcFiles& files, Method first) {
 bool Residency::scan(int pagemap) {
   const auto add_run = [&](uint64_t begin, uint64_t end) { add(begin, end, end - begin); };
   if (!scan_resident(pagemap, mappings_.front().begin, mappings_.back().end, 0, add_run)) return false;
-  // Every library has a small mapping of this kind.
+  // Every library has a small private mapping that is writable. Scanning all of those again would be slow.
   constexpr uint64_t kMinCopyableBytes = 256 << 10;
   for (Mapping& mapping : mappings_) {
     if (!mapping.is_file() || !mapping.is_writable || mapping.is_shared ||
@@ -111,7 +111,7 @@ bool Residency::read_pages(int pagemap, const Mapping& mapping) {
   std::vector<Stretch> stretches;
   uint64_t certain = 0;
   uint64_t doubtful = 0;
-  // A read costs 5 ns a page even where there are none. Past this much in vain, the rest is taken as even.
+  // A read costs 5 ns a page, even for absent ones. After this many, the rest counts as evenly resident.
   constexpr uint64_t kMaxEmptyBytes = uint64_t{16} << 30;
   uint64_t empty = 0;
   std::vector<uint64_t> entries(std::min<uint64_t>(8192, (mapping.end - mapping.begin) / page));

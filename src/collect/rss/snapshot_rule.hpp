@@ -1,13 +1,11 @@
-// Decides when to read a process's RSS, which is cheap, and when to take a snapshot of it, which is
-// expensive.
+// Decides when to read a process's RSS, which is cheap, and when to take a snapshot, which is expensive.
 //
 // The snapshot that matters is the one nearest the peak. So one is taken when RSS is a margin above the
 // highest snapshot so far, and has stopped growing or is about to fall. The margin widens when snapshots have
 // used up their share of the run's time, which bounds their cost. Polls take further snapshots for the
 // timeline, and in case the process is killed while it grows.
 //
-// Each constant names a test that fails without it. Those in CamelCase are in
-// tests/unit/collect/kernel_test.cpp.
+// Each constant names a test that fails without it. The tests are in tests/unit/collect/kernel_test.cpp.
 #pragma once
 
 #include "capture/model/model.hpp"
@@ -25,7 +23,8 @@ struct SnapshotBudgets {
   TimeBudget largest_snapshots{500 * kMillisecond, 0.04};
   /// For making the program wait when no snapshot came of it. Test: WaitsInVainBecomeRare.
   TimeBudget waits{2 * kMillisecond, 0.002};
-  /// For measuring the PSS of the whole job: see job_peak.hpp.
+  /// For measuring the PSS of the whole job (job_peak.hpp). One measurement walks every page table of every
+  /// process, so a short run needs a larger sum to begin with.
   TimeBudget job_pss{250 * kMillisecond, 0.01};
   uint64_t largest_snapshot_bytes = 0;
 };

@@ -1,8 +1,8 @@
-// The ledger's row for each stack hash that a process has described.
+// Finds the row of statistics for each stack hash that a process has interned.
 //
-// The probe uses a hash only while it stands in its own table of described ones, so a table like it
-// answers nearly always. The exception is a thread that was overtaken between its look and its record. The
-// index of all descriptions is there for that, and is brought up to date only when it is needed.
+// The probe uses a hash only while it is in the probe's own cache, so a table with the same slots nearly
+// always has the answer. The exception is a hash that another thread displaced between a thread's look-up and
+// its record. An index of all displaced hashes covers that, and is brought up to date only when it is needed.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -24,10 +24,10 @@ class StackCache {
   void prepare(wire::StackHash hash) const { __builtin_prefetch(&current_[wire::stack_cache_slot(hash)], 1); }
   void add(wire::StackHash hash, Row row);
 
-  /// How many places the probe should use. It rises while many descriptions are repeats.
+  /// How many slots the probe should use. It rises while many stacks are interned more than once.
   size_t wanted_slots() const { return wanted_slots_; }
 
-  /// Null if it has not been described.
+  /// Null if it has not been interned.
   [[gnu::always_inline]] const Row* find(wire::StackHash hash) {
     const Entry& entry = current_[wire::stack_cache_slot(hash)];
     if (entry.hash == hash && hash != wire::kNoStack) [[likely]]

@@ -34,7 +34,7 @@ void StackDecoder::on(const wire::ModuleUnloaded& event) {
   frames_by_address_.clear();
 }
 
-void StackDecoder::on(const wire::PythonFrameDescribed& event) {
+void StackDecoder::on(const wire::PythonFrameInterned& event) {
   python_frames_[event.key] = table_.python_frame(event.function, event.file, event.line);
 }
 
@@ -76,21 +76,21 @@ size_t StackDecoder::update(Thread& thread, const wire::StackInterned& event) {
 
 base::StackId StackDecoder::decode(const wire::StackInterned& event, wire::ThreadIndex thread_index) {
   Thread& thread = threads_[thread_index];
-  // The description that this one builds on was lost.
+  // The event that this one builds on was lost.
   if (event.kept > thread.native.size() || event.python_kept > thread.python.size() ||
       std::max(event.kept, event.python_kept) > wire::kMaxMessageWords)
     return unknown_stack();
   const size_t unchanged = update(thread, event);
 
-  size_t depth = unchanged > 0 ? thread.native[unchanged - 1].woven_depth : 0;
+  size_t depth = unchanged > 0 ? thread.native[unchanged - 1].merged_depth : 0;
   size_t python_depth = unchanged > 0 ? thread.native[unchanged - 1].python_depth : 0;
-  auto stack = depth > 0 ? thread.woven[depth - 1].second : base::StackId::empty;
+  auto stack = depth > 0 ? thread.merged[depth - 1].second : base::StackId::empty;
   const auto descend = [&](base::FrameId frame) {
-    if (depth == thread.woven.size() || thread.woven[depth].first != frame) {
-      thread.woven.resize(depth);
-      thread.woven.emplace_back(frame, table_.child(stack, frame));
+    if (depth == thread.merged.size() || thread.merged[depth].first != frame) {
+      thread.merged.resize(depth);
+      thread.merged.emplace_back(frame, table_.child(stack, frame));
     }
-    stack = thread.woven[depth++].second;
+    stack = thread.merged[depth++].second;
   };
 
   if (event.is_truncated && unchanged == 0) descend(table_.marker_frame(capture::kTruncatedMarker));
@@ -99,7 +99,7 @@ base::StackId StackDecoder::decode(const wire::StackInterned& event, wire::Threa
     if (native.frame) descend(*native.frame);
     while (python_depth < thread.python.size() && thread.python[python_depth].outside <= outside)
       descend(thread.python[python_depth++].frame);
-    native.woven_depth = depth;
+    native.merged_depth = depth;
     native.python_depth = python_depth;
   }
   if (event.backs_device) descend(table_.marker_frame(capture::kDeviceBackingMarker));

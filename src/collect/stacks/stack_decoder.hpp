@@ -1,4 +1,4 @@
-// Turns one process's descriptions of modules and stacks into stacks of the run's table.
+// Turns one process's events about modules and stacks into stacks of the run's table.
 #pragma once
 
 #include <absl/container/btree_map.h>
@@ -25,9 +25,9 @@ class StackDecoder {
 
   void on(const wire::ModuleLoaded& event);
   void on(const wire::ModuleUnloaded& event);
-  void on(const wire::PythonFrameDescribed& event);
+  void on(const wire::PythonFrameInterned& event);
 
-  /// The stack without the probe's own frames, and with Python frames woven in.
+  /// The stack without the probe's own frames, and with Python frames merged in.
   base::StackId decode(const wire::StackInterned& event, wire::ThreadIndex thread);
 
   base::StackId unknown_stack() { return table_.with_marker(base::StackId::empty, capture::kUnknownMarker); }
@@ -40,20 +40,20 @@ class StackDecoder {
   };
   struct NativeFrame {
     std::optional<base::FrameId> frame;
-    /// How far the weaving had come after this frame and the Python frames that it runs.
-    size_t woven_depth = 0;
+    /// How many merged and Python frames there are up to this frame and the Python frames that it runs.
+    size_t merged_depth = 0;
     size_t python_depth = 0;
   };
   struct PythonFrame {
     base::FrameId frame;
     uint64_t outside;  ///< How many native frames lie outside it.
   };
-  /// The last stack that a thread described, outermost first.
+  /// The last stack that a thread interned, outermost first.
   struct Thread {
     bool is_truncated = false;
     std::vector<NativeFrame> native;
     std::vector<PythonFrame> python;
-    std::vector<std::pair<base::FrameId, base::StackId>> woven;
+    std::vector<std::pair<base::FrameId, base::StackId>> merged;
   };
 
   std::optional<base::FrameId> frame_at(uint64_t return_address);

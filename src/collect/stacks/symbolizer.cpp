@@ -34,8 +34,8 @@ void Symbolizer::take_named(capture::Update& update) {
   const std::lock_guard lock(mutex_);
   const size_t fresh = update.frames.size();
   for (auto& named : std::exchange(named_, {})) {
-    const size_t place = fresh > 0 ? index_of(named.first) - index_of(update.frames[0].first) : 0;
-    (place < fresh ? update.frames[place] : update.frames.emplace_back()) = std::move(named);
+    const size_t index = fresh > 0 ? index_of(named.first) - index_of(update.frames[0].first) : 0;
+    (index < fresh ? update.frames[index] : update.frames.emplace_back()) = std::move(named);
   }
   update.run.warnings.insert(update.run.warnings.end(), warnings_.begin(), warnings_.end());
 }

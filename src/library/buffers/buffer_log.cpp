@@ -21,7 +21,7 @@ LogState::LogState(Clock clock) : clock_(std::move(clock)), capture_offset_(new_
 
 uint64_t LogState::announce(wire::BufferCreated buffer, uint64_t length, const Origin& origin) noexcept {
   const uint64_t id = buffer.id ? buffer.id : ++last_buffer_;
-  // The log's own ids stay above the caller's, short of those that would leave it none.
+  // The log's own ids stay above those that callers choose, except for ones so high that none would be left.
   for (uint64_t last = last_buffer_; last < id && id <= INT64_MAX;)
     last_buffer_.compare_exchange_weak(last, id);
 

@@ -63,20 +63,20 @@ void CounterDirectory::add_category(std::string_view name, uint16_t device, uint
 
 uint16_t CounterDirectory::add_device(std::string_view name, uint16_t cores, Parent parent) {
   require_printable(ErrorCode::invalid_name, "the device's name", name);
-  const uint16_t uid = claim("device", device_names_, name, parent, &CounterCategory::device);
+  const uint16_t uid = take_uid("device", device_names_, name, parent, &CounterCategory::device);
   devices_.push_back({uid, std::string(name), cores});
   return uid;
 }
 
 uint16_t CounterDirectory::add_set(std::string_view name, uint16_t count, Parent parent) {
   require_identifier(ErrorCode::invalid_name, "the set's name", name);
-  const uint16_t uid = claim("set", set_names_, name, parent, &CounterCategory::set);
+  const uint16_t uid = take_uid("set", set_names_, name, parent, &CounterCategory::set);
   sets_.push_back({uid, std::string(name), count});
   return uid;
 }
 
-uint16_t CounterDirectory::claim(std::string_view kind, Names& names, std::string_view name, Parent parent,
-                                 uint16_t CounterCategory::*link) {
+uint16_t CounterDirectory::take_uid(std::string_view kind, Names& names, std::string_view name, Parent parent,
+                                    uint16_t CounterCategory::*link) {
   if (names.contains(std::string(name)))
     throw Error(ErrorCode::duplicate_name, fmt::format("there is a {} {:?} already", kind, name));
   CounterCategory* category = nullptr;

@@ -39,8 +39,8 @@ class CounterDirectory {
   using Names = absl::flat_hash_set<std::string>;
 
   /// What devices and sets share: takes the name and a UID, and links the parent's `link` to it.
-  uint16_t claim(std::string_view kind, Names& names, std::string_view name, Parent parent,
-                 uint16_t CounterCategory::*link);
+  uint16_t take_uid(std::string_view kind, Names& names, std::string_view name, Parent parent,
+                    uint16_t CounterCategory::*link);
   void require_device(uint16_t uid) const;
   void require_set(uint16_t uid) const;
   void require_free_ids(const CounterSpec& spec, uint32_t first_uid, uint32_t count) const;

@@ -63,7 +63,7 @@ class CounterRecording {
   }
   void after_fork_in_parent() { mutex_.unlock(); }
   void after_fork_in_child() {
-    // What the parent counted is in the parent's books. A source may need a lock that a lost thread held.
+    // What the parent counted is recorded for the parent. A source may need a lock that a lost thread held.
     for (Entry& entry : entries_) {
       entry.sent = entry.at_fork;
       entry.is_muted = has_source(entry);

@@ -22,10 +22,9 @@ uint32_t take_lane() {
   for (uint32_t row = 0; row < lanes_taken.size(); ++row) {
     uint64_t bits = lanes_taken[row].load(std::memory_order_relaxed);
     while (bits != UINT64_MAX) {
-      const uint32_t place = std::countr_one(bits);
-      if (lanes_taken[row].compare_exchange_weak(bits, bits | uint64_t{1} << place,
-                                                 std::memory_order_acquire))
-        return row * kLanesPerRow + place;
+      const uint32_t bit = std::countr_one(bits);
+      if (lanes_taken[row].compare_exchange_weak(bits, bits | uint64_t{1} << bit, std::memory_order_acquire))
+        return row * kLanesPerRow + bit;
     }
   }
   return kNoLane;
@@ -125,7 +124,7 @@ int64_t CounterValue::read() noexcept {
       const std::lock_guard lock(source_mutex_);
       if (source_) set(source_());
     } catch (const std::exception&) {
-      // Readers are samplers and scrapers, with nobody to tell. The last good value stands.
+      // A sampler or a scraper has no caller to report this to, so the last good value stays.
     }
   }
   const uint64_t base = base_.load(std::memory_order_acquire);

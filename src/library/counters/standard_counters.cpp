@@ -10,7 +10,7 @@
 namespace memtally {
 namespace {
 
-/// Registers the category and its counters, from `first_uid` on. Whatever can be checked beforehand is.
+/// Registers the category and its counters, from `first_uid` on. It checks what it can first.
 std::vector<Counter> add_counter_group(CounterRegistry& registry, std::string_view category,
                                        std::vector<CounterSpec> specs,
                                        std::optional<CounterUid> first_uid = std::nullopt) {
@@ -70,7 +70,7 @@ PublishedCounters publish_memory(CounterRegistry& registry, std::string_view cat
   constexpr uint64_t MemorySnapshot::*kFields[] = {&MemorySnapshot::rss_bytes, &MemorySnapshot::vm_bytes,
                                                    &MemorySnapshot::peak_rss_bytes};
   constexpr CounterClass kLevel = CounterClass::absolute;
-  MemorySnapshot::capture();  // Later failures have nobody to tell.
+  MemorySnapshot::capture();  // Throws now if it cannot be read, since a later failure is not reported.
   PublishedCounters published;
   published.counters_ =
       add_counter_group(registry, category,

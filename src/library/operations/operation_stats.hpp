@@ -1,4 +1,4 @@
-// One thread's operations, and how the tallies of several threads become OperationFigures. Not thread-safe.
+// One thread's operations, and how those of several threads become OperationFigures. Not thread-safe.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>

@@ -1,4 +1,4 @@
-// Turns this process's return addresses into places that outlast a dlclose, and places into frames.
+// Turns this process's return addresses into call sites that outlast a dlclose, and those into frames.
 // Thread-safe. What is learnt of a module is kept for as long as the process lives.
 #pragma once
 

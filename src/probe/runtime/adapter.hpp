@@ -11,8 +11,7 @@
 namespace memtally::probe {
 
 /// The probe shows each module to every adapter, after the module is relocated and before its code has run.
-/// Adapters are called in no particular order, but every `consider` has seen a module before any `apply`
-/// does.
+/// Adapters come in no particular order, but every `consider` sees a module before any `apply` does.
 ///
 /// The alignment equals the size, so that the linker leaves no gap between two of them.
 struct alignas(32) Adapter {

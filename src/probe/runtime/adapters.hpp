@@ -22,7 +22,7 @@ constexpr size_t kMaxPythonFrames = 512;
 struct PythonFrame {
   uint64_t key;        ///< The same only for the same function, file and position, even after code is freed.
   uintptr_t anchor;    ///< An address inside the native frame that is interpreting it.
-  const void* handle;  ///< For describe_python_frame; valid during the current hook.
+  const void* handle;  ///< For locate_python_frame; valid during the current hook.
 };
 
 struct PythonLocation {
@@ -35,18 +35,18 @@ struct PythonLocation {
 extern bool has_python_frames [[gnu::visibility("hidden")]];
 
 struct PythonSummary {
-  uint64_t hash = 0;    ///< Differs whenever the keys of the innermost kMaxPythonFrames do.
-  uintptr_t place = 0;  ///< The innermost C frame, for the releases whose frames do not lead to it.
+  uint64_t hash = 0;      ///< Differs whenever the keys of the innermost kMaxPythonFrames do.
+  uintptr_t c_frame = 0;  ///< The innermost C frame, in releases whose frames do not lead to it.
   bool operator==(const PythonSummary&) const = default;
 };
 
-/// Of the calling thread's frames. Called for every recorded stack.
+/// Summarises the calling thread's Python frames. Called for every recorded stack.
 PythonSummary summarise_python_frames();
 
 /// Fills `frames` with the calling thread's, innermost first, and returns how many. Called for a new stack.
 size_t read_python_frames(std::span<PythonFrame> frames);
 
 /// Called on the hook path for a key that the collector does not know. The texts may point into `scratch`.
-PythonLocation describe_python_frame(const PythonFrame& frame, std::span<char> scratch);
+PythonLocation locate_python_frame(const PythonFrame& frame, std::span<char> scratch);
 
 }  // namespace memtally::probe

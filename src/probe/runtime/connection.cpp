@@ -57,7 +57,7 @@ bool is_under_valgrind() {
   return preload && std::strstr(preload, "/vgpreload_core-");
 }
 
-/// Only the calls that the loader has made too may come before the test for a sandbox.
+/// Until it has tested for a sandbox, this may only make system calls that the loader has already made.
 [[gnu::noinline]] void join_job() {
   const char* directory = find_variable(wire::kJobVariable);
   char* path = collector_address.sun_path;
@@ -84,7 +84,7 @@ uint64_t soft_limit(int resource) {
   return limit.rlim_cur;
 }
 
-/// Growing a file past RLIMIT_FSIZE would raise a signal, and a tight RLIMIT_AS is the program's to spend.
+/// Growing a file past RLIMIT_FSIZE would raise a signal, and the program needs a tight RLIMIT_AS for itself.
 size_t affordable_slots() {
   const uint64_t file_bytes = soft_limit(RLIMIT_FSIZE);
   const uint64_t max_bytes = std::min(file_bytes, soft_limit(RLIMIT_AS) / 64);
@@ -144,7 +144,7 @@ void connect_image() {
   job->call_collector();
 }
 
-[[gnu::noinline]] void settle() {
+[[gnu::noinline]] void connect_once() {
   // Other threads may be waiting for this one, so no signal handler may take it away.
   const ScopedBlockSignals blocked;
   auto expected = ImageState::unconnected;
@@ -186,7 +186,8 @@ bool ensure_connected() {
     connection.is_disconnected_for_good.store(!connection.job);
     if (!connection.job) return false;
   }
-  if (image.phase.load(std::memory_order_acquire) != ImageState::settled) with_stack_room([] { settle(); });
+  if (image.phase.load(std::memory_order_acquire) != ImageState::settled)
+    with_stack_room([] { connect_once(); });
   return image.number.load(std::memory_order_acquire) != 0;
 }
 

@@ -25,7 +25,8 @@ struct ThreadStart {
   void* argument;
 };
 
-/// The kernel zeroes this in a child, however it was forked. A vfork child shares it, and the parent's books.
+/// The kernel zeroes this in a child, however it was forked. A vfork child shares it, and counts as its
+/// parent.
 struct alignas(kLargestPage) ImageState {
   enum Phase : uint32_t { unconnected, connecting, settled };
 
@@ -35,7 +36,7 @@ struct alignas(kLargestPage) ImageState {
   std::array<ThreadStart, 1024> thread_starts;
   /// Hashes of stacks and Python frames that the collector has been told of. A newer one may push an older
   /// one out.
-  std::array<std::atomic<uint64_t>, wire::kStackCacheSlots> described;
+  std::array<std::atomic<uint64_t>, wire::kStackCacheSlots> interned_stacks;
   std::array<std::atomic<uint64_t>, 1 << 14> interned_python_frames;
 };
 
@@ -63,10 +64,10 @@ bool disconnect_for_good();
 
 inline pid_t own_pid() { return static_cast<pid_t>(wire::system_call(SYS_getpid)); }
 
-/// Not by getenv, which bash and others replace with one that does not work before their own start.
+/// Like getenv, which bash and others replace with a version that does not work until they have started.
 const char* find_variable(const char* name);
 
-/// Straight to the kernel: the probe's own mappings must not pass its hooks, or anybody else's.
+/// Calls the kernel directly, since the probe's own mappings must not pass its hooks or anybody else's.
 void* map_directly(void* address, size_t bytes, int flags, int descriptor);
 
 }  // namespace memtally::probe

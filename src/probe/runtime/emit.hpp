@@ -19,7 +19,8 @@ namespace memtally::probe {
 
 bool is_recording();
 
-/// Changes when the process forks. The child's books start empty: say again whatever they need to know.
+/// Changes when the process forks, and is 0 while it is not being recorded. The collector starts afresh for
+/// the child, so an adapter must then send again whatever the collector needs to know.
 uint32_t image_number();
 
 /// An address or a handle, as events carry it.
@@ -31,7 +32,7 @@ inline uint64_t monotonic_ns() {
   return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
 }
 
-/// Writes to the ring of an image that is being recorded, with no more ado.
+/// Writes straight to the ring. The caller must know that the image is being recorded.
 void write_words(wire::Kind kind, wire::ThreadIndex thread, wire::StackHash stack, wire::Words words);
 
 void send_words(wire::Kind kind, wire::Words words, bool with_stack);

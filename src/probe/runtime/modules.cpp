@@ -21,7 +21,7 @@ namespace {
 
 struct KnownModule {
   std::atomic<const void*> map;
-  std::atomic<uint32_t> reported_to;  ///< The image whose books know of it.
+  std::atomic<uint32_t> reported_to;  ///< The image for which the collector was told of it.
   uintptr_t begin;
 };
 

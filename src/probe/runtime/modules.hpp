@@ -12,7 +12,7 @@
 
 namespace memtally::probe {
 
-/// Belongs to one thread, and saves it asking the loader about each frame. Zeroed memory is a valid one.
+/// Belongs to one thread, and saves it asking the loader about each frame. It may start as zeroes.
 class RecentModules {
  public:
   /// Reports those of the frames' modules that the collector lacks.
@@ -30,7 +30,7 @@ class RecentModules {
 
 std::string_view executable_path(std::span<char> scratch);
 
-/// No preloaded library can come before that.
+/// If it has, the probe cannot hook malloc: no preloaded library comes before the executable.
 bool executable_has_own_malloc();
 
 /// Call when modules have been loaded, where taking the loader's lock is safe. See unwind/module_list.hpp.

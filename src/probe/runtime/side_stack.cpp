@@ -141,7 +141,8 @@ void note_other_stack(const void* base) {
   OwnStack& stack = local.stack;
   if (image.number.load(std::memory_order_relaxed) == 0) return;
   find_room(id_of(__builtin_frame_address(0)));
-  // Everything from there up is given up. That costs only time, in the few frames that lie above it.
+  // The thread's own stack no longer counts as having room from there up. That costs only time, in the few
+  // frames that lie above it.
   if (id_of(base) - stack.roomy_from < stack.roomy_bytes) stack.roomy_bytes = id_of(base) - stack.roomy_from;
 }
 

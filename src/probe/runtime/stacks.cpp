@@ -9,20 +9,21 @@
 namespace memtally::probe {
 namespace {
 
-void describe_python_frames(ThreadState& thread, std::span<const PythonFrame> python) {
+void intern_python_frames(ThreadState& thread, std::span<const PythonFrame> python) {
   for (const PythonFrame& frame : python) {
     const uint64_t hash = unwind::extend_hash(1, frame.key);
     std::atomic<uint64_t>& entry = image.interned_python_frames[hash % image.interned_python_frames.size()];
     if (entry.load(std::memory_order_acquire) == hash) continue;
-    const PythonLocation location = describe_python_frame(frame, thread.scratch);
-    send(wire::PythonFrameDescribed{frame.key, location.line, location.function, location.file});
+    const PythonLocation location = locate_python_frame(frame, thread.scratch);
+    send(wire::PythonFrameInterned{frame.key, location.line, location.function, location.file});
     entry.store(hash, std::memory_order_release);
   }
 }
 
 uint64_t mark_of(const PythonFrame& frame) { return frame.key ^ frame.anchor; }
 
-/// How many outer Python frames are as they were last described, within native frames that are too.
+/// How many outer Python frames are unchanged since the last interned stack, as are the native frames
+/// outside.
 size_t count_kept_python_frames(const ThreadState& thread, std::span<const PythonFrame> python) {
   const size_t most = std::min(python.size(), thread.interned_python_depth);
   size_t kept = 0;
@@ -37,7 +38,7 @@ struct PythonChange {
   std::span<const PythonFrame> added;  ///< Innermost first.
 };
 
-/// Brings the thread's described Python frames up to date, and describes those that the collector lacks.
+/// Updates the thread's record of its Python frames, and interns those that the collector does not know yet.
 PythonChange update_python_frames(ThreadState& thread, PythonSummary summary) {
   // Most new stacks differ only in the native frames below the interpreter.
   const size_t depth = thread.interned_python_depth;
@@ -49,7 +50,7 @@ PythonChange update_python_frames(ThreadState& thread, PythonSummary summary) {
       std::span(thread.python_frames).first(summary.hash != 0 ? read_python_frames(thread.python_frames) : 0);
   const size_t kept = count_kept_python_frames(thread, python);
   const std::span<const PythonFrame> added = python.first(python.size() - kept);
-  describe_python_frames(thread, added);
+  intern_python_frames(thread, added);
 
   const std::span<const unwind::Frame> frames = thread.walker.frames();
   size_t outside = frames.size();
@@ -62,8 +63,8 @@ PythonChange update_python_frames(ThreadState& thread, PythonSummary summary) {
   return {kept, added};
 }
 
-[[gnu::noinline]] void describe_stack(ThreadState& thread, wire::StackHash hash, PythonSummary summary,
-                                      bool backs_device) {
+[[gnu::noinline]] void intern_stack(ThreadState& thread, wire::StackHash hash, PythonSummary summary,
+                                    bool backs_device) {
   const std::span<const unwind::Frame> frames = thread.walker.frames();
   const std::span<const unwind::Frame> added = frames.subspan(thread.interned_depth);
   thread.modules.report(added, thread.scratch);
@@ -100,7 +101,7 @@ PythonChange update_python_frames(ThreadState& thread, PythonSummary summary) {
   if (stack_cache_entry(hash).load(std::memory_order_acquire) == hash) {
     thread.shortcuts.offer(thread.walker);
   } else {
-    describe_stack(thread, hash, python, backs_device);
+    intern_stack(thread, hash, python, backs_device);
   }
   return hash;
 }

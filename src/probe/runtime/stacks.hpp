@@ -5,11 +5,12 @@
 
 namespace memtally::probe {
 
-/// An entry is stored only after its description is in the ring. So whoever finds it writes later in the
-/// order.
+/// An entry is stored only after its StackInterned is in the ring. So any thread that finds the entry writes
+/// its record after that event.
 inline std::atomic<uint64_t>& stack_cache_entry(uint64_t hash) {
   const uint32_t more_bits = connection.ring.header().more_slot_bits.load(std::memory_order_relaxed);
-  return image.described[wire::stack_cache_slot(hash) & (more_bits | (wire::kFirstStackCacheSlots - 1))];
+  return image
+      .interned_stacks[wire::stack_cache_slot(hash) & (more_bits | (wire::kFirstStackCacheSlots - 1))];
 }
 
 /// The slow path of capture_stack.

@@ -19,16 +19,16 @@ namespace memtally::probe {
 struct ThreadState {
   std::atomic<uint64_t> owner;  ///< The image's number and the thread's id.
   wire::ThreadIndex index;
-  /// Where the hook that is using everything below was called, or 0. A signal handler must leave it all
-  /// alone.
+  /// The stack pointer of the hook that is using the members below, or 0. While it is set, a hook in a signal
+  /// handler must not touch them.
   uintptr_t walking_sp;
-  /// How many outer frames the walker shares with the last stack that was described.
+  /// How many outer frames the walker shares with the last stack that was interned.
   size_t interned_depth;
   RecentModules modules;
   unwind::Shortcuts shortcuts;
   unwind::Walker walker;
   std::array<PythonFrame, kMaxPythonFrames> python_frames;
-  // The Python frames of the last stack that was described. The arrays have the outermost first.
+  // The Python frames of the last stack that was interned. The arrays have the outermost first.
   PythonSummary interned_python;
   size_t interned_python_depth;
   std::array<uint64_t, kMaxPythonFrames> interned_python_marks;

@@ -98,7 +98,7 @@ class Cgroup : public testing::Test {
   std::filesystem::path root = testing::TempDir() + "cgroup-" + std::to_string(getpid());
 };
 
-TEST_F(Cgroup, Version2TakesTheTightestLimitAndClaimsEachKillOnce) {
+TEST_F(Cgroup, Version2TakesTheTightestLimitAndTakesEachKillOnce) {
   put("job/memory.max", "4096\n");
   put("job/step/memory.max", "max\n");
   put("job/step/memory.events", "oom 5\noom_kill 2\n");

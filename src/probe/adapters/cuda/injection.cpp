@@ -109,7 +109,7 @@ const char* likely_cause(CUptiResult result) {
 
 /// Returns false with `problem` filled in.
 bool start_tracing(std::span<char> problem) {
-  // Asking would be unsafe: it may be the program's own CUPTI call that is starting the driver.
+  // Calling CUPTI would be unsafe: it may be the program's own CUPTI call that is starting the driver.
   if (!holds_records()) {
     std::snprintf(problem.data(), problem.size(), "the program uses CUPTI itself, as torch.profiler does");
     return false;

@@ -123,7 +123,7 @@ size_t read_python_frames(std::span<PythonFrame> frames) {
   return frame ? python::walk(*layout, frame, c_frame, frames) : 0;
 }
 
-PythonLocation describe_python_frame(const PythonFrame& frame, std::span<char> scratch) {
+PythonLocation locate_python_frame(const PythonFrame& frame, std::span<char> scratch) {
   using imports::field;
   const python::Layout& layout = python::interpreter()->layout;
   const void* code = python::code_of(layout, frame.handle);

@@ -32,7 +32,7 @@ inline uint32_t& deaths_at(const void* code) {
   return code_deaths[reinterpret_cast<uintptr_t>(code) * 0x9e3779b97f4a7c15 >> (64 - kCodeDeathBits)];
 }
 
-/// Changes whenever a code object at this address dies, and now and then for another address's sake.
+/// Changes whenever a code object at this address is freed, or at another address that shares its counter.
 inline uint32_t code_generation(const void* code) {
   return __atomic_load_n(&deaths_at(code), __ATOMIC_RELAXED);
 }

@@ -47,7 +47,7 @@ constexpr auto kLibcEntryPoints = std::to_array<EntryPoint>({
     {"__libc_realloc", resize, 1}, {"__libc_memalign", allocate, 1}, {"__libc_valloc", allocate},
     {"__libc_pvalloc", allocate}, {"free_sized", release}, {"free_aligned_sized", release}});
 
-/// The first three tell the allocators that memtally knows.
+/// The first three identify the allocators that memtally knows.
 constexpr size_t kKnownAllocators = 3;
 constexpr auto kAllocatorEntryPoints = std::to_array<EntryPoint>({
     {"mallocx", allocate}, {"tc_malloc", allocate}, {"mi_malloc", allocate},

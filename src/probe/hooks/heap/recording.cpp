@@ -69,7 +69,7 @@ size_t weight_bytes(WatchedBlocks::Note note) {
   return true;
 }
 
-/// The collector cannot tell a temporary unless it learns of the blocks that were passed over.
+/// Whether sampling has skipped a block since the last record. The collector needs it to find temporaries.
 bool has_skipped() { return local.bytes_to_sample() != local.bytes_to_sample_at_record; }
 
 /// True if the collector knows the block, or may.

@@ -55,7 +55,7 @@ template <class Allocate>
 }
 
 [[gnu::always_inline]] inline bool skip_release(const void* block) {
-  // Exact recording can better afford a jump.
+  // The hints favour sampling, since a taken branch matters less beside the cost of exact recording.
   return __builtin_expect(releases_are_filtered.load(std::memory_order_relaxed), true) &&
          __builtin_expect(!watched_blocks.may_contain(block), true);
 }

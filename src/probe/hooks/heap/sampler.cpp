@@ -39,7 +39,7 @@ bool sample_block(size_t bytes) {
   }
   const bool is_sampled = bytes >= distance;
   distance = is_sampled ? draw_distance() : distance - bytes - 1;
-  // Keeping the fast path's share this low sends every large block here.
+  // The fast path may skip no more than this, so that every large block comes here.
   local.skip_bytes = std::min<size_t>(distance, wire::always_recorded_from(interval));
   local.more_skip_bytes = distance - local.skip_bytes;
   return is_sampled;

@@ -48,7 +48,7 @@ class WatchedBlocks {
   }
 
  private:
-  /// A block found its bucket full. From then on, any block with that count may be anything.
+  /// The count after a block found its bucket full. From then on, all blocks that share it count as watched.
   static constexpr uint8_t kOverflowed = 255;
   static constexpr unsigned kSharedBits = 7;
   static constexpr unsigned kCountBits = 18;

@@ -22,7 +22,7 @@ struct AddressRange {
   uintptr_t end = 0;
 };
 
-/// The two that matter, in order of address. Each thread's state is a few pages more.
+/// The probe's tables and its ring, in order of address. The threads' states are small, and left out.
 std::array<AddressRange, 2> own_ranges() {
   const uintptr_t page = getpagesize();
   const unwind::Module& probe = next().probe;

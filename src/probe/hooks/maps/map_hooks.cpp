@@ -111,7 +111,7 @@ MEMTALLY_HOOK int mprotect(void* address, size_t bytes, int protection) noexcept
   return result;
 }
 
-/// Dropping pages changes no books, but it is a fall of RSS.
+/// Dropping pages frees no block and no mapping, but it makes RSS fall.
 MEMTALLY_HOOK int madvise(void* address, size_t bytes, int advice) noexcept {
   if (advice == MADV_DONTNEED || advice == MADV_REMOVE) before_unmapping(bytes, unwind::caller());
   return next().madvise(address, bytes, advice);
