@@ -37,7 +37,10 @@ def test_a_build_without_the_toolkit_says_what_it_leaves_out():
 
 
 def test_the_probe_compiles_against_cuda_12(cuda_12):
-    sources = [path for part in ("cuda", "nvtx") for path in (ROOT / "src/probe" / part).glob("*.cpp")]
+    sources = [
+        path for part in ("cuda", "nvtx") for path in (ROOT / "src/probe/adapters" / part).glob("*.cpp")
+    ]
+    assert sources
     Path("all.cpp").write_text("".join(f'#include "{path}"\n' for path in sources if path.stem != "left_out"))
     compile_against(cuda_12, "-fsyntax-only", "all.cpp")
 

@@ -86,7 +86,7 @@ def test_it_leads_with_figures_and_findings(show):
     page = show(captured("train"))
     expect(page.locator("h1")).to_have_text(f"{ANNOTATED} train")
     expect(page.locator(".tiles")).to_contain_text("1.00 MiB a step")
-    expect(page.locator("#picker")).to_be_hidden()
+    expect(page.locator("#picker option")).to_contain_text(["annotated", "heap buffers", "heap simulated:0"])
     assert "~" not in page.locator("main").text_content()
     [finding] = [each for each in report(captured("train"))["findings"] if each["id"] == "growth"]
     page.locator(".findings li", has_text=finding["evidence"]).get_by_role("button").click()
@@ -110,7 +110,7 @@ def test_growth_is_red_only_if_it_is_a_finding(show):
 def test_the_timeline_has_owners_devices_steps_and_counters(show):
     page = show(captured("train"))
     charts = page.locator(".chart")
-    expect(charts).to_contain_text(["live heap blocks", "Device memory", "data: tokens"])
+    expect(charts).to_contain_text(["live heap blocks", "Heap simulated:0", "data: tokens"])
     expect(charts.nth(0).locator("text", has_text="step")).to_have_count(1)
     expect(charts.nth(1)).to_contain_text("2.00 MiB")
     expect(charts.nth(2)).to_contain_text("20,480")
@@ -228,7 +228,7 @@ def test_a_native_frame_is_one_line_of_its_function(show):
 def test_tables_sort_and_filter(show):
     page = show(captured("train"))
     expect(page.locator("td .spark")).to_have_count(1)
-    choose(page, "Tensors")
+    choose(page, "Tensors at their peak")
     assert column(page, "Name") == ["weights", "embedding", "bias"]
     page.get_by_role("button", name="Bytes").press("Enter")
     page.keyboard.press("Enter")
@@ -266,9 +266,9 @@ def test_the_theme_follows_the_system_and_the_key(show):
 def test_ranks_lead_to_the_one_that_stands_out(show):
     page = show(*(captured("train" if rank == 1 else "healthy", rank=rank) for rank in range(3)))
     expect(page.locator("path.line")).to_have_count(3)
-    page.get_by_role("link", name="rank 1 ◀ stands out").click()
+    page.get_by_role("link", name="rank 1 ◀").click()
     expect(page.locator(".tiles")).to_contain_text("1.00 MiB a step")
-    page.get_by_label("Process", exact=True).select_option(index=3)
+    page.get_by_label("Process", exact=True).select_option(index=1)
     expect(page.locator(".tiles")).to_contain_text("no stack keeps growing")
     page.go_back()
     expect(page.locator("option:checked")).to_contain_text("rank 1")
@@ -296,7 +296,7 @@ def test_a_program_that_was_not_recorded_says_so(show):
     expect(page.locator(".tiles dt")).to_have_text(["Peak RSS", "Ran for"])
     expect(page.locator("#flames")).to_have_count(0)
     expect(show(captured("healthy"), "run.db", command="diff").locator("#flames")).to_have_count(0)
-    assert "not recorded" in column(show(captured("healthy"), "run.db"), "peak requested")
+    assert "not recorded" in column(show(captured("healthy"), "run.db"), "Peak requested")
 
 
 def test_names_stay_text(show):
@@ -304,7 +304,11 @@ def test_names_stay_text(show):
     expect(page.locator("h1")).to_contain_text("</script><img src=x")
     frame(page, "in_awkward_file").hover()
     expect(page.locator("#tooltip")).to_contain_text(AWKWARD_FILE_SHOWN)
-    for table, title in (("Tensors", "Name"), ("Operations", "Operation"), ("Kernels", "Kernel")):
+    for table, title in (
+        ("Tensors at their peak", "Name"),
+        ("Operations", "Operation"),
+        ("Kernels", "Kernel"),
+    ):
         choose(page, table)
         assert column(page, title) == [AWKWARD_SHOWN]
         expect(page.locator("img")).to_have_count(0)
@@ -313,7 +317,7 @@ def test_names_stay_text(show):
 def test_diff_shows_what_came_and_what_went(show):
     page = show(captured("healthy"), captured("train"), command="diff")
     expect(page.locator(".tiles")).to_contain_text("Peak requested+36.0 MiB")
-    assert column(page, "Change")[:2] == ["+40.0 MiB", "−4.00 MiB"]
+    assert column(page, "Change")[:2] == ["+40.0 MiB", "-4.00 MiB"]
     for name, text, colour in (
         ("keep_history", "0 B → 40.0 MiB", "--more) 100%"),
         ("load_table", "4.00 MiB → 0 B", "--less) 100%"),
