@@ -113,7 +113,7 @@ def test_the_timeline_has_owners_devices_steps_and_counters(show):
     expect(charts).to_contain_text(["live heap blocks", "Heap simulated:0", "data: tokens"])
     expect(charts.nth(0).locator("text", has_text="step")).to_have_count(1)
     expect(charts.nth(1)).to_contain_text("2.00 MiB")
-    expect(charts.nth(2)).to_contain_text("20,480")
+    expect(charts.nth(3)).to_contain_text("20,480")
     plot = page.locator(".plot").first
     plot.press("End")
     expect(charts.nth(2).locator(".legend b")).to_have_text("20,480")

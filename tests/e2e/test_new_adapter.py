@@ -3,12 +3,11 @@
 import shutil
 from pathlib import Path
 
-from harness import BUILD, MEMTALLY, ROOT, output, report
+from harness import BUILD, MEMTALLY, ROOT, folded_total, output, report
 
 PROGRAMS = BUILD / "tests/programs/adapter"
 SOURCE = (ROOT / "tests/programs/adapter/arena_leak.c").read_text().splitlines()
 LEAKING_LINE = next(number for number, line in enumerate(SOURCE, 1) if "This line leaks" in line)
-LEAKING_FRAME = f"serve (arena_leak.c:{LEAKING_LINE})"
 
 
 def test_a_heap_that_only_an_adapter_knows_is_in_every_report():
@@ -17,12 +16,12 @@ def test_a_heap_that_only_an_adapter_knows_is_in_every_report():
     Path("lib/memtally").mkdir(parents=True)
     shutil.copy(MEMTALLY, "bin")
     shutil.copy(PROGRAMS / "libarena_probe.so", "lib/memtally/libmemtally_probe.so")
-    output("bin/memtally", "run", "-o", "run.db", "--", PROGRAMS / "arena_leak")
+    output("bin/memtally", "run", "--linger", "60", "-o", "run.db", "--", PROGRAMS / "arena_leak")
 
     summary = report()
     assert summary["complete"], summary["warnings"]
     parent, child = summary["processes"]
-    for process, requests in ((parent, 1000), (child, 500)):
+    for process, requests in ((parent, 1001), (child, 1000)):
         (heap,) = (heap for heap in process["heaps"] if heap["name"] == "arena")
         expected = {
             "parent": "host",
@@ -31,10 +30,10 @@ def test_a_heap_that_only_an_adapter_knows_is_in_every_report():
             "allocations": 2 * requests,
         }
         assert {key: heap[key] for key in expected} == expected
-        assert [(entry["heap"], entry["stack"][-1]) for entry in process["growth"]] == [
-            ("arena", LEAKING_FRAME)
-        ]
+        assert [(entry["heap"], entry["stack"][-1]) for entry in process["growth"]] == [("arena", "serve")]
 
-        options = ["--pid", process["pid"], "--heap", "arena", "--format", "folded", "--metric", "leaked"]
-        (line,) = output(MEMTALLY, "export", "run.db", *options).splitlines()
-        assert line.endswith(f";{LEAKING_FRAME} {requests * 4096}")
+        options = ["--pid", process["pid"], "--heap", "arena"]
+        (chosen,) = report("run.db", *options)["processes"]
+        assert chosen["leaks"][0]["site"] == f"arena_leak.c:{LEAKING_LINE}"
+        folded = output(MEMTALLY, "export", "run.db", *options, "--format", "folded", "--metric", "leaked")
+        assert folded_total(folded, "main;serve") == requests * 4096

@@ -1,5 +1,4 @@
-// Leaks steadily in the arena. Then a forked child leaks half as much, and frees a block that it inherited.
-#include <sys/wait.h>
+// Leaks steadily in the arena. So does a forked child, which also frees a block that it inherited.
 #include <unistd.h>
 
 #include "arena.h"
@@ -16,14 +15,8 @@ static void* serve(int requests) {
 }
 
 int main(void) {
-  void* inherited = serve(1000);
+  void* inherited = serve(1);
   if (arena_alloc(5000)) return 1;
-  if (fork() == 0) {
-    arena_free(inherited);
-    serve(500);
-    return 0;
-  }
-  int status = 0;
-  wait(&status);
-  return status != 0;
+  if (fork() == 0) arena_free(inherited);
+  serve(1000);
 }
