@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from harness import MEMTALLY, MIB, folded, folded_total, output, record, report, scenario
+from harness import MEMTALLY, MIB, ROOT, build, folded, folded_total, output, record, report, scenario
 
 THREADS = 2
 
@@ -38,3 +38,8 @@ def test_estimates_are_marked():
     record(*scenario("patterns", "sizes", 1), options=["--sample", "512 kib"])
     assert report()["estimated"]
     assert "estimate" in output(MEMTALLY, "report", "run.db").lower()
+
+
+def test_sampling_raises_no_floating_point_exception():
+    program = build(ROOT / "tests/programs/awkward/float_traps.c", "-lm")
+    assert record(program, options=("--sample", "4KiB"))["allocated_bytes"] == pytest.approx(1e8, rel=0.05)

@@ -1,7 +1,6 @@
 #include "probe/hooks/heap/sampler.hpp"
 
 #include <bit>
-#include <numbers>
 
 #include "probe/runtime/emit.hpp"
 #include "wire/sampling.hpp"
@@ -9,22 +8,31 @@
 namespace memtally::probe {
 namespace {
 
-/// ln(x) to nine digits, since the probe may not bring libm along: ln(m) = 2 atanh((m - 1) / (m + 1)).
-double natural_log(uint64_t x) {
-  const int exponent = std::bit_width(x) - 1;
-  const double mantissa = static_cast<double>(x) / static_cast<double>(uint64_t{1} << exponent);
-  const double z = (mantissa - 1) / (mantissa + 1);
-  double sum = 0;
-  for (int k = 17; k > 0; k -= 2) sum = sum * z * z + 1.0 / k;
-  return exponent * std::numbers::ln2 + 2 * z * sum;
+constexpr unsigned kFractionBits = 24;
+
+/// log2(x) in fixed point. The probe uses no floating point, since that would set the program's exception
+/// flags, or kill a program that traps them. Each squaring of the mantissa doubles its logarithm, and so
+/// gives one bit.
+uint64_t binary_log(uint64_t x) {
+  uint64_t log = std::bit_width(x) - 1;
+  uint64_t mantissa = x << (63 - log) >> 32;  // From 1 to 2, with 31 bits of fraction.
+  for (unsigned bit = 0; bit < kFractionBits; ++bit) {
+    mantissa = mantissa * mantissa >> 31;
+    const uint64_t is_two = mantissa >> 32;
+    log = log << 1 | is_two;
+    mantissa >>= is_two;
+  }
+  return log;
 }
 
-/// The whole bytes before the next point: exponentially distributed.
+/// The whole bytes before the next point. That is -ln(u) intervals, for a uniform u from 0 to 1.
 size_t draw_distance() {
+  constexpr uint64_t kLn2 = 2'977'044'472;  // With 32 bits of fraction.
   local.random += 0x9e3779b97f4a7c15;
   const uint64_t bits = unwind::extend_hash(unwind::extend_hash(local.random, local.random >> 29), 0);
-  const double log_uniform = natural_log(bits >> 11 | 1) - 53 * std::numbers::ln2;
-  return static_cast<size_t>(std::max(0.0, -log_uniform) * static_cast<double>(connection.sample_bytes));
+  const uint64_t intervals = ((uint64_t{64} << kFractionBits) - binary_log(bits | 1)) * kLn2;
+  return static_cast<size_t>(static_cast<__uint128_t>(intervals) * connection.sample_bytes >>
+                             (kFractionBits + 32));
 }
 
 }  // namespace
