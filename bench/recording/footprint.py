@@ -9,6 +9,7 @@ import os
 import re
 import sqlite3
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import closing, suppress
@@ -16,6 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent.parent
 RECORD = [str(ROOT / "build/bin/memtally"), "run", "--quiet", "--force", "-o", "run.db", "--"]
+WORKLOADS = ROOT / "tests/programs/workloads"
 RESIDENT = str(ROOT / "build/tests/programs/scenarios/resident")
 
 
@@ -39,22 +41,73 @@ def snapshots() -> None:
         print(f"| {name} | {alone:.2f} s | {recorded:.2f} s | {snapshot_ns / 1e9:.3f} s |", flush=True)
 
 
-def collector_peak_bytes(blocks: int) -> int:
-    """Polled, since the kernel's count for a reaped process includes its children."""
+def children(pid: int) -> list[int]:
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def status_bytes(pid: int, key: str, file: str = "status") -> int:
+    return sum(
+        int(size) << 10
+        for size in re.findall(rf"^{key}:\s*(\d+)", Path(f"/proc/{pid}/{file}").read_text(), re.M)
+    )
+
+
+def collector_peak_bytes(command: list[str]) -> int:
+    """The most anonymous memory that memtally-record had, without the files that it maps."""
     peak = 0
-    with subprocess.Popen([*RECORD, RESIDENT, "small_blocks", str(blocks)], stdout=subprocess.DEVNULL) as run:
+    with subprocess.Popen([*RECORD, *command], stdout=subprocess.DEVNULL) as run:
         while run.poll() is None:
-            with suppress(ProcessLookupError):
-                found = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{run.pid}/status").read_text())
-                peak = max([peak, *(int(kibibytes) * 1024 for kibibytes in found)])
-            time.sleep(0.002)
+            with suppress(OSError):
+                for child in children(run.pid):
+                    if Path(f"/proc/{child}/comm").read_text() == "memtally-record\n":
+                        peak = max(peak, status_bytes(child, "RssAnon"))
+            time.sleep(0.01)
     return peak
 
 
+def compiled(name: str) -> str:
+    subprocess.run(["gcc", "-O2", "-g", WORKLOADS / f"{name}.c", "-o", name], check=True)
+    return f"./{name}"
+
+
+def stacks() -> None:
+    """Programs whose own memory is flat, but whose stacks or workers never repeat. It needs ML_PYTHON."""
+    python = os.environ["ML_PYTHON"]
+    print("| Workload | Length | Collector | Capture |\n|---|---|---|---|")
+    for name, command, length in (
+        ("PyTorch training", [python, str(WORKLOADS / "torch_train.py")], None),
+        ("Recursion", [compiled("recursive_sort")], 200),
+        ("New code", [sys.executable, str(WORKLOADS / "steady.py"), "eval"], 500_000),
+        ("New workers", [python, str(WORKLOADS / "spawn_loader.py")], 5),
+    ):
+        for arguments in [[str(length)], [str(10 * length)]] if length else [[]]:
+            peak = collector_peak_bytes([*command, *arguments])
+            sizes = f"{peak >> 20} MiB | {os.path.getsize('run.db') / 1e6:.1f} MB"
+            print(f"| {name} | {''.join(arguments)} | {sizes} |", flush=True)
+
+
+def workers() -> None:
+    """The PSS of the whole tree, memtally's processes included, while 500 workers are quiet."""
+
+    def tree_bytes(pid: int) -> int:
+        return status_bytes(pid, "Pss", "smaps_rollup") + sum(map(tree_bytes, children(pid)))
+
+    totals = []
+    for prefix in ([], RECORD):
+        with subprocess.Popen([*prefix, compiled("many_workers"), "500"]) as run:
+            while not Path("quiet").exists():
+                time.sleep(0.1)
+            time.sleep(1)
+            totals.append(tree_bytes(run.pid) / 2**20)
+            os.remove("quiet")
+    alone, recorded = totals
+    print(f"Alone {alone:.0f} MiB, recorded {recorded:.0f} MiB: {(recorded - alone) / 500:.2f} MiB a worker")
+
+
 def collector() -> None:
-    print("| Live blocks | Collector's peak RSS | Per block |\n|---|---|---|")
+    print("| Live blocks | Collector | Per block |\n|---|---|---|")
     for blocks in (5_000_000, 50_000_000):
-        peak = collector_peak_bytes(blocks)
+        peak = collector_peak_bytes([RESIDENT, "small_blocks", str(blocks)])
         print(f"| {blocks:,} | {peak / 2**20:.0f} MiB | {peak / blocks:.1f} B |", flush=True)
 
 
@@ -70,7 +123,13 @@ def capture_size() -> None:
 
 
 def main() -> None:
-    measures = {"snapshots": snapshots, "collector": collector, "capture": capture_size}
+    measures = {
+        "snapshots": snapshots,
+        "collector": collector,
+        "capture": capture_size,
+        "stacks": stacks,
+        "workers": workers,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
     measure = measures[parser.parse_args().measure]

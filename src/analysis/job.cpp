@@ -120,6 +120,11 @@ const Heap& Selection::heap_of(const Process& process) const {
   return found != nullptr ? *found : none;
 }
 
+bool Selection::is_whole() const {
+  const auto has_heap = [&](const Process& each) { return is_of_host() || find_heap(each, heap) != nullptr; };
+  return std::ssize(processes) >= std::ranges::count_if(job.processes, has_heap);
+}
+
 std::vector<const Heap*> Selection::each_heap(const Process& process) const {
   return heap.empty() ? distinct_heaps(process) : std::vector{&heap_of(process)};
 }

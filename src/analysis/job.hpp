@@ -61,7 +61,8 @@ struct Selection {
   bool is_of_host() const { return heap.empty() || heap == capture::kHostHeap; }
   /// Whether the heap's figures are estimates. Only the host's heap is ever sampled.
   bool is_sampled() const { return is_of_host() && job.is_sampled(); }
-  bool is_whole() const { return processes.size() == job.processes.size(); }
+  /// Whether no process that has the heap is left out.
+  bool is_whole() const;
 
   const Job& job;
   std::vector<const Process*> processes;

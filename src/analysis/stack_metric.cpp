@@ -101,6 +101,14 @@ std::vector<StackValue> stack_values(const Selection& selection, StackMetric met
   return values;
 }
 
+capture::HeapTotals folded_totals(const Job& job, const Heap& heap) {
+  capture::HeapTotals sum;
+  for (const auto& [stack, totals] : heap.stacks) {
+    if (job.stacks.is_folded(stack)) sum += totals;
+  }
+  return sum;
+}
+
 std::string value_text(Unit unit, double value) {
   if (unit == Unit::count) return number_text(value);
   return unit == Unit::bytes ? bytes_text(value) : duration_text(value);

@@ -71,6 +71,9 @@ bool is_estimate(const Selection& selection, StackMetric metric);
 /// The stacks whose value is not zero, each once and in the order of their ids, summed over the processes.
 std::vector<StackValue> stack_values(const Selection& selection, StackMetric metric);
 
+/// What a heap's folded stacks come to.
+capture::HeapTotals folded_totals(const Job& job, const Heap& heap);
+
 /// "1,234", "1.50 KiB" or "850 ns".
 std::string value_text(Unit unit, double value);
 

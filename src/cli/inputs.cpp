@@ -1,5 +1,6 @@
 #include "cli/inputs.hpp"
 
+#include <absl/strings/match.h>
 #include <fmt/format.h>
 
 #include <cstring>
@@ -41,14 +42,20 @@ Option heap_option() {
 std::string selected_heap(const analysis::Job& job, const Arguments& arguments) {
   const auto asked = arguments.text("--heap");
   if (!asked) return "";
+  const std::string typed(analysis::trimmed(*asked));
   std::set<std::string> names;
   for (const analysis::Process& process : job.processes) {
-    if (const auto* heap = analysis::find_heap(process, analysis::trimmed(*asked))) return heap->name;
     for (const auto* heap : analysis::heaps_of(process)) names.insert(heap->name);
   }
-  throw UsageError(fmt::format("{} has no heap named '{}'; its heaps are: {}",
-                               job.files.size() == 1 ? job.files[0].path : "the job", *asked,
-                               fmt::join(names, ", ")));
+  if (names.contains(*asked)) return *asked;
+  if (const auto found = names.find(typed); found != names.end()) return *found;
+  const auto is_alike = [&](const std::string& name) { return absl::EqualsIgnoreCase(name, typed); };
+  if (std::ranges::count_if(names, is_alike) == 1) return *std::ranges::find_if(names, is_alike);
+  constexpr ptrdiff_t kMaxListed = 20;
+  const auto end = std::next(names.begin(), std::min(std::ssize(names), kMaxListed));
+  throw UsageError(fmt::format(
+      "{} has no heap named '{}'; its heaps are: {}{}", job.files.size() == 1 ? job.files[0].path : "the job",
+      *asked, fmt::join(names.begin(), end, ", "), end == names.end() ? "" : ", and more in the view heaps"));
 }
 
 Option pid_option() { return {"--pid", "PID", "Only this process"}; }

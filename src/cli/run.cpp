@@ -55,6 +55,7 @@ collect::RunOptions run_options(const Arguments& arguments) {
     throw UsageError(
         "--sample: give a size from 1 byte to 1TiB, such as 512KiB, or leave it out to record every block");
   }
+  options.all_stacks = arguments.has("--all-stacks");
   options.armnn = arguments.has("--armnn");
   options.devices = {!arguments.has("--no-opencl"), !arguments.has("--no-cuda"), !arguments.has("--no-nvtx")};
   return options;
@@ -100,6 +101,7 @@ const Registered kRun({
             {"--linger", "SECONDS",
              "How long to wait for descendants once the program has ended (default 2)"},
             {"--quiet", "", "Print no summary", 'q'},
+            {"--all-stacks", "", "Store every stack whole, however much memory and disk that takes"},
             {"--armnn", "", "Receive counters from Arm NN runtimes that have external profiling on"},
             {"--no-opencl", "", "Do not record OpenCL"},
             {"--no-cuda", "", "Do not record CUDA, which leaves CUPTI to another profiler"},

@@ -70,8 +70,10 @@ struct BufferCreated {
   std::string_view operation;  ///< Empty for the thread's open operation.
   bool is_view = false;        ///< Laid over bytes that other buffers use too: listed, but never summed.
   uint64_t view_of = 0;        ///< The buffer under a view, if known. Like a pool, it lends its device.
+  bool is_resized = false;     ///< It takes the place of the buffer that was destroyed last.
   void fields(auto& visit) {
-    visit(source, id, bytes, pool, name, dtype, has_shape, shape, device, operation, is_view, view_of);
+    visit(source, id, bytes, pool, name, dtype, has_shape, shape, device, operation, is_view, view_of,
+          is_resized);
   }
 };
 

@@ -138,7 +138,7 @@ template <class Event, class Put>
 [[gnu::always_inline]] inline void for_each_word(Event& event, Put put) {
   const auto put_field = [&]<class Field>(const Field& field) {
     if constexpr (Number<Field>) {
-      put(field);
+      put(static_cast<uint64_t>(field));
     } else {
       put(field.size);
       for (size_t index = 0; index < field.size; ++index) put(field.at(index));

@@ -3,6 +3,7 @@
 
 #include "wire/message.hpp"
 #include "wire/notice.hpp"
+#include "wire/stack_folding.hpp"
 
 namespace memtally::wire {
 
@@ -50,7 +51,10 @@ struct BasicStackInterned {
   /// Pairs, outermost first: a Python frame's key, and how many native frames lie outside it.
   Pairs python;
   uint64_t python_kept = 0;  ///< How many outer Python frames stay, before those.
-  void fields(auto& visit) { visit(is_truncated, backs_device, kept, addresses, python, python_kept); }
+  StackWeight weight = StackWeight::heavy;
+  void fields(auto& visit) {
+    visit(is_truncated, backs_device, kept, addresses, python, python_kept, weight);
+  }
 };
 using StackInterned = BasicStackInterned<Words, Words>;
 

@@ -96,6 +96,9 @@ struct alignas(4096) RingHeader {
   alignas(128) std::atomic<uint64_t> free;
   /// Further bits of a hash that choose its slot in the stack cache, which so grows. Seldom changed.
   std::atomic<uint32_t> more_slot_bits;
+  // See stack_folding.hpp. These two change as seldom.
+  std::atomic<uint32_t> heavy_stack_shift;
+  std::atomic<uint32_t> folds_imports;
 
   alignas(128) std::atomic<uint64_t> tail;  ///< The collector is done with everything before it.
   /// A thread waits for a snapshot of RSS once it has released this many bytes more than it has allocated.

@@ -90,6 +90,34 @@ class RingReader {
     if (gaps > visitor.thread_count() + 1) lost_records_ += unfilled;
   }
 
+  /// How many slots have been read since pages were last given back.
+  uint64_t used_slots() const { return tail_ - given_back_at_; }
+
+  /// For a ring whose writers have gone quiet. It stops them, lets `discard(address, bytes)` turn the whole
+  /// pages in up to two ranges into zeroes, and lets them go on. Nothing happens if a slot is reserved or
+  /// held.
+  void give_back_pages(auto discard) {
+    // A writer that is alone reserves without a fence, so its latest reservations may not be visible yet.
+    // They are a few slots and one message at most.
+    constexpr uint64_t kGuardSlots = 2048;
+    const uint64_t lap_end = tail_ + capacity_;
+    // The stamp of one position in 2^32 is zero, so its slot would seem to be filled.
+    if (is_closed_ || capacity_ <= kGuardSlots || held_.nearest() || stamp_of(lap_end) < stamp_of(tail_))
+      return;
+    // In the first lap, the slots before the ring's end stay open to writers, but none of them has been used.
+    const uint64_t first = std::max<uint64_t>(tail_ + kGuardSlots, capacity_);
+    header_->tail.store(tail_ - std::min<uint64_t>(tail_, capacity_));
+    header_->free.store(0);
+    if (header_->head.load() == tail_) {
+      const uint64_t wrap = std::min(lap_end, (first | (capacity_ - 1)) + 1);
+      if (first < wrap) discard(&at(first), (wrap - first) * sizeof(Slot));
+      if (wrap < lap_end) discard(&at(wrap), (lap_end - wrap) * sizeof(Slot));
+      given_back_at_ = tail_;
+    }
+    released_tail_ = UINT64_MAX;  // So that writers who have begun to wait are woken.
+    release_writers();
+  }
+
   /// Tells the writers to stop.
   void close() {
     is_closed_ = true;
@@ -213,7 +241,9 @@ class RingReader {
 
   /// Whether a slot holds something other than its record or what the last lap left.
   bool is_overwritten(uint64_t position, uint64_t header) const {
-    const bool is_stale = position < capacity_ ? header == 0 : header >> 32 == stamp_of(position - capacity_);
+    const bool is_stale = header == 0
+                              ? position < given_back_at_ + capacity_
+                              : position >= capacity_ && header >> 32 == stamp_of(position - capacity_);
     return !is_stale && header >> 32 != stamp_of(position);
   }
 
@@ -280,6 +310,7 @@ class RingReader {
   HeldSlots held_;
   uint64_t tail_ = 0;
   uint64_t released_tail_ = 0;
+  uint64_t given_back_at_ = 0;  ///< Slots may hold zeroes until one lap after this position.
   /// The reader has waited for the slots before this position since that time.
   uint64_t waited_until_ = 0;
   uint64_t waited_since_ns_ = 0;

@@ -79,7 +79,8 @@ def test_what_was_live_survives_a_kill_of_the_whole_cgroup(small_cgroup):
 
 def test_a_collector_that_fills_the_cgroup_dies_before_a_larger_program(small_cgroup):
     program = '"$0" hold 64 & until [ -e started ]; do sleep 0.05; done; "$1" branch 21; touch stop; wait $!'
-    job = start_in(small_cgroup, *RECORD, "sh", "-c", program, *scenario("family"), *scenario("faults"))
+    command = ["sh", "-c", program, *scenario("family"), *scenario("faults")]
+    job = start_in(small_cgroup, *RECORD[:-1], "--all-stacks", "--", *command)
     result = finish(job)
     assert result[:2] == (0, "ok\nok\n")
     assert "collector for lack of memory" in result.err

@@ -97,7 +97,9 @@ def test_a_collector_that_is_stuck_for_good_is_given_up():
 
 def test_a_collector_that_runs_out_of_memory_keeps_what_it_has():
     program = ["sh", "-c", '"$@"; exit 7', "sh", *scenario("faults", "branch", 23)]
-    job = start("prlimit", f"--as={200 * MIB}", *RECORD, *program, TMPDIR=os.getcwd())
+    job = start(
+        "prlimit", f"--as={200 * MIB}", *RECORD[:-1], "--all-stacks", "--", *program, TMPDIR=os.getcwd()
+    )
     result = finish(job)
     assert result[:2] == (7, "ok\n")
     assert "out of memory" in result.err

@@ -113,10 +113,11 @@ def test_the_timeline_has_owners_devices_steps_and_counters(show):
     expect(charts).to_contain_text(["live heap blocks", "Heap simulated:0", "data: tokens"])
     expect(charts.nth(0).locator("text", has_text="step")).to_have_count(1)
     expect(charts.nth(1)).to_contain_text("2.00 MiB")
-    expect(charts.nth(3)).to_contain_text("20,480")
+    tokens = charts.filter(has_text="data: tokens")
+    expect(tokens).to_contain_text("20,480")
     plot = page.locator(".plot").first
     plot.press("End")
-    expect(charts.nth(2).locator(".legend b")).to_have_text("20,480")
+    expect(tokens.locator(".legend b")).to_have_text("20,480")
     areas = page.locator("path.area").count()
     page.get_by_role("button", name="live heap blocks").click()
     expect(page.locator("path.area")).to_have_count(areas - 1)
@@ -337,7 +338,7 @@ def test_diff_shows_what_came_and_what_went(show):
 def test_each_heap_has_a_view_with_its_own_flame_graph(show):
     page = show(with_heaps())
     choose(page, "Heaps")
-    assert column(page, "Heap") == ["host", "sim:0", "kv", "scratch@gpu"]
+    assert column(page, "Heap") == ["host", "sim:0", "kv", "scratch@sim:0"]
     page.get_by_role("link", name="kv", exact=True).click()
     expect(page.get_by_text("heap kv · pid")).to_be_visible()
     expect(frame(page, "site_block")).to_be_visible()

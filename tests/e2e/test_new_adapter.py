@@ -21,10 +21,11 @@ def test_a_heap_that_only_an_adapter_knows_is_in_every_report():
     summary = report()
     assert summary["complete"], summary["warnings"]
     parent, child = summary["processes"]
-    for process, requests in ((parent, 1001), (child, 1000)):
+    # The child inherited the arena, so its own heap `host` does not hold it.
+    for process, requests, outer in ((parent, 1001, "host"), (child, 1000, None)):
         (heap,) = (heap for heap in process["heaps"] if heap["name"] == "arena")
         expected = {
-            "parent": "host",
+            "parent": outer,
             "peak_bytes": requests * 4096 + 1000,
             "leaked_bytes": requests * 4096,
             "allocations": 2 * requests,

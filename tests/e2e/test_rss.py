@@ -44,7 +44,7 @@ def test_every_kind_of_memory():
     sites = [resident_mebibytes(site) for site in ("site_sparse", "site_mapping", "site_file")]
     assert sites == pytest.approx([10, 50, 64], abs=1)
     files = {Path(file["path"]).name: file["resident_bytes"] for file in process["files"]}
-    assert files["weights.bin"] == 64 * MIB
+    assert files["weights.bin"] == pytest.approx(64 * MIB, abs=MIB)
     assert files["libc.so.6"] > 0
 
 

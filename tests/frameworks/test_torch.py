@@ -122,6 +122,7 @@ def test_the_leaking_line_is_named_and_rss_is_explained():
     assert rss["heap_live"] >= 300 * MIB
     assert 0.95 <= (rss["total"] - rss["untracked"]) / process["peak_rss_bytes"] <= 1.02
     assert f"{TRAIN.name}:" in output(MEMTALLY, "report", "run.db")
+    assert Path("run.db").stat().st_size < 5e6
 
 
 def test_a_healthy_run_has_no_growth():

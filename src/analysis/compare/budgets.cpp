@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 #include <stdexcept>
 
 #include "analysis/coverage.hpp"
 #include "analysis/endings.hpp"
+#include "analysis/memory/leaks.hpp"
 #include "analysis/memory/rss.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/stacks/names.hpp"
@@ -76,14 +78,20 @@ void name_responsible(Verdict& verdict, const Job& job, ProcessMetric figure, co
 Verdict measure(const Selection& selection, const ProcessMetricInfo& figure,
                 const Suppressions& suppressions) {
   const Highest found = highest(selection, figure.figure, suppressions);
-  const bool is_named = found.heap != nullptr && !found.heap->is_host();
+  const bool is_named = is_of_any_heap(figure.metric) && found.heap != nullptr && !found.heap->is_host();
   const std::string where =
       !is_named ? "" : " in the heap " + (selection.heap.empty() ? found.heap->name : selection.heap);
-  return {
-      .label = std::string(figure.label) + where,
-      .found = found,
-      .estimated = !is_named && is_estimate(selection, figure),
-      .coverage = coverage(selection, found.heap != nullptr ? heap_evidence(selection) : figure.evidence)};
+  // Growth is looked for on devices too, unless a heap was chosen. Format 1 has that of the host's heap
+  // alone.
+  const bool covers_devices = figure.figure == ProcessMetric::growth && selection.heap.empty() &&
+                              !selection.job.files.empty() && selection.job.files[0].format > 1;
+  const Evidence evidence = covers_devices                  ? Evidence::device
+                            : is_of_any_heap(figure.metric) ? heap_evidence(selection)
+                                                            : figure.evidence;
+  return {.label = std::string(figure.label) + where,
+          .found = found,
+          .estimated = !is_named && is_estimate(selection, figure),
+          .coverage = coverage(selection, evidence)};
 }
 
 /// For a verdict about the growth of a named heap.
@@ -102,6 +110,29 @@ Verdict against_limit(Verdict verdict, const Selection& selection, ProcessMetric
   verdict.limit_bytes = limit_bytes;
   if (!verdict.broken()) verdict.doubts = doubts_about(selection, verdict.coverage, figure, limit_bytes);
   return verdict;
+}
+
+/// A folded stack may lack the frame that a suppression names. If only such stacks break the budget, it is
+/// not known to be broken.
+void allow_for_folded_leaks(Verdict& verdict, const Selection& selection, const Suppressions& suppressions) {
+  if (suppressions.patterns.empty()) return;
+  const Job& job = selection.job;
+  uint64_t certain = 0;
+  for (const Process* process : selection.processes) {
+    if (!counts_for(*process, ProcessMetric::leaked)) continue;
+    std::vector<StackValue> leaks =
+        find_leaks(job, *process, selection.heap_of(*process), suppressions).bytes;
+    std::erase_if(leaks, [&](const StackValue& leak) { return job.stacks.is_folded(leak.stack); });
+    certain = std::max(certain, total_of(leaks));
+  }
+  if (certain > verdict.limit_bytes) return;
+  const Process* process = verdict.found.process;
+  verdict.doubts.push_back({&job.file_of(*process), process,
+                            "has leaks in folded stacks, which may lack the frames that the suppressions "
+                            "name; record with --all-stacks",
+                            verdict.found.bytes});
+  verdict.found.bytes = certain;
+  verdict.coverage.accuracy = Accuracy::lower_bound;
 }
 
 Verdict against_baseline(Verdict verdict, const Selection& selection, ProcessMetric figure,
@@ -138,7 +169,10 @@ std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_
   for (const auto& [figure, limit] : budgets.limits) {
     Verdict found = measure(checked, info(figure), budgets.suppressions);
     if (figure == ProcessMetric::growth && !checked.is_of_host()) found = needing_history(found, job);
-    add(against_limit(found, checked, figure, limit), figure);
+    found = against_limit(found, checked, figure, limit);
+    if (figure == ProcessMetric::leaked && found.broken())
+      allow_for_folded_leaks(found, checked, budgets.suppressions);
+    add(found, figure);
   }
   if (budgets.pss_limit) {
     const Verdict together{.label = "peak PSS",
@@ -149,18 +183,33 @@ std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_
   if (budgets.baseline == nullptr) return verdicts;
 
   const Selection baseline = without_ignored(*budgets.baseline, budgets);
-  for (const ProcessMetricInfo& each : kProcessMetrics) {
-    if (!checked.is_of_host() && !is_of_any_heap(each.metric)) continue;
-    Verdict base = measure(baseline, each, budgets.suppressions);
-    Verdict found = measure(checked, each, budgets.suppressions);
-    if (each.figure == ProcessMetric::growth && found.found.heap != nullptr && !found.found.heap->is_host()) {
-      base = needing_history(base, *budgets.baseline);
+  const auto compare = [&](const ProcessMetricInfo& figure, const std::string& heap) {
+    const Selection before(baseline.job, baseline.processes, heap), after(job, checked.processes, heap);
+    Verdict base = measure(before, figure, budgets.suppressions);
+    Verdict found = measure(after, figure, budgets.suppressions);
+    // A figure that the user did not ask for by name gets a line only if there is any of it.
+    const bool is_optional =
+        figure.figure == ProcessMetric::device_peak || (!after.is_of_host() && budgets.heap.empty());
+    if (is_optional && base.found.bytes == 0 && found.found.bytes == 0) return;
+    if (figure.figure == ProcessMetric::growth && !after.is_of_host()) {
+      base = needing_history(base, baseline.job);
       found = needing_history(found, job);
     }
-    if (each.figure == ProcessMetric::device_peak && base.found.bytes == 0 && found.found.bytes == 0)
-      continue;
-    add(against_baseline(found, checked, each.figure, base, baseline, budgets.tolerance), each.figure,
+    add(against_baseline(found, after, figure.figure, base, before, budgets.tolerance), figure.figure,
         base.found);
+  };
+  // Each heap's growth is compared with its own, so that one heap's cannot hide another's.
+  std::set<std::string> growing{checked.heap.empty() ? std::string(capture::kHostHeap) : checked.heap};
+  for (const Process* process : checked.processes) {
+    if (!checked.heap.empty()) break;
+    for (const Heap* heap : distinct_heaps(*process)) growing.insert(heap->name);
+  }
+  for (const ProcessMetricInfo& each : kProcessMetrics) {
+    if (each.figure == ProcessMetric::growth) {
+      for (const std::string& heap : growing) compare(each, heap);
+    } else if (checked.is_of_host() || is_of_any_heap(each.metric)) {
+      compare(each, checked.heap);
+    }
   }
   return verdicts;
 }

@@ -24,7 +24,14 @@ Highest figure_of(const Selection& selection, const Process& process, ProcessMet
     case ProcessMetric::device_peak:
       break;
   }
-  return {device_peak_bytes(process), &process};
+  // A pool can lie on a device of which nothing else is known.
+  Highest highest{device_peak_bytes(process), &process};
+  for (const Heap& each : process.named_heaps) {
+    if (!each.device.empty() && each.totals.peak_bytes > (highest.heap != nullptr ? highest.bytes : 0)) {
+      highest = {std::max(highest.bytes, each.totals.peak_bytes), &process, &each};
+    }
+  }
+  return highest;
 }
 
 }  // namespace
@@ -43,8 +50,9 @@ std::vector<StackValue> figure_stacks(const Job& job, const Highest& found, Proc
   if (found.process == nullptr || found.bytes == 0) return {};
   if (figure == ProcessMetric::leaked)
     return find_leaks(job, *found.process, *found.heap, suppressions).bytes;
-  return stack_values({job, {found.process}, found.heap != nullptr ? found.heap->name : ""},
-                      info(figure).metric);
+  const bool is_one_device = figure == ProcessMetric::device_peak && found.heap != nullptr;
+  const StackMetric metric = is_one_device ? StackMetric::peak : info(figure).metric;
+  return stack_values({job, {found.process}, found.heap != nullptr ? found.heap->name : ""}, metric);
 }
 
 }  // namespace memtally::analysis

@@ -365,13 +365,15 @@ Finding rank_stands_out(const Selection& selection, const Ranks& ranks, const St
     evidence += fmt::format(" It has {}{} more from {}.", about(selection), bytes_text(gain->delta()),
                             gain->site.text());
   }
-  return {"rank-stands-out",
-          evidence,
-          fmt::format("See all that it does differently: memtally diff {} {}",
-                      shell_word(ranks.rows[standout.median_row].file->path), shell_word(row.file->path)),
-          odd.bytes,
-          false,
-          odd.process};
+  return {
+      "rank-stands-out",
+      evidence,
+      fmt::format("See all that it does differently: memtally diff {} {}{}",
+                  shell_word(ranks.rows[standout.median_row].file->path), shell_word(row.file->path),
+                  odd.heap == nullptr || odd.heap->is_host() ? "" : " --heap " + shell_word(odd.heap->name)),
+      odd.bytes,
+      false,
+      odd.process};
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "analysis/memory/heaps.hpp"
 
-#include <absl/strings/match.h>
-
 namespace memtally::analysis {
 
 std::vector<const Heap*> heaps_of(const Process& process) {
@@ -18,7 +16,7 @@ std::vector<const Heap*> distinct_heaps(const Process& process) {
 
 const Heap* find_heap(const Process& process, std::string_view name) {
   for (const Heap* heap : heaps_of(process)) {
-    if (absl::EqualsIgnoreCase(heap->name, std::string(name))) return heap;
+    if (heap->name == name) return heap;
   }
   return nullptr;
 }

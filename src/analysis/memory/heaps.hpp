@@ -18,7 +18,7 @@ std::vector<const Heap*> heaps_of(const Process& process);
 /// Without those whose blocks their parents show already. Growth in two of these is two facts, not one.
 std::vector<const Heap*> distinct_heaps(const Process& process);
 
-/// In any letter case. Null if the process has none of that name.
+/// Null if the process has none of that name.
 const Heap* find_heap(const Process& process, std::string_view name);
 
 /// `device` is one of the process's.

@@ -92,7 +92,7 @@ Sites::Rank Sites::rank_of(const Symbol& symbol) {
 }
 
 Sites::Callee Sites::kind_of_callee(const Symbol& symbol, Callee so_far) {
-  if (symbol.role == Role::marker) return Callee::marker;
+  if (symbol.role == Role::marker) return symbol.is_fold() ? Callee::none : Callee::marker;
   if (symbol.role == Role::import) return Callee::import;
   if (symbol.role != Role::library && symbol.role != Role::standard) return Callee::none;
   if (symbol.kind != FrameKind::python) return Callee::native;
@@ -134,6 +134,7 @@ Sites::Id Sites::descend(Id from, const Symbol& symbol) {
     if (kind <= step.callee_kind || step.rank == Rank::start_up) return from;
     step.callee = &symbol;
     step.callee_kind = kind;
+    step.key = 0;
   }
   steps_.push_back(step);
   return static_cast<Id>(steps_.size() - 1);

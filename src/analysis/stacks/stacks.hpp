@@ -42,6 +42,11 @@ class Stacks {
     }
   }
 
+  /// Whether it stands for many light stacks, and lacks some of their frames.
+  bool is_folded(StackId stack) const {
+    return stack != StackId::empty && symbols_of(nodes()[index_of(stack)].frame)[0]->is_fold();
+  }
+
   /// Outermost first. The empty stack gives the one frame unknown().
   std::vector<const Symbol*> frames(StackId stack) const;
 

@@ -39,6 +39,8 @@ struct Symbol {
   bool is_named = true;  ///< Otherwise an address stands for the name.
 
   bool starts_python() const { return role == Role::interpreter && name == "Py_InitializeFromConfig"; }
+  /// It ends a stack that stands for many light ones.
+  bool is_fold() const { return role == Role::marker && name == capture::kFoldedMarker; }
   /// Python made from a text: by `python -c`, or by a library such as dataclasses.
   bool is_generated() const { return kind == capture::FrameKind::python && file == "<string>"; }
   /// "train.py:19", else the module's file name, else empty.

@@ -62,6 +62,11 @@ struct Process {
   /// The heaps of `devices`, in the same order, and then all others.
   std::vector<Heap> named_heaps;
 
+  /// It was one of a crowd of alike processes, so it has a coarse timeline, few files and no spans.
+  bool is_summarised = false;
+  /// Not zero if stacks were folded. Outside imports, each of those had asked for less than this.
+  uint64_t folded_below_bytes = 0;
+
   /// Each is a reason why some of its allocations were not seen, such as "it loaded a library with dlmopen".
   /// Its heap figures are then incomplete. Its RSS is still right.
   std::vector<std::string> heap_gaps;

@@ -36,6 +36,8 @@ enum class FrameKind : uint8_t {
 constexpr std::string_view kTruncatedMarker = "[truncated]";
 /// The innermost frame of host memory that a driver took to back a device buffer.
 constexpr std::string_view kDeviceBackingMarker = "[backs a device buffer]";
+/// The innermost frame of a stack that stands for many light ones, and has only the frames that they share.
+constexpr std::string_view kFoldedMarker = "[folded]";
 /// The only frame of a stack that could not be learnt.
 constexpr std::string_view kUnknownMarker = "[unknown]";
 

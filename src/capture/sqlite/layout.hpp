@@ -100,7 +100,8 @@ void columns(auto& c, Is<Process> auto& p) {
   c("peak_rss_bytes", p.peak_rss_bytes)("step_count", p.step_count);
   c("buffers_created", p.buffers.created)("buffer_anomalies", p.buffers.anomalies);
   c("dropped_spans", p.trace.dropped_spans)("dropped_large_blocks", p.trace.dropped_large_blocks);
-  c.since(2)("peak_rss_is_final", p.peak_rss_is_final);
+  c.since(2)("peak_rss_is_final", p.peak_rss_is_final)("folded_below_bytes", p.folded_below_bytes);
+  c.since(2)("is_summarised", p.is_summarised);
 }
 
 void columns(auto& c, Is<FailedRequest> auto& f) {

@@ -63,17 +63,30 @@ void BufferTracker::create_pool(const Event& event) {
     ++anomalies_;
     return;
   }
-  const std::string device = label_from(message.device);
-  if (buffers_.pools().size() >= limits_.live_pools || !admits(device)) {
+  const capture::Pool pool{label_from(message.name), label_from(message.device), message.bytes, 0,
+                           event.stack};
+  add_pool(key, pool);
+  if (!directory_) return;
+  if (directory_->size() >= limits_.live_pools) directory_->clear();
+  (*directory_)[key] = pool;
+}
+
+void BufferTracker::inherit_pool(const Key& key) {
+  if (!is_forked_ || buffers_.find_pool(key)) return;
+  if (const auto known = directory_->find(key); known != directory_->end()) add_pool(key, known->second);
+}
+
+void BufferTracker::add_pool(const Key& key, const capture::Pool& pool) {
+  if (buffers_.pools().size() >= limits_.live_pools || !admits(pool.device)) {
     ++refused_;
     return;
   }
-  PoolTotals* totals = totals_for(message.name, device);
-  buffers_.create_pool(key, device, {totals, message.bytes});
-  totals->reserved_bytes += message.bytes;
+  PoolTotals* totals = totals_for(pool.name, pool.device);
+  buffers_.create_pool(key, pool.device, {totals, pool.reserved_bytes});
+  totals->reserved_bytes += pool.reserved_bytes;
   if (totals->reserved_bytes >= totals->most.reserved_bytes) {
     totals->most.reserved_bytes = totals->reserved_bytes;
-    totals->most.stack = event.stack;
+    totals->most.stack = pool.stack;
   }
 }
 
@@ -90,6 +103,7 @@ void BufferTracker::create_buffer(const Event& event) {
     ++anomalies_;
     return;
   }
+  if (message.pool) inherit_pool({message.source, message.pool});
   auto* const pool = message.pool ? buffers_.find_pool({message.source, message.pool}) : nullptr;
   PoolTotals* const totals = pool ? pool->data.totals : nullptr;
   std::string device = label_from(message.device);
@@ -114,6 +128,7 @@ void BufferTracker::create_buffer(const Event& event) {
   if (message.is_view) return;
   buffer->heap = totals ? totals->heap : &unpooled_heap(message.source, device);
   buffer->block = buffer->heap->record_alloc(event.stack, message.bytes, event.tid);
+  if (message.is_resized) buffer->heap->join_with_last_free();
 }
 
 void BufferTracker::destroy_buffer(const Key& key) {
@@ -136,7 +151,10 @@ NamedHeap& BufferTracker::unpooled_heap(wire::Source source, const std::string& 
 
 BufferTracker::PoolTotals* BufferTracker::totals_for(std::string_view name, std::string_view device) {
   std::pair key(label_from(name), std::string(device));
-  if (pool_totals_.size() >= limits_.pool_names && !pool_totals_.contains(key)) key.first = kOtherPools;
+  if (pool_totals_.size() >= limits_.pool_names && !pool_totals_.contains(key)) {
+    key.first = kOtherPools;
+    ++unnamed_pools_;
+  }
   const auto [entry, added] = pool_totals_.try_emplace(key);
   if (added) {
     entry->second = {.most = {key.first, key.second},
@@ -212,6 +230,11 @@ void BufferTracker::fill(capture::Process& process) const {
                    [](const auto& a, const auto& b) { return a.reserved_bytes > b.reserved_bytes; });
   process.buffers = std::move(buffers);
 
+  if (unnamed_pools_) {
+    process.warnings.push_back(
+        fmt::format("Pools have more than {} names, so {} are listed as {}: keep numbers out of them.",
+                    limits_.pool_names, unnamed_pools_, kOtherPools));
+  }
   if (refused_) {
     process.lost_events += refused_;
     process.warnings.push_back(fmt::format(

@@ -25,6 +25,9 @@
 
 namespace memtally::collect {
 
+/// The pools that a run's processes have declared, since a forked child uses those of its parent.
+using PoolDirectory = absl::flat_hash_map<std::pair<wire::Source, uint64_t>, capture::Pool>;
+
 class BufferTracker {
  public:
   struct Limits {
@@ -41,6 +44,12 @@ class BufferTracker {
       : operations_(operations), heaps_(heaps) {}
   BufferTracker(const OperationTracker& operations, NamedHeaps& heaps, Limits limits)
       : operations_(operations), heaps_(heaps), limits_(limits) {}
+
+  /// Without this, it knows only the pools that it has seen created.
+  void share_pools(PoolDirectory& directory, bool is_forked) {
+    directory_ = &directory;
+    is_forked_ = is_forked;
+  }
 
   /// For Family::buffer.
   void on_event(const Event& event);
@@ -83,6 +92,8 @@ class BufferTracker {
   };
 
   void create_pool(const Event& event);
+  void add_pool(const Key& key, const capture::Pool& pool);
+  void inherit_pool(const Key& key);
   void destroy_pool(const Key& key);
   void create_buffer(const Event& event);
   void destroy_buffer(const Key& key);
@@ -94,6 +105,8 @@ class BufferTracker {
   const OperationTracker& operations_;
   NamedHeaps& heaps_;
   Limits limits_;
+  PoolDirectory* directory_ = nullptr;
+  bool is_forked_ = false;
   accounting::LiveBuffers<Key, Buffer, LivePool> buffers_;
   std::map<std::pair<std::string_view, std::string>, NamedHeap*> unpooled_;  ///< By name and device.
   std::map<std::pair<std::string, std::string>, PoolTotals> pool_totals_;    ///< By name and device.
@@ -101,6 +114,7 @@ class BufferTracker {
   uint64_t created_ = 0;
   uint64_t anomalies_ = 0;
   uint64_t refused_ = 0;
+  uint64_t unnamed_pools_ = 0;
 };
 
 }  // namespace memtally::collect

@@ -62,11 +62,20 @@ class HeapStats {
   /// `replace` frees a block of this row and allocates its successor. The moment between them leaves no trace
   /// in the lows.
   void as_one_step(Row row, auto replace) {
-    const uint64_t row_low = rows_[index_of(row)].low_bytes;
-    const uint64_t total_low = recent_low_;
+    const Lows before = lows(row);
     replace();
-    rows_[index_of(row)].low_bytes = std::min(row_low, live_bytes(row));
-    recent_low_ = std::min(total_low, live_bytes());
+    restore(before);
+  }
+
+  struct Lows {
+    Row row{};
+    uint64_t row_bytes = 0;
+    uint64_t total_bytes = 0;
+  };
+  Lows lows(Row row) const { return {row, rows_[index_of(row)].low_bytes, recent_low_}; }
+  void restore(const Lows& lows) {
+    rows_[index_of(lows.row)].low_bytes = std::min(lows.row_bytes, live_bytes(lows.row));
+    recent_low_ = std::min(lows.total_bytes, live_bytes());
   }
 
   /// A mapping has been split in two.
@@ -89,6 +98,9 @@ class HeapStats {
 
   /// The rows that have ever held a few pages, in the order in which they first did.
   const std::vector<Row>& notable_rows() const { return notable_; }
+
+  /// Keeps a row out of `notable_rows`, and so out of every history.
+  void exclude_from_history(Row row) { rows_[index_of(row)].is_notable = true; }
 
   /// The most or least that was live since the last such call.
   uint64_t take_high() { return std::exchange(recent_high_, live_bytes()); }

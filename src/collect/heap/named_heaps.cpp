@@ -1,27 +1,25 @@
 #include "collect/heap/named_heaps.hpp"
 
 #include <absl/container/flat_hash_set.h>
-#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 namespace memtally::collect {
 namespace {
 
-/// The name of the heap of the host, or of a device that is known by either of its names. Empty if none is.
-std::string root_heap_name(const capture::Process& process, std::string_view device) {
-  if (device.empty()) return std::string(capture::kHostHeap);
+/// The heap of the host, or of a device that is known by either of its names. Null if none is.
+const capture::Heap* root_heap(const capture::Process& process, std::string_view device) {
+  if (device.empty()) return &process.host;
   for (const capture::Heap& heap : std::span(process.named_heaps).first(process.devices.size())) {
-    if (heap.name == device || heap.device == device) return heap.name;
+    if (heap.name == device || heap.device == device) return &heap;
   }
-  return "";
+  return nullptr;
 }
 
-/// Users choose a heap by its name, in any letter case.
 void make_names_unique(std::vector<capture::Heap>& heaps) {
   absl::flat_hash_set<std::string> taken{std::string(capture::kHostHeap)};
   for (capture::Heap& heap : heaps) {
     const std::string wanted = heap.name;
-    for (int number = 2; !taken.insert(absl::AsciiStrToLower(heap.name)).second; ++number)
+    for (int number = 2; !taken.insert(heap.name).second; ++number)
       heap.name = fmt::format("{} #{}", wanted, number);
   }
 }
@@ -50,6 +48,7 @@ void NamedHeap::record_free(const Block& block) {
     left -= bytes;
   };
   if (block.number != 0) {
+    lows_before_free_ = stats().lows(block.row);
     const auto latest = latest_.find(block.tid);
     const bool is_temporary = latest != latest_.end() && latest->second == block.number;
     if (is_temporary) latest_.erase(latest);
@@ -61,6 +60,7 @@ void NamedHeap::record_free(const Block& block) {
 }
 
 void NamedHeap::advance_time(uint64_t now_ns) {
+  lows_before_free_.reset();
   HeapProfile::advance_time(now_ns);
   timeline_.add({now_ns, stats().take_high()});
 }
@@ -141,9 +141,12 @@ void NamedHeaps::fill(capture::Process& process) const {
   for (const auto& [identity, heap] : entries_) {
     if (identity.name.empty()) continue;
     capture::Heap shown = heap.filled(identity);
-    if (shown.stacks.empty() && shown.failures.empty()) continue;
-    if (shown.parent.empty()) shown.parent = root_heap_name(process, shown.device);
-    if (!shown.device.empty()) shown.name += "@" + shown.device;
+    const capture::Heap* root = root_heap(process, shown.device);
+    // One that is larger lies elsewhere, as weights in a mapped file do.
+    if (shown.parent.empty() && root &&
+        (shown.is_subset || shown.totals.peak_bytes <= root->totals.peak_bytes))
+      shown.parent = root->name;
+    if (!shown.device.empty()) shown.name += "@" + (root ? root->name : shown.device);
     process.named_heaps.push_back(std::move(shown));
   }
   make_names_unique(process.named_heaps);

@@ -7,6 +7,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <deque>
+#include <optional>
 
 #include "collect/heap/heap_profile.hpp"
 #include "collect/process/event.hpp"
@@ -37,15 +38,22 @@ class NamedHeap : public HeapProfile {
   /// taken from the newest stacks.
   void record_free(const Block& block);
 
+  /// The last free and allocation were one resizing, so the moment between them leaves no trace in the
+  /// history.
+  void join_with_last_free() {
+    if (lows_before_free_) stats().restore(*std::exchange(lows_before_free_, {}));
+  }
+
   void advance_time(uint64_t now_ns);
   /// `heap`, with all figures filled in.
   capture::Heap filled(capture::Heap heap) const;
 
- private:
   static void keep_higher(capture::HeapPoint& earlier, const capture::HeapPoint& later) {
     earlier = {std::max(earlier.time_ns, later.time_ns), std::max(earlier.live_bytes, later.live_bytes)};
   }
 
+ private:
+  std::optional<HeapStats::Lows> lows_before_free_;
   absl::flat_hash_map<int32_t, uint64_t>
       latest_;  ///< By thread: its latest block's number, while it is live.
   base::Downsampler<capture::HeapPoint, &capture::HeapPoint::time_ns, &keep_higher> timeline_{512, 1'000'000};
@@ -67,7 +75,7 @@ class NamedHeaps {
   /// For Family::heap.
   void on_event(const Event& event, uint64_t now_ns);
 
-  /// Adds the heaps that were used, after those of the process's devices, which must be there already. Also
+  /// Adds the heaps. The host's and those of the process's devices must be there already. Also
   /// adds to `warnings` and `lost_events`.
   void fill(capture::Process& process) const;
 

@@ -31,6 +31,7 @@ struct RunOptions {
   bool force = false;
   double linger_seconds = 2;
   uint64_t sample_bytes = 0;
+  bool all_stacks = false;
   bool armnn = false;
   DeviceOptions devices;
   std::string version;

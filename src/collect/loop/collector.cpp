@@ -228,7 +228,7 @@ void lift_soft_limits() {
 void record(const CollectorSetup& setup, Channel& supervisor) {
   const RunOptions& options = setup.options;
   JobRecord job{.path = expand_output_name(options.output, setup.program), .run = setup.run};
-  RunContext context{RunClock{monotonic_ns()}, options.sample_bytes, options.devices};
+  RunContext context{RunClock{monotonic_ns()}, options.sample_bytes, options.devices, {options.all_stacks}};
   std::optional<ArmnnReceiver> armnn;
   if (options.armnn) armnn.emplace(context.clock);
   std::optional<CaptureCommitter> committer(std::in_place, job.path, options.force, context.stacks);

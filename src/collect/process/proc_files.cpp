@@ -21,9 +21,9 @@ std::string_view take_word(std::string_view& text) {
   return word;
 }
 
-uint64_t hex_value(std::string_view digits) {
+uint64_t value_of(std::string_view digits, int base) {
   uint64_t value = 0;
-  std::from_chars(digits.data(), digits.data() + digits.size(), value, 16);
+  std::from_chars(digits.data(), digits.data() + digits.size(), value, base);
   return value;
 }
 
@@ -38,12 +38,13 @@ Mapping parse_mapping(std::string_view line) {
   const std::string_view permissions = take_word(line);
   const std::string_view offset = take_word(line);
   take_word(line);
-  take_word(line);
+  const std::string_view inode = take_word(line);
   // Mapped privately, it is anonymous memory in all but name.
   if (line == "/dev/zero" && permissions.ends_with('p')) line = {};
-  return {.begin = hex_value(range),
-          .end = hex_value(range.substr(range.find('-') + 1)),
-          .offset = hex_value(offset),
+  return {.begin = value_of(range, 16),
+          .end = value_of(range.substr(range.find('-') + 1), 16),
+          .offset = value_of(offset, 16),
+          .inode = value_of(inode, 10),
           .is_accessible = !permissions.starts_with("---"),
           .is_writable = permissions.find('w') != std::string_view::npos,
           .is_executable = permissions.find('x') != std::string_view::npos,

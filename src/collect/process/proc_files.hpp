@@ -43,6 +43,7 @@ struct Mapping {
   uint64_t begin = 0;
   uint64_t end = 0;
   uint64_t offset = 0;
+  uint64_t inode = 0;
   bool is_accessible = false;
   bool is_writable = false;
   bool is_executable = false;

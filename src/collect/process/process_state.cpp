@@ -1,6 +1,7 @@
 #include "collect/process/process_state.hpp"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include "wire/annotations.hpp"
 
@@ -11,7 +12,9 @@ ProcessState::ProcessState(RunContext& run, Connection connection, ProcessListen
     : listener_(listener),
       connection_(std::move(connection)),
       reader_(connection_.ring.get(), connection_.slots),
+      stacks_(run.stacks),
       decoder_(run.stacks, ProcFiles(connection_.pid).path("root")),
+      budget_(run.stack_cost),
       host_(start_ns),
       heap_(stats_, run.sample_bytes),
       heaps_(start_ns),
@@ -19,6 +22,7 @@ ProcessState::ProcessState(RunContext& run, Connection connection, ProcessListen
       operations_(run.stacks, run.clock),
       counters_(run.clock),
       devices_(run.stacks, operations_, heaps_, run.clock, run.devices) {
+  buffers_.share_pools(run.pools, connection_.hello.is_forked);
   snapshot_policy_.publish(reader_.header());
 }
 
@@ -36,12 +40,40 @@ void ProcessState::advance_heaps() {
 }
 
 bool ProcessState::drain(uint64_t now_ns) {
+  // Its parent's ring gets one turn first, for the pools that were declared just before the fork.
+  if (std::exchange(waits_for_parent_, false)) return true;
   set_time(now_ns);
   const bool has_more = reader_.drain(*this, now_ns);
-  if (std::exchange(cache_slots_, stack_cache_.wanted_slots()) != stack_cache_.wanted_slots())
-    reader_.header().more_slot_bits.store(cache_slots_ - 1);
+  publish_stack_settings();
+  give_back_idle_pages();
   advance_heaps();
   return has_more;
+}
+
+void ProcessState::publish_stack_settings() {
+  // The program reads this cache line at every allocation, so it is written only for a change.
+  const auto set = [](std::atomic<uint32_t>& setting, uint32_t value) {
+    if (setting.load(std::memory_order_relaxed) != value) setting.store(value);
+  };
+  wire::RingHeader& header = reader_.header();
+  set(header.more_slot_bits, stack_cache_.wanted_slots() - 1);
+  set(header.heavy_stack_shift, budget_.heavy_shift());
+  set(header.folds_imports, budget_.folds_imports());
+}
+
+// A busy process touches all of its ring. Idle workers would otherwise keep 4 MiB each for good.
+void ProcessState::give_back_idle_pages() {
+  // Faulting a whole ring in again takes about 2 ms, which is a hundredth of this.
+  constexpr uint64_t kIdleNs = 200 * kMillisecond;
+  constexpr uint64_t kMinUsedBytes = 128 << 10;
+  if (std::exchange(used_slots_, reader_.used_slots()) != reader_.used_slots()) last_used_ns_ = now_ns_;
+  if (now_ns_ - last_used_ns_ < kIdleNs || used_slots_ * sizeof(wire::Slot) < kMinUsedBytes) return;
+  last_used_ns_ = now_ns_;
+  reader_.give_back_pages([](void* first, size_t bytes) {
+    const uint64_t begin = page_ceiling(reinterpret_cast<uintptr_t>(first));
+    const uint64_t end = page_floor(reinterpret_cast<uintptr_t>(first) + bytes);
+    if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_REMOVE);
+  });
 }
 
 void ProcessState::drain_remains(uint64_t now_ns) {
@@ -74,12 +106,23 @@ void ProcessState::drain_remains(uint64_t now_ns) {
 
 Row ProcessState::unknown_row() { return stats_.row_of(decoder_.unknown_stack()); }
 
+void ProcessState::on_stack(const wire::Message& message) {
+  auto event = wire::decode<wire::StackInterned>(message.words);
+  if (event.weight == wire::StackWeight::light && stack_cache_.has_whole(message.stack))
+    event.weight = wire::StackWeight::heavy;
+  const size_t nodes = stacks_.node_count(), frames = stacks_.frame_count(), rows = stats_.size();
+  const auto [stack, form] = decoder_.decode(event, message.thread, budget_);
+  const Row row = stats_.row_of(stack);
+  stack_cache_.add({message.stack, row, form != StackDecoder::Decoded::whole});
+  budget_.charge(stacks_.node_count() - nodes, stacks_.frame_count() - frames, stats_.size() - rows);
+  if (form != StackDecoder::Decoded::whole)
+    folded_below_bytes_ = wire::kHeavyStackBytes << budget_.heavy_shift();
+  // An import adds to its one row for as long as it lasts, which is no growth.
+  if (form == StackDecoder::Decoded::folded_import) stats_.exclude_from_history(row);
+}
+
 void ProcessState::on_message(const wire::Message& message) {
-  if (message.kind == wire::StackInterned::kKind) {
-    stack_cache_.prepare(message.stack);
-    const auto stack = decoder_.decode(wire::decode<wire::StackInterned>(message.words), message.thread);
-    return stack_cache_.add(message.stack, stats_.row_of(stack));
-  }
+  if (message.kind == wire::StackInterned::kKind) return on_stack(message);
   const HeapTracker::Thread& thread = heap_.thread(message.thread);
   const Event event{.kind = message.kind,
                     .words = message.words,
@@ -178,6 +221,7 @@ void ProcessState::consider_snapshot(RssSnapshotPolicy::Trigger trigger, const P
 }
 
 void ProcessState::fill(capture::Process& process) {
+  process.folded_below_bytes = folded_below_bytes_;
   host_.fill(process.host);
   process.host.stacks = stats_.take_changed_rows();
   process.warnings.insert(process.warnings.end(), warnings_.begin(), warnings_.end());

@@ -25,8 +25,10 @@ struct RunContext {
   RunClock clock;
   uint64_t sample_bytes = 0;
   DeviceOptions devices;
+  JobStackCost stack_cost;
   StackTable stacks;
   SnapshotBudgets budgets;
+  PoolDirectory pools;
 
   uint64_t now_ns() const { return clock.since_start(monotonic_ns()); }
 };
@@ -78,6 +80,9 @@ class ProcessState {
     return row ? *row : unknown_row();
   }
   Row unknown_row();
+  void on_stack(const wire::Message& message);
+  void publish_stack_settings();
+  void give_back_idle_pages();
   void on_process_message(const wire::Message& message, const Event& event);
   static void keep_once(std::vector<std::string>& texts, std::string_view text);
   void on_notice(const wire::Notice& notice);
@@ -89,9 +94,15 @@ class ProcessState {
   wire::RingReader reader_;
   uint64_t now_ns_ = 0;
 
+  bool waits_for_parent_ = connection_.hello.is_forked;
+  uint64_t used_slots_ = 0;
+  uint64_t last_used_ns_ = 0;
+
+  const StackTable& stacks_;
   StackDecoder decoder_;
+  StackBudget budget_;
+  uint64_t folded_below_bytes_ = 0;
   StackCache stack_cache_;
-  size_t cache_slots_ = wire::kFirstStackCacheSlots;  ///< As the probe was last told.
   absl::flat_hash_map<wire::ThreadIndex, int32_t> tids_;
   HeapProfile host_;
   HeapStats& stats_ = host_.stats();

@@ -334,6 +334,7 @@ void ProcessTable::settle_ended(bool is_last) {
       cgroup_ = entry->cgroup;
     }
     final_reports_.push_back(report_of(*entry, now_ns));
+    crowds_.summarise(final_reports_.back());
     settled_.push_back(std::move(entry));
     return true;
   });

@@ -9,6 +9,7 @@
 
 #include <list>
 
+#include "collect/process/crowds.hpp"
 #include "collect/process/external_info.hpp"
 #include "collect/process/process_finder.hpp"
 #include "collect/process/process_image.hpp"
@@ -135,6 +136,7 @@ class ProcessTable final : JobPeak::Job {
   /// Freeing their tables takes a while, so at the end of the run that waits until the last commit has begun.
   std::vector<std::unique_ptr<Entry>> settled_;
   std::vector<capture::Process> final_reports_;
+  Crowds crowds_;
   absl::flat_hash_map<pid_t, Lineage> lineages_;
   absl::flat_hash_map<pid_t, Reaping> wait_statuses_;  ///< For processes whose end has yet to be seen.
   std::vector<std::pair<pid_t, ProcessEvent>> process_events_;

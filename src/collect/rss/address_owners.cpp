@@ -28,10 +28,10 @@ bool is_shared_memory(const Mapping& mapping) {
   return mapping.is_shared && (!mapping.is_file() || std::ranges::any_of(kPrefixes, has_prefix));
 }
 
-uint64_t remembered_loaded_bytes(const std::string& path) {
-  thread_local absl::flat_hash_map<std::string, uint64_t> sizes;
-  const auto [entry, added] = sizes.try_emplace(path);
-  if (added) entry->second = loaded_bytes(path);
+uint64_t remembered_loaded_bytes(const std::string& root, const Mapping& mapping) {
+  thread_local absl::flat_hash_map<std::pair<uint64_t, std::string>, uint64_t> sizes;
+  const auto [entry, added] = sizes.try_emplace({mapping.inode, mapping.name});
+  if (added) entry->second = loaded_bytes(path_from_outside(root, mapping.name));
   return entry->second;
 }
 
@@ -80,8 +80,7 @@ class Owners {
     for (const Mapping& mapping : mappings_) {
       if (mapping.offset != 0 || mapping.name == last || !code_files_.contains(mapping.name)) continue;
       last = mapping.name;
-      const uint64_t end =
-          mapping.begin + remembered_loaded_bytes(path_from_outside(known_.stacks.root(), mapping.name));
+      const uint64_t end = mapping.begin + remembered_loaded_bytes(known_.stacks.root(), mapping);
       layer.push_back({{mapping.begin, end}, part_by_name(mapping), &mapping.name});
     }
     return layer;

@@ -1,45 +1,43 @@
 #include "collect/stacks/stack_cache.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace memtally::collect {
 
-StackCache::StackCache() : current_(static_cast<Entry*>(std::calloc(wire::kStackCacheSlots, sizeof(Entry)))) {
-  if (!current_) throw std::bad_alloc();
-}
+void StackCache::add(const Entry& entry) {
+  const Entry old = std::exchange(current_[slot_of(entry.hash)], entry);
+  if (old.hash == entry.hash || old.hash == wire::kNoStack) return;
+  displaced_.push_front(old);
+  if (displaced_.size() > kMaxDisplaced) displaced_.pop_back();
 
-void StackCache::add(wire::StackHash hash, Row row) {
-  constexpr size_t kMaxUnindexed = 1 << 20;
-  const Entry old = std::exchange(current_[wire::stack_cache_slot(hash)], {hash, row});
-  count(old.hash == hash);
-  if (old.hash == hash || old.hash == wire::kNoStack) return;
-  displaced_.push_back(old);
-  index_all_but(kMaxUnindexed);
-}
-
-void StackCache::count(bool is_repeat) {
-  constexpr size_t kWindow = 8192;
-  recent_repeats_ += is_repeat;
+  // One hash in 32 goes through a table that behaves like the largest cache. If a third of them are found
+  // there, a larger cache would save that many events.
+  constexpr size_t kSampling = 32, kWindow = 256;
+  const size_t slot = wire::stack_cache_slot(entry.hash);
+  if (slot % kSampling != 0 || current_.size() == wire::kStackCacheSlots) return;
+  sampled_.resize(wire::kStackCacheSlots / kSampling);
+  recent_repeats_ += std::exchange(sampled_[slot / kSampling], entry.hash) == entry.hash;
   if (++recent_ < kWindow) return;
-  if (recent_repeats_ > kWindow / 3) wanted_slots_ = std::min(4 * wanted_slots_, wire::kStackCacheSlots);
+  if (recent_repeats_ > kWindow / 3) grow();
   recent_ = recent_repeats_ = 0;
 }
 
-const Row* StackCache::find_displaced(wire::StackHash hash) {
-  if (hash == wire::kNoStack) return nullptr;
-  constexpr size_t kSearched = 256;
-  const auto end = displaced_.rbegin() + static_cast<ptrdiff_t>(std::min(kSearched, displaced_.size()));
-  const auto recent = std::find_if(displaced_.rbegin(), end, [&](const Entry& e) { return e.hash == hash; });
-  if (recent != end) return &recent->row;
-  index_all_but(0);
-  const auto found = index_.find(hash);
-  return found != index_.end() ? &found->second : nullptr;
+void StackCache::grow() {
+  mask_ = std::min(4 * current_.size(), wire::kStackCacheSlots) - 1;
+  for (const Entry& entry : std::exchange(current_, std::vector<Entry>(mask_ + 1))) {
+    if (entry.hash != wire::kNoStack) current_[slot_of(entry.hash)] = entry;
+  }
 }
 
-void StackCache::index_all_but(size_t newest) {
-  for (; displaced_.size() > newest; displaced_.pop_front())
-    index_[displaced_.front().hash] = displaced_.front().row;
+const Row* StackCache::find_displaced(wire::StackHash hash) {
+  const auto found =
+      hash == wire::kNoStack ? displaced_.end() : std::ranges::find(displaced_, hash, &Entry::hash);
+  if (found == displaced_.end()) return nullptr;
+  // Two threads can store their hashes in another order than their events have, so the probe may go on using
+  // it.
+  Entry& current = current_[slot_of(hash)];
+  std::swap(*found, current);
+  return &current.row;
 }
 
 }  // namespace memtally::collect

@@ -2,14 +2,11 @@
 //
 // The probe uses a hash only while it is in the probe's own cache, so a table with the same slots nearly
 // always has the answer. The exception is a hash that another thread displaced between a thread's look-up and
-// its record. An index of all displaced hashes covers that, and is brought up to date only when it is needed.
+// its record. A list of the latest displaced hashes covers that.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
-#include <cstdlib>
 #include <deque>
-#include <memory>
+#include <vector>
 
 #include "collect/heap/heap_stats.hpp"
 #include "wire/ring.hpp"
@@ -18,42 +15,48 @@ namespace memtally::collect {
 
 class StackCache {
  public:
-  StackCache();
+  struct Entry {
+    wire::StackHash hash = wire::kNoStack;
+    Row row{};
+    bool is_folded = false;
+  };
 
-  /// Starts fetching what `add` will need.
-  void prepare(wire::StackHash hash) const { __builtin_prefetch(&current_[wire::stack_cache_slot(hash)], 1); }
-  void add(wire::StackHash hash, Row row);
+  void add(const Entry& entry);
 
   /// How many slots the probe should use. It rises while many stacks are interned more than once.
-  size_t wanted_slots() const { return wanted_slots_; }
+  size_t wanted_slots() const { return current_.size(); }
 
-  /// Null if it has not been interned.
+  /// Whether it is at hand, and was stored whole.
+  bool has_whole(wire::StackHash hash) const {
+    const Entry& entry = current_[slot_of(hash)];
+    return entry.hash == hash && !entry.is_folded;
+  }
+
+  /// Null if it has not been interned, or was displaced long ago.
   [[gnu::always_inline]] const Row* find(wire::StackHash hash) {
-    const Entry& entry = current_[wire::stack_cache_slot(hash)];
+    const Entry& entry = current_[slot_of(hash)];
     if (entry.hash == hash && hash != wire::kNoStack) [[likely]]
       return &entry.row;
     return find_displaced(hash);
   }
 
  private:
-  struct Entry {
-    wire::StackHash hash;
-    Row row;
-  };
-  struct Free {
-    void operator()(Entry* entries) const { std::free(entries); }
-  };
+  /// A thread would have to pause for a tenth of a second, while others meet nothing but new stacks.
+  static constexpr size_t kMaxDisplaced = 1 << 16;
 
+  [[gnu::always_inline]] size_t slot_of(wire::StackHash hash) const {
+    return wire::stack_cache_slot(hash) & mask_;
+  }
   const Row* find_displaced(wire::StackHash hash);
-  void count(bool is_repeat);
-  void index_all_but(size_t newest);
+  void grow();
 
-  std::unique_ptr<Entry[], Free> current_;  ///< From calloc: pages that stay unused cost nothing.
-  std::deque<Entry> displaced_;             ///< Not yet in the index, the oldest first.
-  absl::flat_hash_map<wire::StackHash, Row> index_;
-  size_t wanted_slots_ = wire::kFirstStackCacheSlots;
+  std::vector<Entry> current_{wire::kFirstStackCacheSlots};
+  size_t mask_ = wire::kFirstStackCacheSlots - 1;
+  std::deque<Entry> displaced_;  ///< The latest first.
   size_t recent_ = 0;
   size_t recent_repeats_ = 0;
+  /// A sample of the hashes that were displaced, for telling a cache that is too small from new stacks.
+  std::vector<wire::StackHash> sampled_;
 };
 
 }  // namespace memtally::collect

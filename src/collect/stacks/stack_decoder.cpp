@@ -34,8 +34,9 @@ void StackDecoder::on(const wire::ModuleUnloaded& event) {
   frames_by_address_.clear();
 }
 
-void StackDecoder::on(const wire::PythonFrameInterned& event) {
-  python_frames_[event.key] = table_.python_frame(event.function, event.file, event.line);
+base::FrameId StackDecoder::frame_of(PythonLine& line) {
+  if (!line.frame) line.frame = table_.python_frame(line.function, line.file, line.line);
+  return *line.frame;
 }
 
 std::optional<base::FrameId> StackDecoder::frame_at(uint64_t return_address) {
@@ -60,28 +61,36 @@ size_t StackDecoder::update(Thread& thread, const wire::StackInterned& event) {
       unchanged = std::min(unchanged, std::max<uint64_t>(thread.python[event.python_kept].outside, 1) - 1);
   };
   thread.native.resize(event.kept);
-  for (const uint64_t address : event.addresses) thread.native.push_back({frame_at(address)});
+  for (const uint64_t address : event.addresses) thread.native.push_back({address});
 
   stop_before_changed_python();
   thread.python.resize(event.python_kept);
-  for (size_t at = 0; at + 1 < event.python.size(); at += 2) {
-    const auto frame = python_frames_.find(event.python[at]);
-    thread.python.push_back(
-        {frame != python_frames_.end() ? frame->second : table_.marker_frame(capture::kUnknownMarker),
-         event.python[at + 1]});
-  }
+  for (size_t at = 0; at + 1 < event.python.size(); at += 2)
+    thread.python.push_back({python_frames_.find(event.python[at]), event.python[at + 1]});
   stop_before_changed_python();
   return unchanged;
 }
 
-base::StackId StackDecoder::decode(const wire::StackInterned& event, wire::ThreadIndex thread_index) {
+StackDecoder::Decoded StackDecoder::decode(const wire::StackInterned& event, wire::ThreadIndex thread_index,
+                                           const StackBudget& budget) {
   Thread& thread = threads_[thread_index];
   // The event that this one builds on was lost.
   if (event.kept > thread.native.size() || event.python_kept > thread.python.size() ||
       std::max(event.kept, event.python_kept) > wire::kMaxMessageWords)
-    return unknown_stack();
-  const size_t unchanged = update(thread, event);
+    return {unknown_stack()};
+  thread.merged_native = std::min(thread.merged_native, update(thread, event));
+  if (event.weight == wire::StackWeight::heavy || event.backs_device || !budget.folds_imports())
+    return {whole(thread, event.backs_device)};
+  const std::optional<size_t> module = imported_module(thread);
+  if (module) return {folded(thread, module, budget.inner_frames()), Decoded::folded_import};
+  // It stands for other stacks too, so its own frames would be wrong for those.
+  if (event.weight == wire::StackWeight::import) return {folded(thread, {}, 0), Decoded::folded_import};
+  if (budget.folds_light_stacks()) return {folded(thread, {}, budget.inner_frames()), Decoded::folded};
+  return {whole(thread, false)};
+}
 
+base::StackId StackDecoder::whole(Thread& thread, bool backs_device) {
+  const size_t unchanged = std::exchange(thread.merged_native, thread.native.size());
   size_t depth = unchanged > 0 ? thread.native[unchanged - 1].merged_depth : 0;
   size_t python_depth = unchanged > 0 ? thread.native[unchanged - 1].python_depth : 0;
   auto stack = depth > 0 ? thread.merged[depth - 1].second : base::StackId::empty;
@@ -93,16 +102,16 @@ base::StackId StackDecoder::decode(const wire::StackInterned& event, wire::Threa
     stack = thread.merged[depth++].second;
   };
 
-  if (event.is_truncated && unchanged == 0) descend(table_.marker_frame(capture::kTruncatedMarker));
+  if (thread.is_truncated && unchanged == 0) descend(table_.marker_frame(capture::kTruncatedMarker));
   for (size_t outside = unchanged + 1; outside <= thread.native.size(); ++outside) {
     NativeFrame& native = thread.native[outside - 1];
-    if (native.frame) descend(*native.frame);
+    if (const auto frame = frame_at(native.address)) descend(*frame);
     while (python_depth < thread.python.size() && thread.python[python_depth].outside <= outside)
-      descend(thread.python[python_depth++].frame);
+      descend(frame_of(*thread.python[python_depth++].line));
     native.merged_depth = depth;
     native.python_depth = python_depth;
   }
-  if (event.backs_device) descend(table_.marker_frame(capture::kDeviceBackingMarker));
+  if (backs_device) descend(table_.marker_frame(capture::kDeviceBackingMarker));
   return depth > 0 ? stack : unknown_stack();
 }
 

@@ -36,6 +36,9 @@ class StackTable {
     return child(stack, marker_frame(name));
   }
 
+  size_t node_count() const { return tree_.nodes().size(); }
+  size_t frame_count() const { return frame_count_; }
+
   /// Each moves what is new since its last call into `update`: modules and frames, or nodes.
   void take_new_frames(capture::Update& update);
   void take_new_nodes(capture::Update& update);

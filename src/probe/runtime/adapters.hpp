@@ -46,6 +46,19 @@ PythonSummary summarise_python_frames();
 /// Fills `frames` with the calling thread's, innermost first, and returns how many. Called for a new stack.
 size_t read_python_frames(std::span<PythonFrame> frames);
 
+/// One run of a module's body.
+struct PythonImport {
+  const void* frame = nullptr;
+  uint64_t key = 0;
+};
+
+/// The library module whose import the calling thread is in, if that is among its innermost frames and has
+/// called none of the user's code. Otherwise `frame` is null.
+PythonImport find_python_import(std::span<char> scratch);
+
+/// Whether that frame is still among the calling thread's innermost.
+bool is_in_python_import(PythonImport import);
+
 /// Called on the hook path for a key that the collector does not know. The texts may point into `scratch`.
 PythonLocation locate_python_frame(const PythonFrame& frame, std::span<char> scratch);
 

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "wire/ring_writer.hpp"
+#include "wire/stack_folding.hpp"
 
 namespace memtally::probe {
 
@@ -37,7 +38,7 @@ struct alignas(kLargestPage) ImageState {
   /// Hashes of stacks and Python frames that the collector has been told of. A newer one may push an older
   /// one out.
   std::array<std::atomic<uint64_t>, wire::kStackCacheSlots> interned_stacks;
-  std::array<std::atomic<uint64_t>, 1 << 14> interned_python_frames;
+  std::array<std::atomic<uint64_t>, wire::kPythonCacheSlots> interned_python_frames;
 };
 
 struct Connection {

@@ -6,6 +6,9 @@
 
 #include "probe/runtime/side_stack.hpp"
 #include "probe/runtime/stacks.hpp"
+#include "wire/annotations.hpp"
+#include "wire/device_events.hpp"
+#include "wire/heap_events.hpp"
 #include "wire/process_events.hpp"
 
 namespace memtally::probe {
@@ -23,13 +26,26 @@ void write_words(wire::Kind kind, wire::ThreadIndex thread, wire::StackHash stac
 
 namespace {
 
+/// What an event adds to its stack's weight. One that asks for no memory makes a new stack heavy at once,
+/// until the threshold rises.
+template <class... Requests>
+size_t weight_bytes(wire::Kind kind, wire::Words words) {
+  size_t bytes = wire::kHeavyStackBytes;
+  ((bytes = kind == Requests::kKind ? wire::decode<Requests>(words).bytes : bytes), ...);
+  return bytes;
+}
+
 [[gnu::noinline]] void send_as(ThreadState& thread, wire::Kind kind, wire::Words words,
                                const unwind::Registers* innermost, bool backs_device) {
   if (words.empty() || words.size() > wire::kMaxMessageWords) {
     return send(wire::Notice{"An event was too long to record.", 1});
   }
-  write_words(kind, thread.index,
-              innermost ? capture_stack(thread, *innermost, backs_device) : wire::kNoStack, words);
+  if (!innermost) return write_words(kind, thread.index, wire::kNoStack, words);
+  const size_t bytes =
+      weight_bytes<wire::Mapped, wire::Protected, wire::RemapEnd, wire::RequestFailed, wire::PoolCreated,
+                   wire::BufferCreated, wire::HeapAllocated, wire::DeviceAllocated, wire::RuntimeDeviceEvent>(
+          kind, words);
+  write_words(kind, thread.index, capture_stack(thread, *innermost, backs_device, bytes), words);
 }
 
 }  // namespace

@@ -33,6 +33,11 @@ struct ThreadState {
   size_t interned_python_depth;
   std::array<uint64_t, kMaxPythonFrames> interned_python_marks;
   std::array<uint16_t, kMaxPythonFrames> interned_python_outside;
+  // The import that the thread's small requests go to, if `import.frame` is set.
+  PythonImport import;
+  wire::StackHash import_stack;
+  size_t import_room_bytes;
+
   std::array<char, wire::kMaxTextBytes> scratch;
 
   /// Forgets the last stack, which a hook that never finished may have left half updated.
@@ -41,6 +46,7 @@ struct ThreadState {
     shortcuts.forget();
     walking_sp = interned_depth = interned_python_depth = 0;
     interned_python = {};
+    import = {};
   }
 };
 static_assert(sizeof(ThreadState) <= 72 << 10);

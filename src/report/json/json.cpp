@@ -40,6 +40,15 @@ Json devices_json(const Subject& subject) {
   });
 }
 
+Json folded_json(const Subject& subject) {
+  if (subject.process.folded_below_bytes == 0) return {};
+  const capture::HeapTotals folded = analysis::folded_totals(subject.job(), subject.heap());
+  return {{"below_bytes", subject.process.folded_below_bytes},
+          {"allocations", folded.allocations},
+          {"peak_bytes", folded.peak_bytes},
+          {"leaked_bytes", folded.leaked_bytes}};
+}
+
 Json gap_json(const capture::DeviceGap& gap) { return {{"api", gap.api}, {"reason", gap.reason}}; }
 
 /// Only the lists of owners and leaks are cut to the subject's extent.
@@ -77,6 +86,8 @@ Json process_json(const Subject& limited) {
   entry["rss"] = rss_json(process);
   entry["swap_bytes"] = process.peak_snapshot ? Json(process.peak_snapshot->snapshot.swap_bytes) : Json();
   entry["files"] = rows_json(files_table(subject));
+  entry["summarised"] = process.is_summarised;
+  entry["folded"] = folded_json(subject);
   entry["heaps"] = rows_json(heaps_table(subject));
   entry["owners"] = rows_json(owners_table(limited));
   entry["leaks"] = rows_json(leaks_table(limited));

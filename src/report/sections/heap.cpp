@@ -129,6 +129,12 @@ Table owners_table(const Subject& subject) {
   table.rest = table.rows.back();
   table.rows.pop_back();
 
+  if (const uint64_t folded = analysis::folded_totals(subject.job(), subject.heap()).peak_bytes;
+      folded > (extent.wants_more() ? 0 : peak_bytes / 100)) {
+    table.remarks.push_back(fmt::format(
+        "{} of the peak is in small blocks whose stacks are folded; run --all-stacks keeps them whole.",
+        share_text(folded, peak_bytes)));
+  }
   if (shown == 0 || extent.wants_more()) return table;
   if (const analysis::Symbol& first = *all[0].site.frames[0]; !first.is_named && !first.module.empty()) {
     table.remarks.push_back(
@@ -296,7 +302,7 @@ Table failures_table(const Subject& subject, std::span<const Heap* const> heaps)
 Table heaps_table(const Subject& subject) {
   const Process& process = subject.process;
   Table table{process.named_heaps.empty() ? "" : "Heaps",
-              "they can lie inside each other, so they do not add up; --heap NAME shows one",
+              "they can nest, so they do not add up; --heap NAME shows one",
               {{"peak", "peak_bytes", Kind::bytes, Column::bar},
                {"growth", "growth_bytes", Kind::bytes, Column::bar | Column::sparse},
                {"live at the end", "leaked_bytes", Kind::bytes},

@@ -77,6 +77,8 @@ Table files_table(const Subject& subject) {
       return Row{{file.resident_bytes}, {file.mapped_bytes}, worded(part, row.label), {file.path}};
     });
   }
+  if (subject.process.is_summarised)
+    table.remarks.emplace_back("It was one of many alike processes, so only its largest were kept.");
   return table.rows.empty() ? Table() : table;
 }
 

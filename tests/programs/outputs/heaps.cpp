@@ -1,8 +1,12 @@
-// Usage: heaps leaky|healthy
+// Usage: heaps leaky|healthy|device|forked
 //
 // A runtime whose arena and device are set up at the start, so that RSS and the host's heap stay flat. When
 // it is leaky, each fourth request keeps its 2 MiB of the pool "kv", and each request keeps 1 MiB of the
 // device.
+//
+// With `device` only the device leaks, and with `forked` a child does the leaky work.
+#include <unistd.h>
+
 #include <memtally/device_statistics.hpp>
 #include <memtally/instrument.hpp>
 #include <string_view>
@@ -29,7 +33,8 @@ void site_device(memtally::DeviceStatistics& device, uint64_t request) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const bool is_leaky = argc > 1 && std::string_view(argv[1]) == "leaky";
+  const std::string_view habit = argc > 1 ? argv[1] : "leaky";
+  const bool is_leaky = habit == "leaky" || habit == "forked";
   const std::vector<char> arena(80 * kMiB, 1);
   // These outlive main, so what is in them is never freed.
   const auto& kv = *new memtally::TrackedPool({.name = "kv", .bytes = 64 * kMiB});
@@ -37,6 +42,7 @@ int main(int argc, char** argv) {
   kept.reserve(kRequests);
   const memtally::TrackedPool scratch({.name = "scratch", .bytes = 8 * kMiB, .device = "gpu"});
   memtally::DeviceStatistics device("gpu", "sim");
+  if (habit == "forked" && fork() != 0) return 0;
 
   for (uint64_t request = 1; request <= kRequests; ++request) {
     {
@@ -44,7 +50,7 @@ int main(int argc, char** argv) {
       const memtally::TrackedBuffer temporary = site_scratch(scratch);
       site_device(device, request);
       if (is_leaky && request % 4 == 0) kept.push_back(std::move(block));
-      if (!is_leaky) device.record({.kind = Kind::free, .bytes = kMiB, .block = request});
+      if (habit == "healthy") device.record({.kind = Kind::free, .bytes = kMiB, .block = request});
     }
     memtally::mark_step();
   }

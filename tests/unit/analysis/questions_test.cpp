@@ -108,6 +108,19 @@ TEST_F(Questions, InPythonASiteIsTheUsersOwnLine) {
   EXPECT_EQ(shown({eval, generated, loads}), "__init__ (<string>:2) | json.loads | ");
 }
 
+TEST_F(Questions, ImportsOnOneLineAreApartEvenIfTheImporterAllocatesFirst) {
+  const auto script = b_.python("<module>", "/srv/train.py", 3);
+  const auto importer = b_.python("_find_and_load", "<frozen importlib._bootstrap>", 1);
+  const auto module = [&](const std::string& name) {
+    return b_.python("<module>", "/env/lib/python3.12/site-packages/" + name + ".py", 1);
+  };
+  const std::vector<StackValue> values{{b_.stack({script, importer}), 1},
+                                       {b_.stack({script, importer, module("torch")}), 20},
+                                       {b_.stack({script, importer, module("numpy")}), 10}};
+  const Job job = job_of({holding(values)});
+  EXPECT_EQ(owners(job.stacks, {values}).size(), 3);
+}
+
 TEST_F(Questions, LeadersAreTheFirstOwnersAndTheSumOfTheRest) {
   constexpr uint64_t kSites = 3000;
   std::vector<StackValue> values;

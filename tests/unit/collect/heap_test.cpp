@@ -177,19 +177,19 @@ TEST(BlockTable, TakesRoomForTheBlocksThatAreLiveAndAFewBusyChunks) {
 
 TEST(StackCache, KnowAHashLongAfterAnotherHasTakenItsPlace) {
   StackCache stacks;
-  for (uint32_t hash = 1; hash <= 1000; ++hash) stacks.add(hash, Row{hash});
+  for (uint32_t hash = 1; hash <= 1000; ++hash) stacks.add({hash, Row{hash}});
   ASSERT_EQ(wire::stack_cache_slot(1), wire::stack_cache_slot(1000));
   for (const uint32_t hash : {1000, 999, 1, 500}) EXPECT_EQ(*stacks.find(hash), Row{hash});
   EXPECT_EQ(stacks.find(1001), nullptr);
   EXPECT_EQ(StackCache().find(wire::kNoStack), nullptr);
 }
 
-TEST(StackCache, AskForMorePlacesOnlyWhileDescriptionsRepeat) {
+TEST(StackCache, AsksForMoreSlotsOnlyWhileStacksAreInternedAgain) {
   StackCache stacks;
-  for (uint64_t i = 1; i <= 50'000; ++i) stacks.add(i << 20, Row{});
+  for (uint64_t i = 1; i <= 50'000; ++i) stacks.add({i << 20});
   EXPECT_EQ(stacks.wanted_slots(), wire::kFirstStackCacheSlots);
-  for (uint64_t i = 1; i <= 50'000; ++i) stacks.add(i << 20, Row{});
-  EXPECT_EQ(stacks.wanted_slots(), wire::kStackCacheSlots);
+  for (uint64_t i = 1; i <= 500'000; ++i) stacks.add({i % 50'000 << 20});
+  EXPECT_GE(stacks.wanted_slots(), 50'000);
 }
 
 TEST_P(Trackers, MappingsAreTrimmedSplitAndReplacedByThePage) {

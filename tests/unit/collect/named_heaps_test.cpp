@@ -18,6 +18,8 @@ class AdapterHeaps : public testing::Test {
   }
 
   capture::Process filled(capture::Process process = {}) const {
+    process.host.totals.peak_bytes = 1000;
+    for (capture::Heap& device : process.named_heaps) device.totals.peak_bytes = 1000;
     heaps_.fill(process);
     return process;
   }
@@ -46,9 +48,9 @@ TEST_F(AdapterHeaps, EachHasItsOwnAddressesAndItsOwnPeak) {
   EXPECT_EQ(process.lost_events, 0);
 }
 
-TEST_F(AdapterHeaps, NamesAreUniqueInAnyLetterCaseAndADevicesHeapIsAParent) {
+TEST_F(AdapterHeaps, NamesAreUniqueAndADevicesHeapIsAParent) {
   uint64_t id = 0;
-  for (const auto& [name, device] : {std::pair("Host", ""), {"kv", ""}, {"KV", ""}, {"kv", "cuda:1"}}) {
+  for (const auto& [name, device] : {std::pair("host", ""), {"kv", ""}, {"kv", ""}, {"kv", "cuda:1"}}) {
     send(wire::HeapRegistered{wire::HeapId{++id}, name, device});
     send(wire::HeapAllocated{wire::HeapId{id}, 64, 1});
   }
@@ -57,7 +59,7 @@ TEST_F(AdapterHeaps, NamesAreUniqueInAnyLetterCaseAndADevicesHeapIsAParent) {
   std::string names;
   for (const capture::Heap& heap : filled(process).named_heaps)
     names += heap.name + " < " + heap.parent + "; ";
-  EXPECT_EQ(names, "cuda:1 < ; Host #2 < host; kv < host; KV #2 < host; kv@cuda:1 < cuda:1; ");
+  EXPECT_EQ(names, "cuda:1 < ; host #2 < host; kv < host; kv #2 < host; kv@cuda:1 < cuda:1; ");
 }
 
 TEST_F(AdapterHeaps, WhatCannotBeCountedIsALoss) {

@@ -220,6 +220,48 @@ TEST_F(Ring, WritersThatStallAtRandomLoseNothingAndKeepTheirOrder) {
   EXPECT_EQ(reader.lost_records(), 0);
 }
 
+TEST_F(Ring, PagesThatAreGivenBackAtRandomMomentsLoseNothing) {
+  constexpr size_t kSlots = 4 * kMinSlots;
+  constexpr uint64_t kEach = 5 * kSlots;
+  struct Larger {
+    RingHeader header;
+    std::array<Slot, kSlots> slots;
+  };
+  const auto larger = std::make_unique<Larger>();
+  writer = RingWriter(&larger->header, kSlots, &job);
+  RingReader trimming(&larger->header, kSlots);
+  std::atomic<uint32_t> finished = 0;
+  std::vector<std::jthread> writers;
+  for (uint32_t thread = 0; thread < 2; ++thread) {
+    writers.emplace_back([&, thread] {
+      std::mt19937 random(thread);
+      for (uint64_t i = 0; i < kEach; ++i) {
+        if (random() % 500 == 0) std::this_thread::sleep_for(std::chrono::microseconds(random() % 1000));
+        write(i, thread);
+      }
+      ++finished;
+    });
+  }
+  size_t discarded_slots = 0;
+  const auto discard = [&](Slot* first, size_t bytes) {
+    for (Slot& slot : std::span(first, bytes / sizeof(Slot))) slot.header = 0;
+    discarded_slots += bytes / sizeof(Slot);
+  };
+  // The clock stands still, so no slot is ever held.
+  for (bool is_last = false; !is_last;) {
+    is_last = finished == 2;
+    while (trimming.drain(*this, 0)) continue;
+    trimming.give_back_pages(discard);
+  }
+
+  std::array<uint64_t, 2> expected{};
+  for (const Record& record : records)
+    ASSERT_EQ(record.address, expected[static_cast<size_t>(record.thread)]++);
+  EXPECT_EQ(records.size(), 2 * kEach);
+  EXPECT_EQ(trimming.lost_records(), 0);
+  EXPECT_GE(discarded_slots, kSlots / 2);
+}
+
 TEST(WaitClock, CountsNoMoreThanANapForEachTickAndStartsAgainAtProgress) {
   WaitClock clock;
   EXPECT_EQ(clock.tick(1), 0);

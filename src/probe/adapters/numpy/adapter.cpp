@@ -103,7 +103,8 @@ int track(unsigned domain, uintptr_t address, size_t bytes) {
     char room[24];
     const void* array = take_unfinished_array();
     // A block that was resized in place is tracked anew, without having been untracked.
-    if (!array || !describe(array, buffer, room)) send(wire::BufferDestroyed{wire::Source::numpy, address});
+    buffer.is_resized = !array || !describe(array, buffer, room);
+    if (buffer.is_resized) send(wire::BufferDestroyed{wire::Source::numpy, address});
     send_with_stack(buffer);
   }
   return real_track(domain, address, bytes);

@@ -6,6 +6,7 @@
 #include "probe/runtime/adapters.hpp"
 #include "probe/runtime/imports/field.hpp"
 #include "unwind/hashes.hpp"
+#include "wire/stack_folding.hpp"
 
 namespace memtally::probe {
 namespace python {
@@ -116,6 +117,54 @@ PythonSummary summarise_python_frames() {
     frame = field(frame, layout.frame.previous);
   }
   return {hash.value(), reinterpret_cast<uintptr_t>(innermost.c_frame)};
+}
+
+/// Few requests of an import are further than this from a module's body, and those take the usual way.
+constexpr int kMaxImportLinks = 48;
+
+PythonImport find_python_import(std::span<char> scratch) {
+  using imports::field;
+  using wire::PythonOrigin;
+  const auto [layout, innermost, c_frame] = python::find_innermost();
+  const auto text = [&, layout = layout](const void* frame, size_t offset) {
+    return python::text_of(*layout, field(python::code_of(*layout, frame), offset), scratch);
+  };
+  // The next frame that runs code of Python's own, from `frame` outwards.
+  const auto real = [layout = layout](const void* frame) {
+    while (frame && layout->chain == python::FrameChain::entry_frames &&
+           field<uint8_t>(frame, layout->frame.owner) >= python::kOwnedByC) {
+      frame = field(frame, layout->frame.previous);
+    }
+    return frame;
+  };
+  const auto caller = [&, layout = layout](const void* frame) {
+    return real(field(frame, layout->frame.previous));
+  };
+  const auto origin = [&, layout = layout](const void* frame) {
+    return wire::python_origin(text(frame, layout->code.file));
+  };
+
+  const void* body = real(innermost);
+  for (int links = kMaxImportLinks / 2; body && links > 0; body = caller(body), --links) {
+    if (text(body, layout->code.name) != "<module>" || origin(body) == PythonOrigin::generated) continue;
+    if (origin(body) != PythonOrigin::library || !caller(body) ||
+        origin(caller(body)) != PythonOrigin::import_machinery)
+      break;
+    for (const void* frame = real(innermost); frame != body; frame = caller(frame)) {
+      if (origin(frame) == PythonOrigin::user) return {};
+    }
+    return {body, python::key_of(python::code_of(*layout, body), 0)};
+  }
+  return {};
+}
+
+bool is_in_python_import(PythonImport import) {
+  auto [layout, frame, c_frame] = python::find_innermost();
+  for (int links = kMaxImportLinks; frame && links > 0; --links) {
+    if (frame == import.frame) return python::key_of(python::code_of(*layout, frame), 0) == import.key;
+    frame = imports::field(frame, layout->frame.previous);
+  }
+  return false;
 }
 
 size_t read_python_frames(std::span<PythonFrame> frames) {

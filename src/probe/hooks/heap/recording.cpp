@@ -58,7 +58,7 @@ size_t weight_bytes(WatchedBlocks::Note note) {
   count_allocation();
   if (connection.sample_bytes != 0 || bytes >= wire::kLargeBlockBytes) [[unlikely]]
     watch(block, bytes);
-  write(thread, kind, block, bytes, capture_stack(thread, caller, bytes >= local.backing_bytes));
+  write(thread, kind, block, bytes, capture_stack(thread, caller, bytes >= local.backing_bytes, bytes));
 }
 
 [[gnu::noinline]] bool release_watched(void* block, size_t kept_bytes) {
