@@ -15,8 +15,8 @@ std::string path_from_outside(const std::string& root, const std::string& path) 
 
 symbols::ElfFile open_module(const capture::Module& module, const std::string& root) {
   symbols::ElfFile file(path_from_outside(root, module.path));
-  // It may have been loaded before the process changed its root.
-  const bool is_another = !module.build_id.empty() && file.build_id() != module.build_id;
+  // The process may have just ended, or have changed its root since it loaded the module.
+  const bool is_another = !file || (!module.build_id.empty() && file.build_id() != module.build_id);
   return is_another && file.path() != module.path ? symbols::ElfFile(module.path) : std::move(file);
 }
 
