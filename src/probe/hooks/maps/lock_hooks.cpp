@@ -9,8 +9,10 @@
 #include <algorithm>
 #include <charconv>
 
+#include "probe/runtime/connection.hpp"
 #include "probe/runtime/emit.hpp"
 #include "probe/runtime/next.hpp"
+#include "wire/system_call.hpp"
 
 namespace memtally::probe {
 namespace {
