@@ -10,6 +10,7 @@
 
 #include <sstream>
 
+#include "analysis/stacks/names.hpp"
 #include "report/gzip.hpp"
 #include "report/json/json_support.hpp"
 #include "report/printable.hpp"
@@ -22,7 +23,6 @@ using json::array_of;
 using json::Json;
 
 constexpr char kTemplate[] =
-#include "analysis/stacks/names.hpp"
 #include "page_template.inc"
     ;
 constexpr std::string_view kDataMark = "{{data}}";
