@@ -2,7 +2,7 @@
 #
 #   micromamba create --file environment.yml && micromamba activate memtally
 #
-# The build downloads protozero's headers. docs/install.md has the other ways to install.
+# The build downloads protozero's headers and libiberty's demangler. docs/install.md has the other ways to install.
 name: memtally
 channels:
   - conda-forge

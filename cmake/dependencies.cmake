@@ -12,6 +12,23 @@ endif()
 if(MEMTALLY_BUILD_TOOL)
   option(MEMTALLY_DOWNLOAD_PROTOZERO "Download protozero's headers instead of looking for them"
          ${memtally_conda_compiler})
+  option(MEMTALLY_DOWNLOAD_LIBIBERTY "Download libiberty's demangler for Rust instead of looking for it"
+         ${memtally_conda_compiler})
+endif()
+if(MEMTALLY_BUILD_TOOL AND MEMTALLY_DOWNLOAD_LIBIBERTY)
+  include(FetchContent)
+  FetchContent_Declare(libiberty
+    URL http://deb.debian.org/debian/pool/main/libi/libiberty/libiberty_20250315.orig.tar.xz
+    URL_HASH SHA256=5b510b5e0918dcb00a748900103365a00411855f202089ff81dc5ef99d8beeaa
+    SOURCE_SUBDIR include)
+  FetchContent_MakeAvailable(libiberty)
+  # That one file may be linked into any program, which is not so for libiberty's table of characters.
+  add_library(memtally_rust_demangle STATIC ${libiberty_SOURCE_DIR}/libiberty/rust-demangle.c)
+  target_include_directories(memtally_rust_demangle PRIVATE ${libiberty_SOURCE_DIR}/include)
+  target_compile_definitions(memtally_rust_demangle PRIVATE HAVE_STRING_H HAVE_DECL_BASENAME SAFE_CTYPE_H
+                             ISALNUM=isalnum ISDIGIT=isdigit ISLOWER=islower ISUPPER=isupper)
+  target_compile_options(memtally_rust_demangle PRIVATE -w -includectype.h)
+  set(MEMTALLY_IBERTY_LIBRARY memtally_rust_demangle)
 endif()
 if(MEMTALLY_BUILD_TOOL AND MEMTALLY_DOWNLOAD_PROTOZERO)
   include(FetchContent)
@@ -44,6 +61,10 @@ if(MEMTALLY_BUILD_TOOL)
   memtally_expect(nlohmann-json3-dev nlohmann/json.hpp)
   if(NOT PROTOZERO_INCLUDE_DIR)
     memtally_expect(libprotozero-dev protozero/pbf_writer.hpp)
+  endif()
+  find_library(MEMTALLY_IBERTY_LIBRARY iberty)
+  if(NOT MEMTALLY_IBERTY_LIBRARY)
+    list(APPEND memtally_missing_packages libiberty-dev)
   endif()
   find_file(MEMTALLY_D3 NAMES share/nodejs/d3/dist/d3.min.js lib/node_modules/d3/package.json
             DOC "d3, version 5: its d3.min.js, or the package.json of its npm package")

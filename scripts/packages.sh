@@ -3,7 +3,7 @@
 
 # shellcheck disable=SC2034
 {
-  build_packages=(g++ cmake ninja-build pkg-config libabsl-dev libcli11-dev libdw-dev libfmt-dev libsqlite3-dev
+  build_packages=(g++ cmake ninja-build pkg-config libabsl-dev libcli11-dev libdw-dev libfmt-dev libiberty-dev libsqlite3-dev
     nlohmann-json3-dev libprotozero-dev zlib1g-dev node-d3 ocl-icd-opencl-dev prometheus-cpp-dev
     libcivetweb-dev libcurl4-openssl-dev)
   demo_packages=(python3-numpy)

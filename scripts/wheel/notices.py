@@ -1,6 +1,6 @@
 """Gives an unpacked wheel the licences of the code inside it, and an index of them in NOTICE.txt.
 
-Usage: notices.py WHEEL_FOLDER TOOLCHAIN PROTOZERO_SOURCE
+Usage: notices.py WHEEL_FOLDER TOOLCHAIN DOWNLOADS
 """
 
 import json
@@ -14,6 +14,7 @@ This wheel holds code from the projects below. Each one's terms are in the folde
 {index}
 
 SQLite is in the public domain. GCC's runtime libraries are linked in under the GCC Runtime Library Exception.
+Of libiberty, only rust-demangle.c is linked in, under the unlimited permission to link that the file gives.
 Of CUDA, CUPTI, NVTX and OpenCL, only headers were used: the wheel holds none of their libraries.
 
 memtally uses libdw and libelf from elfutils, under the GNU Lesser General Public License, version 3. That
@@ -32,7 +33,7 @@ def first_comment(header: Path) -> str:
     return header.read_text().partition("*/")[0] + "*/\n"
 
 
-def main(wheel: Path, toolchain: Path, protozero: Path) -> None:
+def main(wheel: Path, toolchain: Path, downloads: Path) -> None:
     [licences] = (folder / "licenses" for folder in wheel.glob("*.dist-info"))
     index = {}
 
@@ -55,7 +56,8 @@ def main(wheel: Path, toolchain: Path, protozero: Path) -> None:
         if package["name"] == "elfutils":
             copy("elfutils/build/conda-forge", [file for file in saved.glob("recipe/*") if file.is_file()])
 
-    sources = {folder.name: folder for folder in toolchain.glob("sources/*")} | {"protozero": protozero}
+    sources = {folder.name: folder for folder in toolchain.glob("sources/*")}
+    sources |= {"protozero": downloads / "protozero-src", "libiberty": downloads / "libiberty-src/libiberty"}
     for name, folder in sources.items():
         index.setdefault(name, "(from its source)")
         copy(name, [*folder.glob("LICENSE*"), *folder.glob("COPYING*")])

@@ -104,4 +104,19 @@ std::vector<Gap> bad_endings(const Job& job) {
   return endings;
 }
 
+const capture::FailedRequest* fatal_failure(const Process& process, const Heap& heap) {
+  const bool was_told_to_stop =
+      process.signal == SIGTERM || process.signal == SIGINT || process.signal == SIGHUP;
+  if (process.exit_status.value_or(0) == 0 || was_told_to_stop) return nullptr;
+  const capture::FailedRequest* largest = nullptr;
+  for (const capture::FailedRequest& failure : heap.failures) {
+    const bool was_met =
+        heap.peak_time_ns > failure.time_ns &&
+        heap.totals.peak_bytes - std::min(heap.totals.peak_bytes, failure.live_bytes) >= failure.bytes &&
+        !(process.limit_met && process.limit_met->kind == capture::LimitMet::Kind::mappings);
+    if (!was_met && (largest == nullptr || failure.bytes > largest->bytes)) largest = &failure;
+  }
+  return largest;
+}
+
 }  // namespace memtally::analysis

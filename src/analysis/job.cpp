@@ -90,9 +90,9 @@ Job load_job(std::span<const std::string> paths, const LoadOptions& options) {
     auto [being_written, capture] = reading.front().get();
     reading.pop_front();
     if (paths.size() == 1) {
-      job.stacks.adopt(capture);
+      job.stacks.adopt(capture, options.wrappers);
     } else {
-      job.stacks.merge(capture);
+      job.stacks.merge(capture, options.wrappers);
     }
     if (options.fold_imports) {
       for (Process& process : capture.processes) imports.fold(job.stacks, process);
@@ -118,6 +118,12 @@ const Heap& Selection::heap_of(const Process& process) const {
   static const Heap none{.name = ""};
   const Heap* found = is_of_host() ? &process.host : find_heap(process, heap);
   return found != nullptr ? *found : none;
+}
+
+bool Selection::is_sampled() const {
+  return is_of_host()
+             ? job.is_sampled()
+             : std::ranges::any_of(processes, [&](const Process* each) { return heap_of(*each).is_sampled; });
 }
 
 bool Selection::is_whole() const {

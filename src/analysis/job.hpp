@@ -34,8 +34,9 @@ struct Job {
 };
 
 struct LoadOptions {
-  bool trace = false;         ///< See capture::ReadOptions.
-  bool fold_imports = false;  ///< For a caller that shows only sites: see imports.hpp.
+  bool trace = false;                 ///< See capture::ReadOptions.
+  std::vector<std::string> wrappers;  ///< See Naming.
+  bool fold_imports = false;          ///< For a caller that shows only sites: see imports.hpp.
 };
 
 /// Recordings are put in the order of their ranks. Throws capture::Error.
@@ -59,8 +60,8 @@ struct Selection {
   /// The chosen heap. If none was chosen, all the distinct ones, for the questions that look at each in turn.
   std::vector<const Heap*> each_heap(const Process& process) const;
   bool is_of_host() const { return heap.empty() || heap == capture::kHostHeap; }
-  /// Whether the heap's figures are estimates. Only the host's heap is ever sampled.
-  bool is_sampled() const { return is_of_host() && job.is_sampled(); }
+  /// Whether all the heap's figures are estimates.
+  bool is_sampled() const;
   /// Whether no process that has the heap is left out.
   bool is_whole() const;
 

@@ -13,8 +13,10 @@ int diff_captures(const Arguments& arguments) {
     throw UsageError("--rows does not apply to diff --json, which lists every change; leave it out");
   }
   const report::TextOptions options = text_options(arguments);
-  const analysis::Job old_job = analysis::load_job(std::span(arguments.operands).first(1));
-  const analysis::Job new_job = analysis::load_job(std::span(arguments.operands).last(1));
+  const analysis::Job old_job =
+      analysis::load_job(std::span(arguments.operands).first(1), load_options(arguments));
+  const analysis::Job new_job =
+      analysis::load_job(std::span(arguments.operands).last(1), load_options(arguments));
   const analysis::Selection before = selected_processes(old_job, arguments);
   const analysis::Selection after = selected_processes(new_job, arguments);
   selected_metric(before, arguments);

@@ -132,6 +132,20 @@ std::vector<Option> with_text_options(std::vector<Option> options) {
   options.push_back({"--frames", "N", "Tell stacks apart by N of your own frames, not 3"});
   options.push_back(
       {"--all-frames", "", "Show whole stacks, with library, interpreter and allocator frames"});
+  options.push_back(
+      {.name = "--fold",
+       .value = "PATTERN",
+       .help = "Show the callers of your own functions or files that match, as of a library. May be repeated",
+       .repeats = true});
+  return options;
+}
+
+analysis::LoadOptions load_options(const Arguments& arguments) {
+  analysis::LoadOptions options;
+  for (const std::string& pattern : arguments.all("--fold")) {
+    if (options.wrappers.emplace_back(analysis::trimmed(pattern)).empty())
+      throw UsageError("--fold: an empty pattern would match all your code; name a function or a file");
+  }
   return options;
 }
 
@@ -151,7 +165,9 @@ report::TextOptions text_options(const Arguments& arguments) {
 
 analysis::Job load_for_sites(std::span<const std::string> paths, const Arguments& arguments) {
   const bool looks_inside = arguments.has("--all-frames") || arguments.has("--no-default-suppressions");
-  return analysis::load_job(paths, {.fold_imports = paths.size() > 1 && !looks_inside});
+  analysis::LoadOptions options = load_options(arguments);
+  options.fold_imports = paths.size() > 1 && !looks_inside;
+  return analysis::load_job(paths, options);
 }
 
 void refuse_together(const Arguments& arguments, const std::string& one, const std::string& other) {

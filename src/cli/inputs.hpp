@@ -28,9 +28,10 @@ Option suppressions_option();
 Option no_default_suppressions_option();
 analysis::Suppressions selected_suppressions(const Arguments& arguments);
 
-/// `options`, followed by --rows, --frames and --all-frames; and what those and the terminal ask for.
+/// `options`, followed by --rows, --frames, --all-frames and --fold; and what those and the terminal ask for.
 std::vector<Option> with_text_options(std::vector<Option> options);
 report::TextOptions text_options(const Arguments& arguments);
+analysis::LoadOptions load_options(const Arguments& arguments);
 
 /// Throws UsageError if both were given.
 void refuse_together(const Arguments& arguments, const std::string& one, const std::string& other);

@@ -13,8 +13,9 @@ int report_captures(const Arguments& arguments) {
   refuse_together(arguments, "--json", "--html");
   const report::TextOptions options = text_options(arguments);
   const analysis::Suppressions suppressions = selected_suppressions(arguments);
-  const analysis::Job job = arguments.has("--html") ? analysis::load_job(arguments.operands)
-                                                    : load_for_sites(arguments.operands, arguments);
+  const analysis::Job job = arguments.has("--html")
+                                ? analysis::load_job(arguments.operands, load_options(arguments))
+                                : load_for_sites(arguments.operands, arguments);
   const analysis::Selection selection = selected_processes(job, arguments);
   write_output(arguments.text("--html"), [&](std::ostream& out) {
     if (arguments.has("--html")) return report::write_html(out, selection, suppressions);

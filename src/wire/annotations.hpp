@@ -105,4 +105,12 @@ struct BufferMisused {
   void fields(auto& visit) { visit(source, id); }
 };
 
+/// Nothing keeps the buffer but a view of a small part of it. It may be sent more than once.
+struct BufferPinned {
+  static constexpr Kind kKind = kind_in(Family::buffer, 6);
+  Source source{};
+  uint64_t id = 0;
+  void fields(auto& visit) { visit(source, id); }
+};
+
 }  // namespace memtally::wire

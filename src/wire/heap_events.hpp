@@ -17,7 +17,10 @@ struct HeapRegistered {
   std::string_view device;  ///< Such as "cuda:0". Empty for the host.
   /// The name of the heap that it is carved from. Empty for that of the host or of `device`.
   std::string_view parent;
-  void fields(auto& visit) { visit(heap, name, device, parent); }
+  /// Not 0 if the heap's blocks are recorded in the host's heap too. It is an address in the allocator's
+  /// module, whose arenas are then counted no more.
+  uint64_t replaces_arenas_of = 0;
+  void fields(auto& visit) { visit(heap, name, device, parent, replaces_arenas_of); }
 };
 
 /// Sent with a stack, after the allocator has returned.

@@ -71,24 +71,28 @@ struct PythonFrameInterned {
 struct ThreadStarted {
   static constexpr Kind kKind = kind_in(Family::process, 7);
   int32_t tid = 0;
-  void fields(auto& visit) { visit(tid); }
+  uint64_t top = 0;  ///< As in ThreadStack. 0 for the first thread.
+  void fields(auto& visit) { visit(tid, top); }
 };
 
 /// An address at the top of a thread's stack.
 struct ThreadStack {
   static constexpr Kind kKind = kind_in(Family::process, 8);
   uint64_t top = 0;
-  void fields(auto& visit) { visit(top); }
+  uint64_t token = 0;  ///< That of its ThreadCreated.
+  void fields(auto& visit) { visit(top, token); }
 };
 
-/// Sent with a stack.
+/// Sent with a stack. The sender then waits, so that the collector can see which limit it has met.
 struct RequestFailed {
   static constexpr Kind kKind = kind_in(Family::process, 9);
   uint64_t bytes = 0;
   void fields(auto& visit) { visit(bytes); }
 };
 
-enum class MappingKind : uint8_t { anonymous, shared_anonymous, file, allocator, profiler };
+/// `allocator` is what the process's malloc maps. `inner_arena` is what an allocator inside one of its
+/// libraries maps, which only the collector can tell.
+enum class MappingKind : uint8_t { anonymous, shared_anonymous, file, allocator, profiler, inner_arena };
 
 /// Sent after the real call; the program's own mappings come with a stack. It replaces whatever was there.
 struct Mapped {
@@ -97,7 +101,8 @@ struct Mapped {
   uint64_t bytes = 0;
   MappingKind kind{};
   bool is_accessible = true;
-  void fields(auto& visit) { visit(address, bytes, kind, is_accessible); }
+  uint64_t segment = 0;  ///< If it maps a segment of shared memory, that of the SegmentOpened just before.
+  void fields(auto& visit) { visit(address, bytes, kind, is_accessible, segment); }
 };
 
 /// Sent before the real call.
@@ -167,6 +172,32 @@ struct ChildReaped {
   int32_t pid = 0;
   int32_t wait_status = 0;
   void fields(auto& visit) { visit(pid, wait_status); }
+};
+
+// Number 20 is HeapGap.
+
+/// Sent with a stack, before the thread starts.
+struct ThreadCreated {
+  static constexpr Kind kKind = kind_in(Family::process, 21);
+  uint64_t token = 0;  ///< Unique until the thread has sent its ThreadStack.
+  void fields(auto& visit) { visit(token); }
+};
+
+/// Sent with the stack that started process `pid`: by that process after a fork, or else by its parent.
+struct ProcessCreated {
+  static constexpr Kind kKind = kind_in(Family::process, 22);
+  static constexpr uint64_t bytes = 0;  ///< What it adds to its stack's weight.
+  int32_t pid = 0;
+  void fields(auto& visit) { visit(pid); }
+};
+
+/// Sent with a stack. The process has made or mapped shared memory that can outlive its mappings.
+struct SegmentOpened {
+  static constexpr Kind kKind = kind_in(Family::process, 23);
+  uint64_t inode = 0;       ///< 0 for a System V segment.
+  int32_t descriptor = -1;  ///< Or the id of a System V segment.
+  std::string_view path;    ///< As /proc gives it.
+  void fields(auto& visit) { visit(inode, descriptor, path); }
 };
 
 }  // namespace memtally::wire

@@ -34,7 +34,11 @@ enum class PythonOrigin : uint8_t { user, generated, library, import_machinery }
 constexpr PythonOrigin python_origin(std::string_view file) {
   if (file.starts_with("<frozen importlib")) return PythonOrigin::import_machinery;
   if (file.starts_with("<frozen ")) return PythonOrigin::library;
-  if (file.starts_with('<')) return PythonOrigin::generated;
+  for (const std::string_view typed : {"<stdin>", "<python-input-", "<ipython-input-"}) {
+    if (file.starts_with(typed)) return PythonOrigin::user;
+  }
+  if (file.starts_with('<') || file.find("/torchinductor_") != std::string_view::npos)
+    return PythonOrigin::generated;
   for (const std::string_view folder :
        {"/site-packages/", "/dist-packages/", "/lib/python3.", "/lib/python3/", "/lib64/python3."}) {
     if (file.find(folder) != std::string_view::npos) return PythonOrigin::library;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/stacks/names.hpp"
 #include "analysis/units.hpp"
 
 namespace memtally::analysis {
@@ -14,7 +15,9 @@ std::vector<BufferRow> buffer_rows(const Stacks& stacks, std::span<const capture
   std::vector<BufferRow> rows;
   std::map<std::string, size_t> by_likeness;
   for (const capture::BufferGroup& group : groups) {
-    const Site site = site_of(stacks, group.stack, 1);
+    Site site = site_of(stacks, group.stack);
+    while (site.frames.size() > 1 && is_constructor(site.frames[0]->function))
+      site.frames.erase(site.frames.begin());
     const std::string place = site.frames[0]->role == Role::marker ? "" : site.place();
     // The size is part of it for buffers that have no shape.
     const std::string likeness = fmt::format(

@@ -19,18 +19,39 @@ void add_growth(Growth& sum, const Growth& growth) {
 
 }  // namespace
 
+std::string_view measured_text(capture::SeriesKind kind) {
+  switch (kind) {
+    case capture::SeriesKind::filling:
+      return "[pages that fill]";
+    case capture::SeriesKind::thread_stacks:
+      return "[thread stacks]";
+    case capture::SeriesKind::segments:
+      return "[shared memory]";
+    case capture::SeriesKind::processes:
+      return "[child processes]";
+    case capture::SeriesKind::anonymous:
+      return "[resident memory]";
+    default:
+      return "";
+  }
+}
+
 std::vector<Grower> growers(const Selection& selection, size_t depth) {
   std::vector<Grower> found;
   const auto add_heap = [&](const Process& process, const Heap& heap) {
     std::map<std::vector<uint64_t>, size_t> by_frames;
     for (const Growth& growth : find_growth(process, heap)) {
-      const Site site = site_of(selection.job.stacks, growth.stack, depth);
-      std::vector<uint64_t> key{depth == kAllFrames ? index_of(growth.stack) : 0};
+      Site site = site_of(selection.job.stacks, growth.stack, depth);
+      const std::string_view what = measured_text(growth.kind);
+      if (!what.empty()) site.via = what;
+      std::vector<uint64_t> key{depth == kAllFrames ? index_of(growth.stack) : 0,
+                                what.empty() ? 0 : static_cast<uint64_t>(growth.kind)};
       for (const Symbol* frame : site.frames) key.push_back(frame->display_hash);
       const auto [entry, is_new] = by_frames.try_emplace(key, found.size());
-      if (is_new) found.push_back({{growth.stack}, &process, &heap, site});
+      if (is_new) found.push_back({{.stack = growth.stack, .kind = growth.kind}, &process, &heap, site});
       Grower& grower = found[entry->second];
       add_growth(grower, growth);
+      grower.site.is_estimate |= site.is_estimate;
       if (grower.site.via != site.via) grower.site.via.clear();
     }
   };

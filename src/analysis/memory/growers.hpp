@@ -16,6 +16,9 @@ struct Grower : Growth {
   Site site;  ///< It has a `via` only if they all share it.
 };
 
+/// What stands for `via` if the memory is in no heap's totals, such as "[thread stacks]". Otherwise empty.
+std::string_view measured_text(capture::SeriesKind kind);
+
 /// Of each of the selection's heaps, largest first. Those of different heaps must not be added.
 std::vector<Grower> growers(const Selection& selection, size_t depth = kUsualDepth);
 

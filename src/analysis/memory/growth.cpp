@@ -5,125 +5,138 @@
 #include <algorithm>
 #include <span>
 
+#include "analysis/build_tools.hpp"
+#include "analysis/memory/growth_rule.hpp"
+#include "analysis/memory/heaps.hpp"
+#include "analysis/units.hpp"
+
 namespace memtally::analysis {
 namespace {
 
-using Series = std::span<const uint64_t>;
+using capture::History;
+using capture::SeriesKind;
 
 // Fewer steps than this show no trend, and the windows of time are used instead.
 constexpr size_t kMinSteps = 5;
-// A stack must have risen in this many windows.
-constexpr size_t kMinRises = 4;
-// Stacks that each gain too little count if together they gain this many times enough.
-constexpr uint64_t kMinCrowd = 32;
 
-/// Smaller gains are the ordinary drift of interned strings and lazily filled tables.
-uint64_t least_gain_bytes(uint64_t total_bytes) {
-  return std::clamp<uint64_t>(total_bytes / 500, 32 << 10, 1 << 20);
-}
-
-/// The last window before the program began to take its data down: the last that is near the highest total of
-/// the run's final third.
-size_t last_working_window(Series totals) {
-  const uint64_t highest = std::ranges::max(totals.subspan(totals.size() * 2 / 3));
-  size_t last = totals.size() - 1;
-  while (totals[last] < highest - highest / 100) --last;
-  return last;
-}
-
-/// Where a series is highest, or else where it last came well up again: a fall before that was no teardown.
-size_t last_top(Series series) {
-  size_t top = std::ranges::max_element(series) - series.begin();
-  const uint64_t highest = series[top];
-  uint64_t lowest = highest;
-  for (size_t i = top + 1; i < series.size(); ++i) {
-    lowest = std::min(lowest, series[i]);
-    if (series[i] > series[i - 1] && series[i] - lowest > highest / 8) top = i;
-  }
-  return top;
-}
-
-struct Rise {
-  const capture::History::Series* series = nullptr;
-  size_t first = 0;  ///< The last window before it rose.
-  size_t last = 0;   ///< The window of its last rise.
-  uint64_t bytes = 0;
+struct StackRise : Rise {
+  capture::StackId stack{};
+  SeriesKind kind{};
 };
+using Rises = std::vector<StackRise>;
 
-/// A series grows if it set new highs again and again, over a good part of the run, and had not stopped by
-/// `end`. A rise counts only as far as it lasted, which is why the series is first replaced by the least of
-/// what follows.
-std::optional<Rise> lasting_rise(const capture::History::Series& series, size_t end) {
-  std::vector<uint64_t> kept = series.bytes;
-  uint64_t deepest_fall = 0;
-  for (size_t i = end; i-- > 0;) {
-    kept[i] = std::min(kept[i], kept[i + 1]);
-    deepest_fall = std::max(deepest_fall, series.bytes[i] - kept[i]);
+/// The least gain that counts. The less exactly a kind is known, the more it must gain.
+uint64_t least_gain_bytes(SeriesKind kind, uint64_t total_bytes) {
+  switch (kind) {
+    case SeriesKind::blocks:  // Less is the ordinary drift of interned strings and lazily filled tables.
+      return std::clamp<uint64_t>(total_bytes / 500, 32 << 10, kMiB);
+    case SeriesKind::sampled:
+      return kMiB;
+    case SeriesKind::import:  // More, and the whole program is running inside an import.
+      return 64 * kMiB;
+    case SeriesKind::segments:
+    case SeriesKind::thread_stacks:
+      return 4 * kMiB;
+    default:
+      return 16 * kMiB;
   }
-
-  std::vector<size_t> rises;
-  for (size_t i = 1; i <= end; ++i) {
-    if (kept[i] > kept[i - 1]) rises.push_back(i);
-  }
-  if (rises.size() < kMinRises) return {};
-  const auto gain_since = [&](size_t window) { return kept[end] - kept[window]; };
-  const auto late_gain_since = [&](size_t window) { return gain_since((window + end) / 2); };
-
-  // What is set up before the growth begins is not part of it, whether at once or in a warm-up.
-  const uint64_t late_gain = late_gain_since(rises.front());
-  size_t first = rises.front();
-  if (kept[first] - kept[first - 1] <= late_gain) --first;
-  if (4 * late_gain < gain_since(first)) {
-    first += (end - first) / 4;
-    const bool is_levelling = 5 * late_gain_since(first) < 2 * gain_since(first);
-    if (is_levelling || rises[rises.size() - kMinRises] <= first) return {};
-  }
-
-  // A container that doubles rests ever longer between rises, but never for much longer than it last did.
-  const size_t last_rest = rises.back() - rises[rises.size() - 2];
-  const bool still_rising = end - rises.back() <= std::max(2 * last_rest, (end - first) / 8);
-  const bool long_enough = 3 * (end - first) >= end;
-  // A series that goes up and down has some last way up.
-  const bool outgrows_its_falls = late_gain > 2 * deepest_fall;
-  if (!still_rising || !long_enough || !outgrows_its_falls) return {};
-  return Rise{&series, first, rises.back(), gain_since(first)};
 }
 
-uint64_t total_gain(std::span<const Rise> rises) {
+uint64_t total_gain(std::span<const StackRise> rises) {
   uint64_t sum = 0;
   for (const Rise& rise : rises) sum += rise.bytes;
   return sum;
 }
 
-/// Whether the total hardly moved meanwhile: the new blocks took the place of other stacks' blocks.
-bool is_replacement(std::span<const Rise> rises, Series totals) {
-  const Rise& largest = *std::ranges::max_element(rises, {}, &Rise::bytes);
-  const auto [least, most] =
-      std::ranges::minmax(totals.subspan(largest.first + 1, largest.last - largest.first));
-  return 2 * (most - least) < largest.bytes;
+uint64_t gain_of(std::span<const uint64_t> bytes, const Rise& over) {
+  return bytes[over.top] - std::min(bytes[over.top], bytes[over.first]);
 }
 
-std::vector<Rise> rises_in(const capture::History& history, bool ends_in_teardown) {
-  const Series totals = history.total_bytes;
-  if (totals.empty() || totals.size() != history.window_ends.size()) return {};
-  const size_t end = ends_in_teardown ? last_working_window(totals) : totals.size() - 1;
-  const uint64_t least_gain = least_gain_bytes(totals[end]);
-
-  std::vector<Rise> rises;
-  std::vector<Rise> slight;
-  for (const auto& series : history.series) {
-    if (series.bytes.size() != totals.size()) continue;
-    // The total may have fallen only because a large temporary went.
-    if (const auto rise = lasting_rise(series, std::max(end, last_top(series.bytes))))
-      (rise->bytes >= least_gain ? rises : slight).push_back(*rise);
+/// The stacks of one kind that grow. Those that each gain too little count if together they gain much.
+Rises rises_of(const History& history, SeriesKind kind) {
+  constexpr uint64_t kMinCrowd = 32;
+  Rises rises, slight;
+  for (const History::Series& series : history.series) {
+    if (series.kind != kind || series.bytes.size() != history.total_bytes.size()) continue;
+    if (const auto rise = find_rise(series.bytes, history.work_ns)) {
+      const bool is_enough = rise->bytes >= least_gain_bytes(kind, history.total_bytes[rise->top]);
+      (is_enough ? rises : slight).push_back({*rise, series.stack, kind});
+    }
   }
-  if (total_gain(slight) >= kMinCrowd * least_gain) rises.insert(rises.end(), slight.begin(), slight.end());
-  if (!rises.empty() && is_replacement(rises, totals)) rises.clear();
+  if (!slight.empty() &&
+      total_gain(slight) >=
+          kMinCrowd * least_gain_bytes(SeriesKind::blocks, history.total_bytes[slight[0].top]) &&
+      kind <= SeriesKind::sampled) {
+    rises.insert(rises.end(), slight.begin(), slight.end());
+  }
   return rises;
 }
 
+/// Stacks that each rise once or twice are judged by their sum.
+Rises rare_rises(const History& history) {
+  std::vector<uint64_t> sum(history.total_bytes.size());
+  const auto is_rare = [&](const auto& series) {
+    return series.kind == SeriesKind::rare && series.bytes.size() == sum.size();
+  };
+  for (const History::Series& series : history.series) {
+    if (is_rare(series)) std::ranges::transform(sum, series.bytes, sum.begin(), std::plus{});
+  }
+  const auto rise = find_rise(sum, history.work_ns);
+  if (!rise || rise->bytes < least_gain_bytes(SeriesKind::rare, 0)) return {};
+  Rises rises;
+  for (const History::Series& series : history.series) {
+    if (const uint64_t gain = is_rare(series) ? gain_of(series.bytes, *rise) : 0)
+      rises.push_back({{rise->first, rise->top, gain}, series.stack, SeriesKind::rare});
+  }
+  // A script with a few large stages is not like that.
+  const auto is_large = [&](const StackRise& each) {
+    return each.stack != capture::StackId::empty && each.bytes > rise->bytes / 4;
+  };
+  return std::ranges::any_of(rises, is_large) ? Rises() : rises;
+}
+
+/// Nothing if the total hardly moved meanwhile: the new blocks took the place of other stacks' blocks.
+Rises unless_replacing(Rises rises, std::span<const uint64_t> totals) {
+  if (rises.empty()) return {};
+  const Rise& largest = *std::ranges::max_element(rises, {}, &Rise::bytes);
+  const auto [least, most] =
+      std::ranges::minmax(totals.subspan(largest.first + 1, largest.top - largest.first));
+  return 2 * (most - least) < largest.bytes ? Rises() : rises;
+}
+
+/// `object_totals` are those of Python's objects alone. They can fill arenas that were there already.
+Rises rises_in(const History& history, std::span<const uint64_t> object_totals) {
+  const std::span<const uint64_t> totals = history.total_bytes;
+  if (totals.empty() || totals.size() != history.window_ends.size()) return {};
+  Rises all = unless_replacing(rises_of(history, SeriesKind::blocks), totals);
+  const auto add = [&](const Rises& more) { all.insert(all.end(), more.begin(), more.end()); };
+  add(unless_replacing(rises_of(history, SeriesKind::sampled),
+                       object_totals.size() == totals.size() ? object_totals : totals));
+  add(unless_replacing(rare_rises(history), totals));
+  add(rises_of(history, SeriesKind::import));
+  // The spare room in arenas also rises when their objects are freed.
+  for (const StackRise& rise : rises_of(history, SeriesKind::arena)) {
+    if (gain_of(totals, rise) >= rise.bytes / 2) all.push_back(rise);
+  }
+  for (const StackRise& rise : rises_of(history, SeriesKind::filling)) {
+    if (!std::ranges::count(all, rise.stack, &StackRise::stack)) all.push_back(rise);
+  }
+  add(rises_of(history, SeriesKind::thread_stacks));
+
+  // What the kernel saw rise, less what has been explained, or has been judged to be no growth.
+  for (StackRise rise : rises_of(history, SeriesKind::anonymous)) {
+    const uint64_t resident = rise.bytes;
+    rise.bytes -= std::min(resident, std::max(total_gain(all), gain_of(totals, rise)));
+    const uint64_t least = std::max({least_gain_bytes(rise.kind, 0), resident / 2, totals[rise.top] / 8});
+    if (rise.bytes >= least) all.push_back(rise);
+  }
+  add(rises_of(history, SeriesKind::segments));
+  add(rises_of(history, SeriesKind::processes));
+  return all;
+}
+
 /// When step `number` ended, by the nearest mark.
-uint64_t time_of_step(const capture::Process& process, uint64_t number) {
+uint64_t time_of_step(const Process& process, uint64_t number) {
   const auto mark = std::ranges::lower_bound(process.steps, number, {}, &capture::StepMark::number);
   return mark == process.steps.end() ? process.end_ns : mark->time_ns;
 }
@@ -132,33 +145,33 @@ double rate_of(const Rise& rise, uint64_t length) {
   return static_cast<double>(rise.bytes) / static_cast<double>(std::max<uint64_t>(length, 1));
 }
 
-std::vector<Growth> growth_by_step(const capture::Process& process, const capture::Heap& heap) {
-  const std::vector<uint64_t>& ends = heap.step_history.window_ends;
-  std::vector<Growth> found;
-  for (const Rise& rise : rises_in(heap.step_history, false)) {
-    const uint64_t duration_ns =
-        time_of_step(process, ends[rise.last]) - time_of_step(process, ends[rise.first]);
-    found.push_back({rise.series->stack, rise.bytes, 1e9 * rate_of(rise, duration_ns),
-                     rate_of(rise, ends[rise.last] - ends[rise.first])});
-  }
-  return found;
-}
-
 }  // namespace
 
-std::vector<Growth> find_growth(const capture::Process& process, const capture::Heap& heap) {
-  const bool has_steps = heap.step_history.window_ends.size() >= kMinSteps;
-  std::vector<Growth> found = has_steps ? growth_by_step(process, heap) : std::vector<Growth>();
-  absl::flat_hash_set<capture::StackId> known;
-  for (const Growth& growth : found) known.insert(growth.stack);
+std::vector<Growth> find_growth(const Process& process, const Heap& heap) {
+  if (is_build_tool(process)) return {};
+  const Heap* objects = find_heap(process, "python");
+  if (objects == nullptr || !heap.is_host()) objects = &heap;
+  std::vector<Growth> found;
+  absl::flat_hash_set<std::pair<capture::StackId, SeriesKind>> known;
+
+  const std::vector<uint64_t>& steps = heap.step_history.window_ends;
+  const bool has_steps = steps.size() >= kMinSteps;
+  for (const StackRise& rise :
+       has_steps ? rises_in(heap.step_history, objects->step_history.total_bytes) : Rises()) {
+    const uint64_t duration_ns =
+        time_of_step(process, steps[rise.top]) - time_of_step(process, steps[rise.first]);
+    found.push_back({rise.stack, rise.bytes, 1e9 * rate_of(rise, duration_ns),
+                     rate_of(rise, steps[rise.top] - steps[rise.first]), rise.kind});
+    known.emplace(rise.stack, rise.kind);
+  }
 
   // Steps say nothing of what follows them, such as an evaluation.
   const uint64_t steps_end_ns = has_steps && !process.steps.empty() ? process.steps.back().time_ns : 0;
   const std::vector<uint64_t>& ends = heap.time_history.window_ends;
-  for (const Rise& rise : rises_in(heap.time_history, true)) {
-    if (known.contains(rise.series->stack) || ends[(rise.first + rise.last) / 2] < steps_end_ns) continue;
+  for (const StackRise& rise : rises_in(heap.time_history, objects->time_history.total_bytes)) {
+    if (known.contains({rise.stack, rise.kind}) || ends[(rise.first + rise.top) / 2] < steps_end_ns) continue;
     found.push_back(
-        {rise.series->stack, rise.bytes, 1e9 * rate_of(rise, ends[rise.last] - ends[rise.first])});
+        {rise.stack, rise.bytes, 1e9 * rate_of(rise, ends[rise.top] - ends[rise.first]), {}, rise.kind});
   }
   std::ranges::stable_sort(found, std::greater{}, &Growth::bytes);
   return found;

@@ -63,7 +63,8 @@ Leaks find_leaks(const Job& job, const Process& process, const Heap& heap, const
     // A module of the user's answers for what it does when it is imported.
     bool in_libraries = built_in;
     stacks.walk_outwards(stack, [&](const Symbol& symbol) {
-      in_libraries = in_libraries && (symbol.role != Role::user || symbol.is_generated());
+      in_libraries =
+          in_libraries && (symbol.role != Role::user || symbol.is_generated()) && !symbol.joins_threads();
       if (in_libraries && (symbol.role == Role::import || symbol.starts_python())) {
         found = kImportSuppression;
       } else if (const std::string* pattern = users.match(symbol)) {
@@ -82,8 +83,14 @@ Leaks find_leaks(const Job& job, const Process& process, const Heap& heap, const
   Leaks leaks;
   for (const auto& [stack, totals] : heap.stacks) {
     if (totals.leaked_bytes == 0) continue;
-    const std::string_view suppression =
-        kept_once.contains(stack) ? kRuntimeSuppression : suppression_of(stack);
+    const Symbol& innermost = stacks.innermost(stack);
+    std::string_view suppression = kept_once.contains(stack) ? kRuntimeSuppression : suppression_of(stack);
+    // Python leaves a few objects behind anywhere, and one or two samples of those are no evidence of a leak.
+    constexpr uint64_t kMinSampledBytes = 256 << 10;
+    if (built_in && suppression.empty() &&
+        (innermost.is_arena() || (innermost.is_small_objects() && totals.leaked_bytes < kMinSampledBytes))) {
+      suppression = kArenaSuppression;
+    }
     if (!suppression.empty()) {
       leaks.suppressed_bytes += totals.leaked_bytes;
       leaks.by_suppression[std::string(suppression)] += totals.leaked_bytes;
@@ -92,6 +99,7 @@ Leaks find_leaks(const Job& job, const Process& process, const Heap& heap, const
       leaks.blocks.push_back({stack, totals.leaked_blocks});
       leaks.total_bytes += totals.leaked_bytes;
       leaks.total_blocks += totals.leaked_blocks;
+      leaks.has_estimates |= innermost.is_small_objects();
     }
   }
   return leaks;

@@ -11,6 +11,7 @@ namespace memtally::analysis {
 /// The names under which the built-in suppressions are totalled.
 constexpr std::string_view kRuntimeSuppression = "[C and C++ runtimes]";
 constexpr std::string_view kImportSuppression = "[Python's start-up and imports]";
+constexpr std::string_view kArenaSuppression = "[allocators' arenas]";
 constexpr std::string_view kLibrarySuppression = "[memtally's library]";
 
 struct Leaks {
@@ -19,6 +20,7 @@ struct Leaks {
   uint64_t total_bytes = 0;        ///< With `suppressed_bytes`, it makes the heap's `leaked_bytes`.
   uint64_t total_blocks = 0;
   uint64_t suppressed_bytes = 0;
+  bool has_estimates = false;                      ///< Some of `total_bytes` is sampled Python objects.
   std::map<std::string, uint64_t> by_suppression;  ///< Bytes, for each pattern that was used.
 };
 

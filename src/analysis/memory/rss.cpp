@@ -3,10 +3,27 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "analysis/stack_metric.hpp"
 
 namespace memtally::analysis {
+namespace {
+
+/// What the allocator takes for a small block. For a large one, only the pages that are touched are resident.
+uint64_t padded_bytes(std::string_view allocator, uint64_t size) {
+  const auto round_up = [](uint64_t bytes, uint64_t unit) { return (bytes + unit - 1) / unit * unit; };
+  // A chunk has a word for its size, and is a multiple of 16 bytes and at least 32.
+  if (allocator == "glibc") return std::max<uint64_t>(32, round_up(size + 8, 16));
+  // The others have size classes, a fixed number of them between two powers of two.
+  const uint64_t classes = allocator == "tcmalloc"                              ? 8
+                           : allocator == "jemalloc" || allocator == "mimalloc" ? 4
+                                                                                : 0;
+  if (classes == 0 || size > 16 << 10) return size;
+  return size <= 8 ? 8 : round_up(size, std::max<uint64_t>(16, std::bit_floor(size - 1) / classes));
+}
+
+}  // namespace
 
 std::string rss_label(capture::RssPart part, const Process& process) {
   constexpr std::array<std::string_view, capture::kRssPartNames.size()> kLabels = {
@@ -14,8 +31,13 @@ std::string rss_label(capture::RssPart part, const Process& process) {
       "code and static data",      "thread stacks",      "shared memory",      "memtally's own",
       "inherited from its parent", "untracked"};
   std::string label(kLabels[static_cast<size_t>(part)]);
-  if (part == capture::RssPart::heap_free)
-    label += process.allocator.empty() ? "the allocator" : process.allocator;
+  if (part != capture::RssPart::heap_free) return label;
+  label += process.allocator.empty() ? "the allocator" : process.allocator;
+  if (!process.peak_snapshot) return label;
+  for (const auto& [name, bytes] : process.peak_snapshot->kept) {
+    if (name != capture::kThreadArenas && bytes > process.peak_snapshot->snapshot[part] / 10)
+      label += " and " + name;
+  }
   return label;
 }
 
@@ -37,17 +59,15 @@ std::vector<RssRow> rss_rows(const Process& process) {
 }
 
 std::vector<StackValue> padding_bytes(const Process& process) {
-  if (!process.peak_snapshot || process.allocator != "glibc") return {};
+  if (!process.peak_snapshot) return {};
   absl::flat_hash_map<StackId, uint64_t> resident;
   for (const auto& row : process.peak_snapshot->stacks) resident[row.stack] = row.resident_bytes;
   std::vector<StackValue> padding;
   for (const auto& [stack, totals] : process.host.stacks) {
     const auto found = resident.find(stack);
     if (found == resident.end() || totals.allocations == 0) continue;
-    // A chunk has a word for its size, and is a multiple of 16 bytes and at least 32.
     const uint64_t size = std::max<uint64_t>(1, totals.allocated_bytes / totals.allocations);
-    const uint64_t chunk = std::max<uint64_t>(32, (size + 8 + 15) / 16 * 16);
-    padding.push_back({stack, found->second / size * (chunk - size)});
+    padding.push_back({stack, found->second / size * (padded_bytes(process.allocator, size) - size)});
   }
   return padding;
 }

@@ -25,8 +25,7 @@ std::vector<RssRow> rss_rows(const Process& process);
 
 std::string rss_label(capture::RssPart part, const Process& process);
 
-/// How much of the allocator's part goes with each stack's live blocks, judged by their mean size. It is
-/// known for glibc alone.
+/// How much of the allocator's part goes with each stack's live blocks, judged by their mean size.
 std::vector<capture::StackValue> padding_bytes(const Process& process);
 
 /// By how much the peak could fall if the allocator kept nothing. That is less than what it keeps if some is

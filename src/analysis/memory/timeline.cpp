@@ -16,7 +16,10 @@ std::vector<uint64_t> site_history(const Job& job, const Grower& grower) {
       grower.bytes_per_step ? grower.heap->step_history : grower.heap->time_history;
   std::vector<uint64_t> sums(history.window_ends.size());
   for (const capture::History::Series& series : history.series) {
-    if (site_of(job.stacks, series.stack).frames != grower.site.frames) continue;
+    if (measured_text(series.kind) != measured_text(grower.kind) ||
+        site_of(job.stacks, series.stack).frames != grower.site.frames) {
+      continue;
+    }
     for (size_t i = 0; i < std::min(sums.size(), series.bytes.size()); ++i) sums[i] += series.bytes[i];
   }
   return sums;

@@ -95,6 +95,17 @@ std::string without_template_noise(std::string_view function) {
   return name;
 }
 
+bool is_constructor(std::string_view function) {
+  const auto take_last = [&] {
+    const size_t colons = function.rfind("::");
+    const std::string_view part = function.substr(colons == std::string_view::npos ? 0 : colons + 2);
+    function = function.substr(0, colons == std::string_view::npos ? 0 : colons);
+    return part.substr(0, part.find('<'));
+  };
+  const std::string_view name = take_last();
+  return !name.empty() && name == take_last();
+}
+
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kBlanks = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));

@@ -13,6 +13,9 @@ std::string without_signature(std::string_view function);
 /// "(anonymous namespace)::Map<int, std::less<int> >::at" gives "Map<…>::at".
 std::string without_template_noise(std::string_view function);
 
+/// Whether a name that has neither signature nor template arguments is like "ns::Tensor<…>::Tensor".
+bool is_constructor(std::string_view function);
+
 /// Without blanks at either end.
 std::string_view trimmed(std::string_view text);
 

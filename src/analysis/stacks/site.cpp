@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "analysis/stacks/names.hpp"
 
@@ -97,7 +98,13 @@ Sites::Callee Sites::kind_of_callee(const Symbol& symbol, Callee so_far) {
   if (symbol.role != Role::library && symbol.role != Role::standard) return Callee::none;
   if (symbol.kind != FrameKind::python) return Callee::native;
   if (so_far == Callee::import && symbol.function == "<module>") return Callee::imported;
-  return symbol.function.starts_with("__") ? Callee::python_special : Callee::python;
+  // The user did not call a private function or a decorator's wrapper by name.
+  const auto has = [&](std::string_view part) { return contains(symbol.function, part); };
+  const bool is_hidden = symbol.function.starts_with('_') || symbol.function.starts_with('<') ||
+                         symbol.function == "inner" || symbol.function == "inner_f" ||
+                         symbol.function == "cache_miss" ||
+                         std::ranges::any_of(std::array{"wrap", "decorat", "reraise_", "error_handler"}, has);
+  return is_hidden ? Callee::python_special : Callee::python;
 }
 
 std::string Sites::callee_text(const Step& step) {
@@ -117,8 +124,29 @@ std::string Sites::callee_text(const Step& step) {
              : callee.function;
 }
 
+std::string Sites::via_text(const Step& step) {
+  const std::string callee = callee_text(step);
+  if (step.thread == nullptr) return callee;
+  // What the line called in order to start a thread says nothing about that thread.
+  const bool is_relevant =
+      step.thread->name == capture::kBorrowedMarker || step.callee_kind == Callee::marker;
+  return is_relevant && !callee.empty() ? fmt::format("{} {}", callee, step.thread->name) : step.thread->name;
+}
+
 Sites::Id Sites::descend(Id from, const Symbol& symbol) {
   Step step = steps_[from];
+  if (step.frame != nullptr && (symbol.joins_threads() || symbol.is_small_objects())) {
+    if (symbol.joins_threads()) step.thread = &symbol;
+    step.is_estimate = symbol.is_small_objects();
+    // An import's objects are the import's.
+    const bool is_import = step.callee_kind == Callee::import || step.callee_kind == Callee::imported ||
+                           step.rank == Rank::start_up;
+    if (step.is_estimate && !is_import)
+      std::tie(step.callee, step.callee_kind) = std::pair(&symbol, Callee::marker);
+    step.key = 0;
+    steps_.push_back(step);
+    return static_cast<Id>(steps_.size() - 1);
+  }
   // Generated code has no line to look at, so the line that led to it answers for it.
   if (symbol.is_generated() && step.rank == Rank::user && !step.frame->is_generated()) return from;
   const Rank rank = rank_of(symbol);
@@ -131,7 +159,9 @@ Sites::Id Sites::descend(Id from, const Symbol& symbol) {
     step = {.frame = recurs ? step.frame : &symbol, .caller = recurs ? step.caller : from, .rank = rank};
   } else {
     const Callee kind = kind_of_callee(symbol, step.callee_kind);
-    if (kind <= step.callee_kind || step.rank == Rank::start_up) return from;
+    if (kind <= step.callee_kind || step.rank == Rank::start_up ||
+        (step.thread != nullptr && kind != Callee::marker))
+      return from;
     step.callee = &symbol;
     step.callee_kind = kind;
     step.key = 0;
@@ -160,7 +190,7 @@ uint64_t Sites::key(StackId stack) {
   Id id = find(stack);
   uint64_t& key = steps_[id].key;
   if (key != 0) return key;
-  key = absl::HashOf(callee_text(steps_[id]));
+  key = absl::HashOf(via_text(steps_[id]));
   for (size_t left = depth_; id != 0 && left > 0; id = steps_[id].caller, --left) {
     key = absl::HashOf(key, steps_[id].frame->display_hash);
   }
@@ -172,7 +202,7 @@ Site Sites::site(StackId stack) {
 }
 
 Site Sites::site_at(Id id) const {
-  Site site{.via = callee_text(steps_[id])};
+  Site site{.via = via_text(steps_[id]), .is_estimate = steps_[id].is_estimate};
   site.frames.reserve(kUsualDepth);
   for (; id != 0 && site.frames.size() < depth_; id = steps_[id].caller)
     site.frames.push_back(steps_[id].frame);
@@ -182,7 +212,7 @@ Site Sites::site_at(Id id) const {
 
 Site site_of(const Stacks& stacks, StackId stack, size_t depth) {
   const std::vector<const Symbol*> frames = stacks.frames(stack);
-  if (depth == kAllFrames) return {{frames.rbegin(), frames.rend()}};
+  if (depth == kAllFrames) return {{frames.rbegin(), frames.rend()}, "", frames.back()->is_small_objects()};
   Sites sites(stacks, depth);
   Sites::Id id = 0;
   for (const Symbol* symbol : frames) id = sites.descend(id, *symbol);

@@ -15,6 +15,7 @@ struct Site {
   std::vector<const Symbol*> frames;
   /// What the user's frame was doing: "import torch", "std::vector<…>::push_back", "fopen". May be empty.
   std::string via;
+  bool is_estimate = false;  ///< Its bytes are those of sampled Python objects.
 
   /// "train.py:19"; without a line, the function's name.
   std::string place() const;
@@ -52,6 +53,8 @@ class Sites {
   struct Step {
     const Symbol* frame = nullptr;
     const Symbol* callee = nullptr;
+    const Symbol* thread = nullptr;  ///< The marker below `frame` at which another thread's frames begin.
+    bool is_estimate = false;
     uint64_t key = 0;
     Id caller = 0;
     Rank rank{};
@@ -61,6 +64,7 @@ class Sites {
   static Rank rank_of(const Symbol& symbol);
   static Callee kind_of_callee(const Symbol& symbol, Callee so_far);
   static std::string callee_text(const Step& step);
+  static std::string via_text(const Step& step);
   Id descend(Id from, const Symbol& symbol);
   Id find(StackId stack);
   Site site_at(Id id) const;

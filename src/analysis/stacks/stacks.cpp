@@ -21,7 +21,9 @@ Stacks::Stacks(Stacks&&) noexcept = default;
 Stacks& Stacks::operator=(Stacks&&) noexcept = default;
 Stacks::~Stacks() = default;
 
-std::vector<base::FrameId> Stacks::add_frames(const capture::Capture& capture) {
+std::vector<base::FrameId> Stacks::add_frames(const capture::Capture& capture,
+                                              std::span<const std::string> wrappers) {
+  const Naming naming{capture.run.directory, capture.run.installed_paths, wrappers};
   std::string key;
   const auto intern = [&](const capture::Frame& frame, const capture::Location* location) {
     const auto module = static_cast<size_t>(frame.module);
@@ -38,7 +40,7 @@ std::vector<base::FrameId> Stacks::add_frames(const capture::Capture& capture) {
     }
     const Symbol*& symbol = index_->symbols[key];
     if (symbol == nullptr) {
-      symbol = &symbols_.emplace_back(make_symbol(frame, location, path, capture.run.directory));
+      symbol = &symbols_.emplace_back(make_symbol(frame, location, path, naming));
     }
     return symbol;
   };
@@ -58,14 +60,14 @@ std::vector<base::FrameId> Stacks::add_frames(const capture::Capture& capture) {
   return ids;
 }
 
-void Stacks::adopt(capture::Capture& capture) {
-  const std::vector<base::FrameId> frames = add_frames(capture);
+void Stacks::adopt(capture::Capture& capture, std::span<const std::string> wrappers) {
+  const std::vector<base::FrameId> frames = add_frames(capture, wrappers);
   adopted_ = std::move(capture.nodes);
   for (size_t i = 1; i < adopted_.size(); ++i) adopted_[i].frame = frames[index_of(adopted_[i].frame)];
 }
 
-void Stacks::merge(capture::Capture& capture) {
-  const std::vector<base::FrameId> frames = add_frames(capture);
+void Stacks::merge(capture::Capture& capture, std::span<const std::string> wrappers) {
+  const std::vector<base::FrameId> frames = add_frames(capture, wrappers);
   std::vector<StackId> ids(capture.nodes.size());
   for (size_t i = 1; i < ids.size(); ++i) {
     const base::StackNode& node = capture.nodes[i];

@@ -22,9 +22,9 @@ class Stacks {
   ~Stacks();
 
   /// Takes the only capture's stacks, whose ids stay as they are.
-  void adopt(capture::Capture& capture);
+  void adopt(capture::Capture& capture, std::span<const std::string> wrappers = {});
   /// Takes the stacks of one of several captures, and renumbers those that its processes hold.
-  void merge(capture::Capture& capture);
+  void merge(capture::Capture& capture, std::span<const std::string> wrappers = {});
 
   /// Indexed by StackId. A parent comes before its children.
   const std::vector<base::StackNode>& nodes() const;
@@ -42,10 +42,11 @@ class Stacks {
     }
   }
 
-  /// Whether it stands for many light stacks, and lacks some of their frames.
-  bool is_folded(StackId stack) const {
-    return stack != StackId::empty && symbols_of(nodes()[index_of(stack)].frame)[0]->is_fold();
+  const Symbol& innermost(StackId stack) const {
+    return stack == StackId::empty ? unknown() : *symbols_of(nodes()[index_of(stack)].frame).back();
   }
+  /// Whether it stands for many light stacks, and lacks some of their frames.
+  bool is_folded(StackId stack) const { return innermost(stack).is_fold(); }
 
   /// Outermost first. The empty stack gives the one frame unknown().
   std::vector<const Symbol*> frames(StackId stack) const;
@@ -54,7 +55,8 @@ class Stacks {
 
  private:
   struct Index;
-  std::vector<base::FrameId> add_frames(const capture::Capture& capture);
+  std::vector<base::FrameId> add_frames(const capture::Capture& capture,
+                                        std::span<const std::string> wrappers);
 
   std::deque<Symbol> symbols_;
   std::vector<std::vector<const Symbol*>> frames_;

@@ -4,9 +4,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <initializer_list>
 #include <optional>
 
+#include "analysis/memory/suppressions.hpp"
 #include "analysis/stacks/names.hpp"
 
 namespace memtally::analysis {
@@ -27,9 +29,11 @@ bool is_any_library(std::string_view path, Texts all) {
   return std::ranges::any_of(all, [&](std::string_view name) { return is_library(path, name); });
 }
 
-bool is_installed_for_python(std::string_view path) {
-  return contains_any(
-      path, {"/site-packages/", "/dist-packages/", "/lib/python3.", "/lib/python3/", "/lib64/python3."});
+bool is_installed_for_python(std::string_view path, const Naming& naming) {
+  return contains_any(path, {"/site-packages/", "/dist-packages/", "/lib/python3.", "/lib/python3/",
+                             "/lib64/python3."}) ||
+         std::ranges::any_of(naming.installed,
+                             [&](const auto& each) { return path == each || is_under(path, each); });
 }
 
 bool is_in_system_directory(std::string_view path) {
@@ -37,22 +41,25 @@ bool is_in_system_directory(std::string_view path) {
   return starts_with_any(path, {"/lib/", "/lib32/", "/lib64/", "/libx32/", "/libexec/", "/bin/", "/sbin/"});
 }
 
-Role python_role(const Symbol& symbol) {
+Role python_role(const Symbol& symbol, const Naming& naming) {
   const std::string_view file = symbol.file;
   if (starts_with_any(file, {"<frozen importlib", "<frozen zipimport"})) return Role::import;
   if (file.starts_with("<frozen runpy")) return Role::startup;
-  if (!is_installed_for_python(file) && !file.starts_with("<frozen ")) return Role::user;
+  if (!is_installed_for_python(file, naming) && !file.starts_with("<frozen ")) return Role::user;
   if (contains(file, "/importlib/__init__")) return Role::import;
-  if (file.ends_with("/runpy.py") || symbol.function.starts_with("_bootstrap")) return Role::startup;
+  if (file.ends_with("/runpy.py") || symbol.function.starts_with("_bootstrap") ||
+      file.ends_with(fmt::format("/bin/{}", base_name(file))))
+    return Role::startup;
   const bool forwards =
       contains(file, "/torch/") &&
       contains_any(symbol.function, {"_call_impl", "decorate_context", "wrapper", "_use_grad"});
   return forwards ? Role::dispatcher : Role::library;
 }
 
-bool is_users_module(const Symbol& symbol, std::string_view directory) {
-  const std::string_view module = symbol.module;
-  if (module.empty() || is_installed_for_python(module) || is_in_system_directory(module) ||
+bool is_users_module(const Symbol& symbol, const Naming& naming) {
+  const std::string_view module = symbol.module, directory = naming.directory;
+  if (module.empty() || is_installed_for_python(module, naming) || contains(module, "/torchinductor_") ||
+      is_in_system_directory(module) ||
       is_any_library(module, {"libc", "libstdc++", "libgcc_s", "libgomp", "libomp"})) {
     return false;
   }
@@ -75,7 +82,7 @@ std::optional<Role> cuda_role(const Symbol& symbol) {
   return is_api ? std::optional(Role::library) : std::nullopt;
 }
 
-Role native_role(const Symbol& symbol, std::string_view directory) {
+Role native_role(const Symbol& symbol, const Naming& naming) {
   const std::string_view module = base_name(symbol.module);
   const std::string_view name = symbol.function;
   if (is_python(module)) return Role::interpreter;
@@ -88,11 +95,15 @@ Role native_role(const Symbol& symbol, std::string_view directory) {
     return Role::startup;
   }
   if (is_one_of(name, {"xmalloc", "xcalloc", "xrealloc", "xmallocz", "xstrdup", "xstrndup", "do_xmalloc"}) ||
-      starts_with_any(name, {"operator new", "__rust_alloc", "__rust_realloc", "__rdl_"})) {
+      starts_with_any(name, {"operator new", "__rust_alloc", "__rust_realloc", "__rdl_", "__rustc::"})) {
     return Role::allocator;
   }
-  if (contains_any(symbol.file, {"/include/c++/", "/rustc/"}) ||
-      starts_with_any(name, {"std::", "__gnu_cxx::"})) {
+  // Without line numbers, Rust's own crates are told by their names, as in "<alloc::vec::Vec<u8>>::push".
+  const std::string_view path = name.substr(std::min(name.find_first_not_of("<&"), name.size()));
+  if (contains_any(symbol.file, {"/include/c++/", "/rustc/", "/rust/deps/", "/rustlib/src/"}) ||
+      starts_with_any(path, {"std::", "__gnu_cxx::"}) ||
+      (symbol.file.empty() && starts_with_any(path, {"alloc::", "core::", "hashbrown::"}) &&
+       symbol.signature.empty())) {
     return Role::standard;
   }
   if (starts_with_any(
@@ -103,8 +114,10 @@ Role native_role(const Symbol& symbol, std::string_view directory) {
   }
   // Even if it is linked into the program.
   if (starts_with_any(name, {"memtally::", "memtally_"})) return Role::library;
-  if (is_users_module(symbol, directory)) {
-    return symbol.file.starts_with("/usr/include/") ? Role::library : Role::user;
+  if (is_users_module(symbol, naming)) {
+    return symbol.file.starts_with("/usr/include/") || contains(symbol.file, "/.cargo/registry/")
+               ? Role::library
+               : Role::user;
   }
   const bool wraps =
       contains_any(name, {"alloc", "Alloc", "strdup", "strndup", "memalign", "::operator new"}) ||
@@ -114,6 +127,13 @@ Role native_role(const Symbol& symbol, std::string_view directory) {
 }
 
 }  // namespace
+
+bool Symbol::is_generated() const {
+  if (kind != FrameKind::python) return false;
+  return (file.starts_with('<') &&
+          !starts_with_any(file, {"<frozen ", "<stdin>", "<python-input-", "<ipython-input-"})) ||
+         contains(file, "/torchinductor_");
+}
 
 std::string Symbol::place() const {
   if (file.empty()) return std::string(base_name(module));
@@ -132,8 +152,10 @@ std::string Symbol::stable_name() const {
 }
 
 Symbol make_symbol(const capture::Frame& frame, const capture::Location* location, const std::string& module,
-                   std::string_view directory) {
+                   const Naming& naming) {
   Symbol symbol{.kind = frame.kind, .module = module};
+  // A capture of format 1 has the loader's path, which may run through the folder of another library.
+  if (contains(module, "/../")) symbol.module = std::filesystem::path(module).lexically_normal();
   if (location != nullptr) {
     symbol.function = location->function;
     symbol.file = location->file;
@@ -153,8 +175,13 @@ Symbol make_symbol(const capture::Frame& frame, const capture::Location* locatio
     symbol.name = symbol.function;
   }
   symbol.role = frame.kind == FrameKind::marker   ? Role::marker
-                : frame.kind == FrameKind::python ? python_role(symbol)
-                                                  : native_role(symbol, directory);
+                : frame.kind == FrameKind::python ? python_role(symbol, naming)
+                                                  : native_role(symbol, naming);
+  const auto is_named_by = [&](const std::string& pattern) {
+    return matches_pattern(pattern, symbol.function) || matches_pattern(pattern, symbol.file);
+  };
+  if (symbol.role == Role::user && std::ranges::any_of(naming.wrappers, is_named_by))
+    symbol.role = Role::library;
   symbol.display_hash = absl::HashOf(symbol.function, symbol.file, symbol.line, module);
   return symbol;
 }

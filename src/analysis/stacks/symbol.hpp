@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "capture/model/stack_model.hpp"
@@ -41,8 +42,14 @@ struct Symbol {
   bool starts_python() const { return role == Role::interpreter && name == "Py_InitializeFromConfig"; }
   /// It ends a stack that stands for many light ones.
   bool is_fold() const { return role == Role::marker && name == capture::kFoldedMarker; }
-  /// Python made from a text: by `python -c`, or by a library such as dataclasses.
-  bool is_generated() const { return kind == capture::FrameKind::python && file == "<string>"; }
+  /// The frames outside it are another thread's.
+  bool joins_threads() const {
+    return role == Role::marker && (name == capture::kBorrowedMarker || name == capture::kStartedMarker);
+  }
+  bool is_small_objects() const { return role == Role::marker && name.starts_with(capture::kObjectsMarker); }
+  bool is_arena() const { return role == Role::marker && name.starts_with(capture::kArenaMarker); }
+  /// Python made from a text: by `python -c`, or by a library such as dataclasses or torch.compile.
+  bool is_generated() const;
   /// "train.py:19", else the module's file name, else empty.
   std::string place() const;
   /// "step (train.py:19)", "deflate (libz.so.1)", "libz.so.1+0x1f0".
@@ -51,8 +58,15 @@ struct Symbol {
   std::string stable_name() const;
 };
 
-/// `location` is null for a frame without a name. `directory` is where the run was started.
+/// What tells the user's code from the rest, besides the frames themselves.
+struct Naming {
+  std::string_view directory;              ///< Where the run was started.
+  std::span<const std::string> installed;  ///< See capture::Run::installed_paths.
+  std::span<const std::string> wrappers;   ///< Patterns for functions and files that only pass requests on.
+};
+
+/// `location` is null for a frame without a name.
 Symbol make_symbol(const capture::Frame& frame, const capture::Location* location, const std::string& module,
-                   std::string_view directory);
+                   const Naming& naming);
 
 }  // namespace memtally::analysis

@@ -72,6 +72,7 @@ struct Buffers {
   std::vector<BufferGroup> at_peak;
   std::vector<BufferGroup> at_end;
   std::vector<Pool> pools;
+  std::vector<StackValue> pinned;  ///< The bytes of buffers that were seen to be kept only by a small view.
 };
 
 struct Counter {

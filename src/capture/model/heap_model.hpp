@@ -52,17 +52,45 @@ struct FailedRequest {
   uint64_t live_bytes = 0;  ///< The heap's total at that time.
 };
 
+/// The limit of the system's that refused a process's last request.
+struct LimitMet {
+  enum class Kind : uint8_t { mappings, address_space, data, overcommit };
+  Kind kind{};
+  uint64_t allowed = 0;  ///< A count for `mappings`, and otherwise bytes, as are the next two.
+  uint64_t used = 0;
+  StackId stack{};  ///< The one that used most of it.
+  uint64_t used_by_stack = 0;
+};
+
+/// What a series of a heap's history measures. Those from `filling` on are of the host's heap only, and are
+/// not in its totals.
+enum class SeriesKind : uint8_t {
+  blocks,
+  sampled,        ///< Python's small objects.
+  import,         ///< What is allocated while Python imports a library.
+  arena,          ///< What an inner allocator holds that no line answers for.
+  rare,           ///< The stack rose only once or twice, but many others did so too.
+  filling,        ///< The resident pages of large blocks and mappings that are touched bit by bit.
+  thread_stacks,  ///< The resident stacks of the threads that the stack started.
+  segments,       ///< Shared memory in /dev/shm, in memfds or from System V.
+  processes,      ///< The private memory of the live processes that the stack started.
+  anonymous,      ///< All of the process's resident anonymous memory. Its stack is the empty one.
+};
+
 /// Live bytes over the run, for the stacks that rose often enough to be suspected of growing.
 struct History {
   struct Series {
     StackId stack{};
     std::vector<uint64_t> bytes;  ///< One per window.
+    SeriesKind kind = SeriesKind::blocks;
   };
   /// Where each window ends: a time, or a step's number. A window of time holds the least that was live in
   /// it, which hides temporaries; a window of steps holds what was live at its end.
   std::vector<uint64_t> window_ends;
   std::vector<uint64_t> total_bytes;  ///< The same for the whole heap.
   std::vector<Series> series;
+  /// The job's processor time in each window of time. Empty if it was not recorded.
+  std::vector<uint64_t> work_ns;
 };
 
 /// The most that was live in the interval that ends at `time_ns`.
@@ -79,6 +107,7 @@ struct Heap {
   bool is_subset = false;
   /// False for a device of format 1, which has no history, no temporaries and no count of live blocks.
   bool has_history = true;
+  bool is_sampled = false;  ///< All its figures are estimates, even in an exact recording.
 
   HeapTotals totals;
   uint64_t peak_time_ns = 0;

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "capture/model/stack_model.hpp"
@@ -75,12 +76,18 @@ struct ResidentStack {
   auto operator<=>(const ResidentStack&) const = default;
 };
 
+/// The arenas that glibc gives to threads other than the first, once there are several.
+constexpr std::string_view kThreadArenas = "glibc's arenas for threads";
+
 /// The snapshot nearest the peak of RSS, with its owners.
 struct PeakRssSnapshot {
   RssSnapshot snapshot;
   bool coarse = false;  ///< Pages could not be told apart: each mapping is taken as evenly resident.
   std::vector<ResidentFile> files;
   std::vector<ResidentStack> stacks;
+  /// The shares of `heap_free` that are known to lie apart from the rest: kThreadArenas, or an inner
+  /// allocator.
+  std::vector<std::pair<std::string, uint64_t>> kept;
 };
 
 }  // namespace memtally::capture

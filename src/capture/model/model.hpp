@@ -78,6 +78,13 @@ struct Process {
   std::optional<PeakRssSnapshot> peak_snapshot;
   std::vector<RssSnapshot> snapshots;  ///< Along the timeline, the peak's included.
 
+  std::optional<LimitMet> limit_met;
+  /// For a forked child: the bytes of its parent's blocks that it no longer shares, by the parent's stacks.
+  std::vector<StackValue> copied;
+  /// What Python's cycle collector freed in its largest collection, and how many freed at least half as much.
+  std::vector<StackValue> collected;
+  uint64_t large_collections = 0;
+
   uint64_t step_count = 0;
   std::vector<StepMark> steps;  ///< All of them, or evenly thinned.
   std::vector<Operation> operations;
@@ -121,6 +128,8 @@ struct Run {
   std::optional<uint64_t> peak_pss_bound_bytes;  ///< The job's PSS was never above this.
   std::optional<CgroupMemory> cgroup;
   std::string stop_reason;  ///< Why recording stopped before the job ended. Empty if it did not.
+  /// Files and folders that an installer put outside the usual places, as `pip install --target` does.
+  std::vector<std::string> installed_paths;
 };
 
 struct Capture {

@@ -38,6 +38,15 @@ constexpr std::string_view kTruncatedMarker = "[truncated]";
 constexpr std::string_view kDeviceBackingMarker = "[backs a device buffer]";
 /// The innermost frame of a stack that stands for many light ones, and has only the frames that they share.
 constexpr std::string_view kFoldedMarker = "[folded]";
+/// Each lies between a thread's own frames and the stack of another thread that answers for them: the one
+/// that was waiting for it, or else the one that started it.
+constexpr std::string_view kBorrowedMarker = "[borrowed by a pool thread]";
+constexpr std::string_view kStartedMarker = "[a thread that it started]";
+/// Begins the innermost frame of sampled Python objects, as in "[small objects: tuple]".
+constexpr std::string_view kObjectsMarker = "[small objects";
+/// Begins the only frame of the arenas of an allocator inside the program, as in "[inside Polars'
+/// allocator]".
+constexpr std::string_view kArenaMarker = "[inside ";
 /// The only frame of a stack that could not be learnt.
 constexpr std::string_view kUnknownMarker = "[unknown]";
 

@@ -82,10 +82,11 @@ void heap_figures(auto& c, Is<Heap> auto& h) {
   c("peak_time_ns", h.peak_time_ns);
   c("time_window_ends", h.time_history.window_ends)("time_window_bytes", h.time_history.total_bytes);
   c("step_window_ends", h.step_history.window_ends)("step_window_bytes", h.step_history.total_bytes);
+  c.since(2)("time_window_work_ns", h.time_history.work_ns);
 }
 
 void columns(auto& c, Is<Heap> auto& h) {
-  c("name", h.name)("device", h.device)("parent", h.parent)("is_subset", h.is_subset);
+  c("name", h.name)("device", h.device)("parent", h.parent)("is_subset", h.is_subset)("is_sampled", h.is_sampled);
   heap_figures(c, h);
 }
 
@@ -101,7 +102,7 @@ void columns(auto& c, Is<Process> auto& p) {
   c("buffers_created", p.buffers.created)("buffer_anomalies", p.buffers.anomalies);
   c("dropped_spans", p.trace.dropped_spans)("dropped_large_blocks", p.trace.dropped_large_blocks);
   c.since(2)("peak_rss_is_final", p.peak_rss_is_final)("folded_below_bytes", p.folded_below_bytes);
-  c.since(2)("is_summarised", p.is_summarised);
+  c.since(2)("is_summarised", p.is_summarised)("large_collections", p.large_collections);
 }
 
 void columns(auto& c, Is<FailedRequest> auto& f) {
@@ -143,7 +144,14 @@ void columns(auto& c, Is<ResidentStack> auto& s) {
   c("stack", s.stack)("requested_bytes", s.requested_bytes)("resident_bytes", s.resident_bytes);
 }
 
-void columns(auto& c, Is<History::Series> auto& s) { c("stack", s.stack)("bytes", s.bytes); }
+void columns(auto& c, Is<History::Series> auto& s) {
+  c("stack", s.stack)("bytes", s.bytes);
+  c.since(2)("kind", s.kind);
+}
+
+void columns(auto& c, Is<LimitMet> auto& m) {
+  c("kind", m.kind)("allowed", m.allowed)("used", m.used)("stack", m.stack)("used_by_stack", m.used_by_stack);
+}
 
 void columns(auto& c, Is<StepMark> auto& s) { c("number", s.number)("time_ns", s.time_ns); }
 
@@ -201,7 +209,7 @@ void lists(auto& /*l*/, auto& /*row that owns none*/) {}
 
 void lists(auto& l, Is<Run> auto& r) {
   l("raw_run_argument", r.command)("raw_run_warning", r.warnings);
-  l.since(2)("raw_cgroup", r.cgroup);
+  l.since(2)("raw_cgroup", r.cgroup)("raw_installed_path", r.installed_paths);
 }
 
 void lists(auto& l, Is<CgroupMemory> auto& g) { l("raw_cgroup_stat", g.stat); }
@@ -214,7 +222,8 @@ void lists(auto& l, Is<Process> auto& p) {
   l("raw_peak_buffer", p.buffers.at_peak)("raw_end_buffer", p.buffers.at_end)("raw_pool", p.buffers.pools);
   l("raw_counter", p.counters)("raw_device", p.devices)("raw_device_gap", p.device_gaps);
   l("raw_large_block", p.trace.large_blocks);
-  l.since(2)("raw_heap_gap", p.heap_gaps)("raw_heap", p.named_heaps);
+  l.since(2)("raw_heap_gap", p.heap_gaps)("raw_heap", p.named_heaps)("raw_limit_met", p.limit_met);
+  l.since(2)("raw_copied", p.copied)("raw_collected", p.collected)("raw_pinned", p.buffers.pinned);
 }
 
 void lists(auto& l, Is<Heap> auto& h) {
@@ -222,7 +231,10 @@ void lists(auto& l, Is<Heap> auto& h) {
   l("raw_heap_time_series", h.time_history.series)("raw_heap_step_series", h.step_history.series);
 }
 
-void lists(auto& l, Is<PeakRssSnapshot> auto& p) { l("raw_resident_file", p.files); }
+void lists(auto& l, Is<PeakRssSnapshot> auto& p) {
+  l("raw_resident_file", p.files);
+  l.since(2)("raw_kept", p.kept);
+}
 
 void lists(auto& l, Is<Counter> auto& n) { l("raw_counter_sample", n.samples); }
 

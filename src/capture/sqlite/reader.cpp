@@ -155,6 +155,8 @@ void validate(Process& process, size_t node_count) {
   require_intact(process.ending <= Ending::left_running, "a process has no known ending");
   require_intact(process.named_heaps.size() >= process.devices.size(), "a device has no heap");
   require_intact(std::ranges::none_of(process.named_heaps, &Heap::is_host), "there are two host heaps");
+  require_intact(!process.limit_met || process.limit_met->kind <= LimitMet::Kind::overcommit,
+                 "a limit is of no known kind");
   if (process.peak_snapshot) {
     for (const ResidentFile& file : process.peak_snapshot->files) {
       require_intact(file.part <= RssPart::untracked, "a file is in no known part of RSS");

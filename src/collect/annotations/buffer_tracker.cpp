@@ -48,6 +48,11 @@ void BufferTracker::on_event(const Event& event) {
     }
     case wire::BufferDestroyed::kKind:
       return destroy_buffer(key_of(event.as<wire::BufferDestroyed>()));
+    case wire::BufferPinned::kKind: {
+      Buffer* buffer = buffers_.find(key_of(event.as<wire::BufferPinned>()));
+      if (buffer && !std::exchange(buffer->is_pinned, true)) pinned_bytes_[buffer->stack] += buffer->bytes;
+      return;
+    }
     case wire::BufferMisused::kKind:
       ++anomalies_;
       return;
@@ -228,6 +233,7 @@ void BufferTracker::fill(capture::Process& process) const {
     buffers.pools.emplace_back(totals.most).peak_used_bytes = totals.heap->stats().peak_bytes();
   std::stable_sort(buffers.pools.begin(), buffers.pools.end(),
                    [](const auto& a, const auto& b) { return a.reserved_bytes > b.reserved_bytes; });
+  for (const auto& [stack, bytes] : pinned_bytes_) buffers.pinned.push_back({stack, bytes});
   process.buffers = std::move(buffers);
 
   if (unnamed_pools_) {

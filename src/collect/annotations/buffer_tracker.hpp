@@ -85,6 +85,7 @@ class BufferTracker {
     base::StackId stack{};
     bool is_view = false;
     bool has_shape = false;
+    bool is_pinned = false;
     absl::InlinedVector<int64_t, 4> shape;
     std::string name;
     std::string dtype;
@@ -111,6 +112,7 @@ class BufferTracker {
   std::map<std::pair<std::string_view, std::string>, NamedHeap*> unpooled_;  ///< By name and device.
   std::map<std::pair<std::string, std::string>, PoolTotals> pool_totals_;    ///< By name and device.
   absl::flat_hash_set<std::string> devices_;
+  absl::btree_map<base::StackId, uint64_t> pinned_bytes_;
   uint64_t created_ = 0;
   uint64_t anomalies_ = 0;
   uint64_t refused_ = 0;

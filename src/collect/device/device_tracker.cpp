@@ -88,7 +88,7 @@ std::optional<size_t> DeviceTracker::driver_device(wire::DeviceApi api, uint64_t
   if (!has_room(devices_.size(), kMaxDevices)) return {};
   devices_.push_back({.driver = key,
                       .api = api == wire::DeviceApi::opencl ? "opencl" : "cuda",
-                      .stats = DeviceStats(heaps_.create_for_device())});
+                      .stats = DeviceStats(heaps_.create_unlisted())});
   return devices_.size() - 1;
 }
 
@@ -101,7 +101,7 @@ std::optional<size_t> DeviceTracker::runtime_device(std::string_view api, std::s
   }
   if (!has_room(devices_.size(), kMaxDevices)) return {};
   devices_.push_back(
-      {.api = lower_api, .name = std::string(name), .stats = DeviceStats(heaps_.create_for_device())});
+      {.api = lower_api, .name = std::string(name), .stats = DeviceStats(heaps_.create_unlisted())});
   return devices_.size() - 1;
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/downsampler.hpp"
 #include "collect/heap/heap_stats.hpp"
+#include "collect/heap/work_clock.hpp"
 
 namespace memtally::collect {
 
@@ -18,16 +19,16 @@ class GrowthHistory {
     at_end,  ///< What was live at its end.
   };
 
-  /// Positions are times or step numbers.
+  /// Positions are working times, for Measure::least, or else step numbers.
   GrowthHistory(Measure measure, uint64_t start, uint64_t width)
       : measure_(measure), next_end_(start + width), windows_(kMaxWindows, width, start + 1) {}
 
   /// Closes the windows that end by `position`.
-  void advance(uint64_t position, HeapStats& stats) {
-    while (position >= next_end_) close_window(stats);
+  void advance(uint64_t position, HeapStats& stats, const Moment& now = {}) {
+    while (position >= next_end_) close_window(stats, now);
   }
 
-  /// With only the stacks that rose several times.
+  /// With only the stacks that rose several times, and those that rose less often if they add up.
   capture::History history(const HeapStats& stats) const;
 
  private:
@@ -43,12 +44,15 @@ class GrowthHistory {
   };
   struct Window {
     uint64_t end = 0;
+    Moment closed;
     Level total;
     std::vector<Change> changes;  ///< In the order of their series.
   };
 
   static void merge(Window& earlier, Window&& later);
-  void close_window(HeapStats& stats);
+  void close_window(HeapStats& stats, const Moment& now);
+  std::vector<uint64_t> bytes_of(size_t series) const;
+  void add_rare_risers(std::vector<size_t> rare, const HeapStats& stats, capture::History& history) const;
   uint64_t measured(Level level) const { return measure_ == Measure::least ? level.least : level.at_end; }
 
   Measure measure_;

@@ -2,9 +2,10 @@
 
 namespace memtally::collect {
 
-void HeapProfile::advance_time(uint64_t now_ns) {
-  if (std::exchange(timed_peak_bytes_, stats_.peak_bytes()) != stats_.peak_bytes()) peak_time_ns_ = now_ns;
-  time_history_.advance(now_ns, stats_);
+void HeapProfile::advance_time(const Moment& now) {
+  if (std::exchange(timed_peak_bytes_, stats_.peak_bytes()) != stats_.peak_bytes())
+    peak_time_ns_ = now.time_ns;
+  time_history_.advance(now.working_ns, stats_, now);
 }
 
 void HeapProfile::record_failure(base::StackId stack, uint64_t bytes, uint64_t time_ns) {

@@ -10,15 +10,12 @@ namespace memtally::collect {
 
 class HeapProfile {
  public:
-  /// `start_ns` is when the process began.
-  explicit HeapProfile(uint64_t start_ns)
-      : time_history_(GrowthHistory::Measure::least, start_ns, kFirstWindowNs) {}
-
   HeapStats& stats() { return stats_; }
   const HeapStats& stats() const { return stats_; }
 
-  /// Events bear no time of their own. All since the last call are taken to have happened at `now_ns`.
-  void advance_time(uint64_t now_ns);
+  /// Events bear no time of their own. All since the last call are taken to have happened `now`, whose
+  /// working time and work count from the start of the process.
+  void advance_time(const Moment& now);
   void advance_step(uint64_t number) { step_history_.advance(number, stats_); }
   void record_failure(base::StackId stack, uint64_t bytes, uint64_t time_ns);
 
@@ -32,7 +29,7 @@ class HeapProfile {
   HeapStats stats_;
   uint64_t timed_peak_bytes_ = 0;
   uint64_t peak_time_ns_ = 0;
-  GrowthHistory time_history_;
+  GrowthHistory time_history_{GrowthHistory::Measure::least, 0, kFirstWindowNs};
   GrowthHistory step_history_{GrowthHistory::Measure::at_end, 0, 1};
   absl::btree_map<base::StackId, capture::FailedRequest> failures_;
 };

@@ -59,6 +59,18 @@ class HeapStats {
     recent_low_ = std::min(recent_low_, live_bytes());
   }
 
+  /// For a row that is measured or estimated, and not counted block by block. No call is counted.
+  void set_live(Row row, Amount amount) {
+    const Amount old = live(row);
+    const uint64_t allocated = rows_[index_of(row)].allocated_bytes, all_allocated = allocated_bytes_;
+    as_one_step(row, [&] {
+      record_free(row, old, false);
+      record_alloc(row, amount, 0);
+    });
+    rows_[index_of(row)].allocated_bytes = allocated;
+    allocated_bytes_ = all_allocated;
+  }
+
   /// `replace` frees a block of this row and allocates its successor. The moment between them leaves no trace
   /// in the lows.
   void as_one_step(Row row, auto replace) {
@@ -101,6 +113,8 @@ class HeapStats {
 
   /// Keeps a row out of `notable_rows`, and so out of every history.
   void exclude_from_history(Row row) { rows_[index_of(row)].is_notable = true; }
+  capture::SeriesKind series_kind(Row row) const { return rows_[index_of(row)].series_kind; }
+  void set_series_kind(Row row, capture::SeriesKind kind) { rows_[index_of(row)].series_kind = kind; }
 
   /// The most or least that was live since the last such call.
   uint64_t take_high() { return std::exchange(recent_high_, live_bytes()); }
@@ -127,6 +141,7 @@ class HeapStats {
     uint64_t bytes_at_peak = 0;  ///< Valid while `peak_stamp` is current; else `live_bytes` is the figure.
     base::StackId stack{};
     bool is_notable = false;
+    capture::SeriesKind series_kind{};
   };
   /// How a row stands to what take_changed_rows last gave for it.
   enum class Mark : uint8_t {

@@ -64,10 +64,11 @@ Block HeapTracker::take(uint64_t address, bool& is_latest) {
   return {};
 }
 
-void HeapTracker::release_slowly(uint64_t address, bool has_skipped) {
+Block HeapTracker::release_slowly(uint64_t address, bool has_skipped) {
   bool is_latest = false;
-  if (const Block block = take(address, is_latest); block.address)
-    record_free(block, is_latest && !has_skipped);
+  const Block block = take(address, is_latest);
+  if (block.address) record_free(block, is_latest && !has_skipped);
+  return block;
 }
 
 void HeapTracker::store_slowly(const Block& block) {

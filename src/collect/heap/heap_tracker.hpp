@@ -27,6 +27,8 @@ class HeapTracker {
     Block latest;
     Block resizing;  ///< Out of the table, since another thread may be given its address, but still live.
     bool is_resizing_latest = false;
+    bool has_creator = false;  ///< See ThreadOrigins.
+    bool collects_cycles = false;
     uint64_t allocations = 0;
     uint64_t allocated_bytes = 0;
   };
@@ -59,6 +61,9 @@ class HeapTracker {
     };
     if (!table_.try_remove(address, free_small)) release_slowly(address, has_skipped);
   }
+
+  /// The same, slowly. Returns the block, whose address is 0 if it was not known.
+  Block release_slowly(uint64_t address, bool has_skipped);
 
   void begin_resize(Thread& thread, uint64_t address, bool has_skipped);
   /// With address 0 the old block is gone and there is no new one to record.
@@ -120,7 +125,6 @@ class HeapTracker {
 
   /// Takes a block that is not the calling thread's latest. It may be another's.
   Block take(uint64_t address, bool& is_latest);
-  void release_slowly(uint64_t address, bool has_skipped);
   void store_slowly(const Block& block);
   void note_arena(uint64_t arena);
   void trace(const Block& block);

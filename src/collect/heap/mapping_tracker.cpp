@@ -42,6 +42,11 @@ std::vector<MappingTracker::Range> MappingTracker::take(uint64_t address, uint64
 }
 
 void MappingTracker::release(const Range& range) {
+  if (range.kind == wire::MappingKind::inner_arena) arena_bytes_[range.row] -= range.bytes();
+  if (range.segment != 0 && (segment_bytes_[range.segment] -= range.bytes()) == 0) {
+    segment_bytes_.erase(range.segment);
+    unmapped_segments_.push_back(range.segment);
+  }
   if (!range.is_counted()) return;
   const bool is_temporary =
       range.allocation_number != 0 && range.allocation_number == heap_.thread(range.thread).allocations;
@@ -49,6 +54,8 @@ void MappingTracker::release(const Range& range) {
 }
 
 void MappingTracker::open(Range& range, Caller caller, bool is_new_call) {
+  if (range.kind == wire::MappingKind::inner_arena) arena_bytes_[range.row] += range.bytes();
+  if (range.segment != 0) segment_bytes_[range.segment] += range.bytes();
   if (!range.is_counted()) return;
   HeapTracker::Thread& thread = heap_.thread(caller.thread);
   if (is_new_call) heap_.count_other_allocation(thread, range.bytes());
@@ -59,9 +66,10 @@ void MappingTracker::open(Range& range, Caller caller, bool is_new_call) {
 }
 
 void MappingTracker::on(const wire::Mapped& event, Caller caller) {
-  if (!is_real_range(event.address, event.bytes) || event.kind > wire::MappingKind::profiler) return;
+  if (!is_real_range(event.address, event.bytes) || event.kind > wire::MappingKind::inner_arena) return;
   on(wire::Unmapped{event.address, event.bytes});
   Range range{event.address, event.address + event.bytes, event.kind, event.is_accessible, caller.row};
+  range.segment = event.segment;
   open(range, caller, true);
   ranges_.emplace(range.begin, range);
 }
@@ -110,8 +118,10 @@ void MappingTracker::on(const wire::RemapEnd& event, Caller caller) {
   stats_.as_one_step(remap.source ? remap.source->row : caller.row, [&] {
     for (const Range& range : remap.taken) release(range);
     on(wire::Unmapped{event.address, event.bytes});
-    if (remap.source)
-      on(wire::Mapped{event.address, event.bytes, remap.source->kind, remap.source->is_accessible}, caller);
+    if (!remap.source) return;
+    const Range& source = *remap.source;
+    if (source.kind == wire::MappingKind::inner_arena) caller.row = source.row;
+    on(wire::Mapped{event.address, event.bytes, source.kind, source.is_accessible, source.segment}, caller);
   });
 }
 

@@ -22,6 +22,7 @@ class MappingTracker {
     Row row{};
     wire::ThreadIndex thread{};
     uint64_t allocation_number = 0;  ///< Of that thread; 0 once the range has been cut.
+    uint64_t segment = 0;
 
     uint64_t bytes() const { return end - begin; }
     bool is_counted() const { return is_accessible && kind <= wire::MappingKind::shared_anonymous; }
@@ -40,6 +41,15 @@ class MappingTracker {
   void on(const wire::Protected& event, Caller caller);
   void on(const wire::RemapBegin& event, Caller caller);
   void on(const wire::RemapEnd& event, Caller caller);
+
+  /// The bytes of the inner arenas that have that row.
+  uint64_t arena_bytes(Row row) const { return arena_bytes_.contains(row) ? arena_bytes_.at(row) : 0; }
+  /// The bytes of a segment of shared memory that are mapped.
+  uint64_t segment_bytes(uint64_t segment) const {
+    return segment_bytes_.contains(segment) ? segment_bytes_.at(segment) : 0;
+  }
+  /// The segments whose last mapping has gone since the last call.
+  std::vector<uint64_t> take_unmapped_segments() { return std::exchange(unmapped_segments_, {}); }
 
   /// In order of address.
   void for_each(auto visit) const {
@@ -62,6 +72,9 @@ class MappingTracker {
   HeapTracker& heap_;
   absl::btree_map<uint64_t, Range> ranges_;
   absl::flat_hash_map<wire::ThreadIndex, Remap> remaps_;
+  absl::flat_hash_map<Row, uint64_t> arena_bytes_;
+  absl::flat_hash_map<uint64_t, uint64_t> segment_bytes_;
+  std::vector<uint64_t> unmapped_segments_;
 };
 
 }  // namespace memtally::collect

@@ -59,10 +59,10 @@ void NamedHeap::record_free(const Block& block) {
   }
 }
 
-void NamedHeap::advance_time(uint64_t now_ns) {
+void NamedHeap::advance_time(const Moment& now) {
   lows_before_free_.reset();
-  HeapProfile::advance_time(now_ns);
-  timeline_.add({now_ns, stats().take_high()});
+  HeapProfile::advance_time(now);
+  timeline_.add({now.time_ns, stats().take_high()});
 }
 
 capture::Heap NamedHeap::filled(capture::Heap heap) const {
@@ -73,16 +73,16 @@ capture::Heap NamedHeap::filled(capture::Heap heap) const {
 }
 
 NamedHeap& NamedHeaps::create(capture::Heap identity) {
-  NamedHeap& heap = entries_.emplace_back(Entry{std::move(identity), NamedHeap(start_ns_)}).heap;
+  NamedHeap& heap = entries_.emplace_back(Entry{std::move(identity)}).heap;
   // It has been empty since the process began, so all heaps have the same windows.
-  heap.advance_time(std::max(start_ns_, now_ns_));
+  heap.advance_time(now_);
   heap.advance_step(step_);
   return heap;
 }
 
-void NamedHeaps::advance_time(uint64_t now_ns) {
-  now_ns_ = now_ns;
-  for (Entry& entry : entries_) entry.heap.advance_time(now_ns);
+void NamedHeaps::advance_time(const Moment& now) {
+  now_ = now;
+  for (Entry& entry : entries_) entry.heap.advance_time(now);
 }
 
 void NamedHeaps::advance_step(uint64_t number) {
@@ -93,9 +93,10 @@ void NamedHeaps::advance_step(uint64_t number) {
 void NamedHeaps::on_event(const Event& event, uint64_t now_ns) {
   switch (event.kind) {
     case wire::HeapRegistered::kKind: {
-      const auto [id, name, device, parent] = event.as<wire::HeapRegistered>();
+      const auto [id, name, device, parent, replaces_arenas_of] = event.as<wire::HeapRegistered>();
       if (name.empty() || registered_.size() == kMaxRegistered || registered_.contains(id)) return;
-      registered_[id] = &create({label_from(name), label_from(device), label_from(parent)});
+      registered_[id] =
+          &create({label_from(name), label_from(device), label_from(parent), replaces_arenas_of != 0});
       return;
     }
     case wire::HeapAllocated::kKind:

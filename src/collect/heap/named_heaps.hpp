@@ -9,6 +9,7 @@
 #include <deque>
 #include <optional>
 
+#include "capture/model/model.hpp"
 #include "collect/heap/heap_profile.hpp"
 #include "collect/process/event.hpp"
 #include "wire/heap_events.hpp"
@@ -31,8 +32,6 @@ class NamedHeap : public HeapProfile {
     int32_t tid = 0;
   };
 
-  using HeapProfile::HeapProfile;
-
   Block record_alloc(base::StackId stack, uint64_t bytes, int32_t tid);
   /// A runtime may free in other portions than it allocated. What the block's own stack does not hold is then
   /// taken from the newest stacks.
@@ -44,7 +43,7 @@ class NamedHeap : public HeapProfile {
     if (lows_before_free_) stats().restore(*std::exchange(lows_before_free_, {}));
   }
 
-  void advance_time(uint64_t now_ns);
+  void advance_time(const Moment& now);
   /// `heap`, with all figures filled in.
   capture::Heap filled(capture::Heap heap) const;
 
@@ -61,15 +60,13 @@ class NamedHeap : public HeapProfile {
 
 class NamedHeaps {
  public:
-  explicit NamedHeaps(uint64_t start_ns) : start_ns_(start_ns) {}
-
   /// A heap that `fill` lists, with the name, device, parent and `is_subset` of `identity`. The caller bounds
   /// their number. It stays where it is.
   NamedHeap& create(capture::Heap identity);
-  /// A heap that the caller lists itself, since a device's name is known only later.
-  NamedHeap& create_for_device() { return create({.name = ""}); }
+  /// A heap that `fill` leaves to the caller, such as a device's, whose name is known only later.
+  NamedHeap& create_unlisted() { return create({.name = ""}); }
 
-  void advance_time(uint64_t now_ns);
+  void advance_time(const Moment& now);
   void advance_step(uint64_t number);
 
   /// For Family::heap.
@@ -91,8 +88,7 @@ class NamedHeaps {
   NamedHeap* registered(wire::HeapId id);
   void on_allocated(const wire::HeapAllocated& message, const Event& event);
 
-  uint64_t start_ns_;
-  uint64_t now_ns_ = 0;
+  Moment now_;
   uint64_t step_ = 0;
   std::deque<Entry> entries_;
 

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "collect/loop/time_budget.hpp"
 #include "collect/process/proc_numbers.hpp"
 
 namespace memtally::collect {
@@ -103,6 +104,12 @@ bool ProcFiles::move_to_live_thread() {
 std::vector<std::string> ProcFiles::stat_fields() const {
   const std::string text = base::read_file(leader_directory_ + "stat").value_or("");
   return absl::StrSplit(text.substr(text.rfind(')') + 1), ' ', absl::SkipEmpty());
+}
+
+std::optional<uint64_t> ProcFiles::processor_ns() const {
+  clockid_t clock{};
+  const uint64_t time_ns = clock_getcpuclockid(pid_, &clock) == 0 ? clock_ns(clock) : 0;
+  return time_ns != 0 ? std::optional(time_ns) : std::nullopt;
 }
 
 std::optional<bool> ProcFiles::is_stopped() const {

@@ -68,6 +68,8 @@ class ProcFiles {
   /// As waitpid would give it, for a process that has ended and has not been reaped.
   std::optional<int> wait_status() const;
 
+  /// The processor time that it has used. Nothing if that cannot be read.
+  std::optional<uint64_t> processor_ns() const;
   /// Whether job control has stopped it. Nothing if that cannot be read.
   std::optional<bool> is_stopped() const;
   /// Whether its resource usage may include that of a child.

@@ -3,6 +3,10 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
+#include <numeric>
+
+#include "collect/rss/copied_pages.hpp"
+
 namespace memtally::collect {
 namespace {
 
@@ -36,7 +40,34 @@ void ProcessImage::use_status(uint64_t now_ns) {
   const std::optional<MemoryStatus> status = std::exchange(status_, {});
   if (is_in_exec_ || has_ended()) return;
   memory_ = status;
-  if (status) observe(RssSnapshotPolicy::Trigger::poll, *status, now_ns);
+  if (!status) return;
+  observe(RssSnapshotPolicy::Trigger::poll, *status, now_ns);
+  if (state_) state_->on_poll(files_, *status);
+}
+
+std::optional<uint64_t> ProcessImage::take_work_ns() {
+  const std::optional<uint64_t> now = files_.processor_ns();
+  if (!now) return {};
+  // An exec does not reset the clock.
+  const uint64_t before = std::exchange(work_ns_, now).value_or(*now);
+  return *now - std::min(*now, before);
+}
+
+bool ProcessImage::has_copied_more() const {
+  // Each copy takes a page fault.
+  constexpr uint64_t kMinBytes = 8 << 20;
+  return state_ && process_.forked && memory() &&
+         memory_->faults > std::max(kMinBytes / page_bytes(), faults_at_copies_ + faults_at_copies_ / 8);
+}
+
+void ProcessImage::measure_copies(const ProcessState& parent) {
+  faults_at_copies_ = memory_.value_or(MemoryStatus{}).faults;
+  auto copied = copied_bytes(files_, state_->known().inherited, process_.start_ns, parent.known());
+  const auto total = [](const std::vector<capture::StackValue>& values) {
+    return std::transform_reduce(values.begin(), values.end(), uint64_t{0}, std::plus{},
+                                 std::mem_fn(&capture::StackValue::value));
+  };
+  if (total(copied) > total(process_.copied)) process_.copied = std::move(copied);
 }
 
 bool ProcessImage::refresh_memory() {
@@ -109,6 +140,12 @@ void ProcessImage::on_process_event(const Event& event) {
     case wire::ExecBegun::kKind: {
       const auto [pid, path] = event.as<wire::ExecBegun>();
       return tell(pid, {ProcessEvent::Kind::exec_begun, pid, std::string(path)});
+    }
+    case wire::ProcessCreated::kKind: {
+      const pid_t pid = event.as<wire::ProcessCreated>().pid;
+      if (own_pid_ == process_.pid)
+        process_events_.push_back({.kind = ProcessEvent::Kind::created, .pid = pid, .stack = event.stack});
+      return;
     }
     case wire::ExecFailed::kKind: {
       const pid_t pid = event.as<wire::ExecFailed>().pid;

@@ -10,11 +10,12 @@ namespace memtally::collect {
 
 /// What one process says about another, or about its own successor.
 struct ProcessEvent {
-  enum class Kind { exec_begun, exec_failed, reaped };
+  enum class Kind { exec_begun, exec_failed, reaped, created };
   Kind kind;
   pid_t pid;
   std::string path;
   int wait_status = 0;
+  base::StackId stack{};  ///< The one that created it.
 };
 
 class ProcessImage final : ProcessListener {
@@ -24,6 +25,8 @@ class ProcessImage final : ProcessListener {
 
   void start_recording(Connection connection);
   bool is_recorded() const { return state_ != nullptr; }
+  /// Null unless it is recorded.
+  ProcessState* state() { return state_.get(); }
 
   /// True if there may be more.
   bool drain(uint64_t now_ns) { return state_ && state_->drain(now_ns); }
@@ -46,6 +49,13 @@ class ProcessImage final : ProcessListener {
   /// For an exec that the probe did not see.
   void on_unannounced_exec() { is_in_exec_ = true; }
   const ProcFiles& files() const { return files_; }
+
+  /// The processor time that it has used since the last call. Nothing if that cannot be read.
+  std::optional<uint64_t> take_work_ns();
+  /// Whether it is a forked child that may have copied much more of its parent's memory since that was
+  /// measured.
+  bool has_copied_more() const;
+  void measure_copies(const ProcessState& parent);
 
   /// Reads what is left in the ring, unless it is left running.
   void end(capture::Ending ending, uint64_t now_ns);
@@ -78,6 +88,8 @@ class ProcessImage final : ProcessListener {
   uint64_t stack_start_ = 0;
   uint64_t vm_bytes_ = 0;
   uint64_t hugetlb_bytes_ = 0;
+  std::optional<uint64_t> work_ns_;
+  uint64_t faults_at_copies_ = 0;
   Timeline timeline_;
   std::unique_ptr<ProcessState> state_;
   pid_t own_pid_ = 0;  ///< Differs from the true one inside a pid namespace.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/mman.h>
 
+#include "collect/process/limits.hpp"
 #include "wire/annotations.hpp"
 
 namespace memtally::collect {
@@ -12,13 +13,13 @@ ProcessState::ProcessState(RunContext& run, Connection connection, ProcessListen
     : listener_(listener),
       connection_(std::move(connection)),
       reader_(connection_.ring.get(), connection_.slots),
+      work_(run.work),
       stacks_(run.stacks),
       decoder_(run.stacks, ProcFiles(connection_.pid).path("root")),
       budget_(run.stack_cost),
-      host_(start_ns),
       heap_(stats_, run.sample_bytes),
-      heaps_(start_ns),
-      snapshot_policy_(run.budgets, {stats_, heap_, mappings_, stack_tops_, inherited_, decoder_}, start_ns),
+      segments_(mappings_, gauges_, run.segments),
+      snapshot_policy_(run.budgets, known_, start_ns),
       operations_(run.stacks, run.clock),
       counters_(run.clock),
       devices_(run.stacks, operations_, heaps_, run.clock, run.devices) {
@@ -35,8 +36,17 @@ void ProcessState::set_time(uint64_t now_ns) {
 }
 
 void ProcessState::advance_heaps() {
-  host_.advance_time(now_ns_);
-  heaps_.advance_time(now_ns_);
+  const Moment now{now_ns_, work_.now().working_ns - start_.working_ns, work_.now().work_ns - start_.work_ns};
+  host_.advance_time(now);
+  heaps_.advance_time(now);
+}
+
+void ProcessState::on_poll(const ProcFiles& files, const MemoryStatus& status) {
+  // Most processes never have so much, and need no history of it.
+  constexpr uint64_t kMinAnonymousBytes = 16 << 20;
+  const uint64_t bytes = status.anonymous_bytes + status.swap_bytes;
+  gauges_.set(capture::SeriesKind::anonymous, {}, bytes >= kMinAnonymousBytes ? bytes : 0);
+  segments_.review(files, now_ns_);
 }
 
 bool ProcessState::drain(uint64_t now_ns) {
@@ -92,16 +102,24 @@ void ProcessState::drain_remains(uint64_t now_ns) {
   }
   HeapTracker::Thread& thread = heap_.thread(record.thread);
   if (record.kind == SlotKind::allocate) {
-    heap_.allocate(thread, record.address, record.bytes, row_of(record.stack));
+    heap_.allocate(thread, record.address, record.bytes, row_of(record.stack, record.thread, record.bytes));
   } else if (record.kind == SlotKind::release) {
+    if (thread.collects_cycles) [[unlikely]]
+      return release_in_collection(record.address, record.bytes != 0);
     heap_.release(thread, record.address, record.bytes != 0);
   } else if (record.kind == SlotKind::resize_begin) {
     heap_.begin_resize(thread, record.address, record.bytes != 0);
   } else if (record.kind == SlotKind::resize_end) {
-    heap_.end_resize(thread, record.address, record.bytes, record.address ? row_of(record.stack) : Row{});
+    heap_.end_resize(thread, record.address, record.bytes,
+                     record.address ? row_of(record.stack, record.thread, record.bytes) : Row{});
   } else {
     heap_.fail_resize(thread);
   }
+}
+
+void ProcessState::release_in_collection(uint64_t address, bool has_skipped) {
+  if (const Block block = heap_.release_slowly(address, has_skipped); block.address)
+    collections_.record_free(block.row, heap_.amount_of(block.bytes).bytes);
 }
 
 Row ProcessState::unknown_row() { return stats_.row_of(decoder_.unknown_stack()); }
@@ -111,26 +129,26 @@ void ProcessState::on_stack(const wire::Message& message) {
   if (event.weight == wire::StackWeight::light && stack_cache_.has_whole(message.stack))
     event.weight = wire::StackWeight::heavy;
   const size_t nodes = stacks_.node_count(), frames = stacks_.frame_count(), rows = stats_.size();
-  const auto [stack, form] = decoder_.decode(event, message.thread, budget_);
+  const auto [stack, is_folded, is_import] = decoder_.decode(event, message.thread, budget_);
   const Row row = stats_.row_of(stack);
-  stack_cache_.add({message.stack, row, form != StackDecoder::Decoded::whole});
+  stack_cache_.add({message.stack, row, is_folded});
   budget_.charge(stacks_.node_count() - nodes, stacks_.frame_count() - frames, stats_.size() - rows);
-  if (form != StackDecoder::Decoded::whole)
-    folded_below_bytes_ = wire::kHeavyStackBytes << budget_.heavy_shift();
+  if (is_folded) folded_below_bytes_ = wire::kHeavyStackBytes << budget_.heavy_shift();
   // An import adds to its one row for as long as it lasts, which is no growth.
-  if (form == StackDecoder::Decoded::folded_import) stats_.exclude_from_history(row);
+  if (is_folded && is_import) stats_.exclude_from_history(row);
+  if (is_import) stats_.set_series_kind(row, capture::SeriesKind::import);
 }
 
 void ProcessState::on_message(const wire::Message& message) {
   if (message.kind == wire::StackInterned::kKind) return on_stack(message);
   const HeapTracker::Thread& thread = heap_.thread(message.thread);
-  const Event event{.kind = message.kind,
-                    .words = message.words,
-                    .stack = message.stack == wire::kNoStack ? base::StackId::empty
-                                                             : stats_.stack_of(row_of(message.stack)),
-                    .tid = tids_[message.thread],
-                    .thread_allocations = thread.allocations,
-                    .thread_allocated_bytes = thread.allocated_bytes};
+  const Event event{
+      .kind = message.kind,
+      .words = message.words,
+      .stack = message.stack == wire::kNoStack ? base::StackId::empty : stats_.stack_of(row_of(message)),
+      .tid = tids_[message.thread],
+      .thread_allocations = thread.allocations,
+      .thread_allocated_bytes = thread.allocated_bytes};
   if (message.kind == wire::Step::kKind) {
     host_.advance_step(++steps_);
     heaps_.advance_step(steps_);
@@ -144,7 +162,12 @@ void ProcessState::on_message(const wire::Message& message) {
       return buffers_.on_event(event);
     case wire::Family::counter:
       return counters_.on_event(event);
+    case wire::Family::python:
+      return on_python_message(message, event);
     case wire::Family::heap:
+      if (const auto heap = event.as<wire::HeapRegistered>();
+          event.kind == heap.kKind && heap.replaces_arenas_of)
+        arenas_.on_reported(heap.replaces_arenas_of, label_from(heap.name));
       return heaps_.on_event(event, now_ns_);
     case wire::Family::device:
       devices_.on_event(event);
@@ -156,7 +179,7 @@ void ProcessState::on_message(const wire::Message& message) {
 }
 
 void ProcessState::on_process_message(const wire::Message& message, const Event& event) {
-  const auto caller = [&] { return MappingTracker::Caller{message.thread, row_of(message.stack)}; };
+  const auto caller = [&] { return MappingTracker::Caller{message.thread, row_of(message)}; };
   switch (event.kind) {
     case wire::ModuleLoaded::kKind:
       devices_.notice_library(event.as<wire::ModuleLoaded>().path);
@@ -164,17 +187,27 @@ void ProcessState::on_process_message(const wire::Message& message, const Event&
     case wire::ModuleUnloaded::kKind:
       return decoder_.on(event.as<wire::ModuleUnloaded>());
     case wire::PythonFrameInterned::kKind:
+      origins_.set_runs_python();
       return decoder_.on(event.as<wire::PythonFrameInterned>());
-    case wire::ThreadStarted::kKind:
-      tids_[message.thread] = event.as<wire::ThreadStarted>().tid;
-      return heap_.restart(heap_.thread(message.thread));
+    case wire::ThreadCreated::kKind:
+      return origins_.on(event.as<wire::ThreadCreated>(), message.thread,
+                         stats_.stack_of(row_of(message.stack)));
     case wire::ThreadStack::kKind:
-      stack_tops_.insert(event.as<wire::ThreadStack>().top);
-      return;
+      return origins_.on(event.as<wire::ThreadStack>());
+    case wire::ThreadStarted::kKind: {
+      tids_[message.thread] = event.as<wire::ThreadStarted>().tid;
+      HeapTracker::Thread& thread = heap_.thread(message.thread);
+      thread.has_creator = origins_.on(event.as<wire::ThreadStarted>(), message.thread);
+      thread.collects_cycles = false;
+      return heap_.restart(thread);
+    }
+    case wire::SegmentOpened::kKind:
+      return segments_.on(event.as<wire::SegmentOpened>(), event.stack);
     case wire::Mapped::kKind:
-      return mappings_.on(event.as<wire::Mapped>(), caller());
+      return on_mapped(event.as<wire::Mapped>(), caller());
     case wire::Unmapped::kKind:
-      return mappings_.on(event.as<wire::Unmapped>());
+      mappings_.on(event.as<wire::Unmapped>());
+      return arenas_.update();
     case wire::Protected::kKind:
       return mappings_.on(event.as<wire::Protected>(), caller());
     case wire::RemapBegin::kKind:
@@ -182,8 +215,7 @@ void ProcessState::on_process_message(const wire::Message& message, const Event&
     case wire::RemapEnd::kKind:
       return mappings_.on(event.as<wire::RemapEnd>(), caller());
     case wire::RequestFailed::kKind:
-      return host_.record_failure(stats_.stack_of(caller().row), event.as<wire::RequestFailed>().bytes,
-                                  now_ns_);
+      return on_failure(event.as<wire::RequestFailed>().bytes, stats_.stack_of(caller().row));
     case wire::Notice::kKind:
       return on_notice(event.as<wire::Notice>());
     case wire::HeapGap::kKind:
@@ -192,6 +224,41 @@ void ProcessState::on_process_message(const wire::Message& message, const Event&
       return listener_.on_about_to_shrink(event.as<wire::AboutToShrink>().is_last_chance);
     default:
       return listener_.on_process_event(event);
+  }
+}
+
+void ProcessState::on_mapped(wire::Mapped event, MappingTracker::Caller caller) {
+  const auto arena = event.kind == wire::MappingKind::anonymous
+                         ? arenas_.recognise(stats_.stack_of(caller.row), event.bytes)
+                         : std::nullopt;
+  if (arena) std::tie(event.kind, caller.row) = std::pair(wire::MappingKind::inner_arena, *arena);
+  mappings_.on(event, caller);
+  arenas_.update();
+}
+
+void ProcessState::on_failure(uint64_t bytes, base::StackId stack) {
+  host_.record_failure(stack, bytes, now_ns_);
+  if (limit_searches_.level() > 0)
+    limit_searches_.spend_on([&] { limit_met_ = find_limit_met(ProcFiles(connection_.pid), bytes, known_); });
+}
+
+void ProcessState::on_python_message(const wire::Message& message, const Event& event) {
+  bool& collects_cycles = heap_.thread(message.thread).collects_cycles;
+  switch (event.kind) {
+    case wire::ObjectSampled::kKind:
+      return objects_.on(event.as<wire::ObjectSampled>(), message.thread, row_of(message), now_ns_);
+    case wire::ObjectFreed::kKind:
+      if (const auto freed = objects_.on(event.as<wire::ObjectFreed>());
+          collects_cycles && freed.amount.bytes != 0)
+        collections_.record_object_free(freed.row, freed.amount.bytes);
+      return;
+    case wire::CollectsCycles::kKind:
+      collects_cycles = event.as<wire::CollectsCycles>().is_collecting;
+      return collects_cycles ? collections_.begin() : collections_.end();
+    case wire::Waits::kKind:
+      return origins_.set_waiting(message.thread, event.as<wire::Waits>().is_waiting, event.stack);
+    default:
+      ++damaged_records_;
   }
 }
 
@@ -207,12 +274,16 @@ void ProcessState::on_notice(const wire::Notice& notice) {
 void ProcessState::consider_snapshot(RssSnapshotPolicy::Trigger trigger, const ProcFiles& files,
                                      const MemoryStatus& status, uint64_t now_ns) {
   if (reader_.is_closed()) return;
-  const auto let_go = [&] {
-    snapshot_policy_.publish(reader_.header());
-    reader_.release_writers();
+  const auto on_read = [&](const Residency& residency) {
+    if (trigger == RssSnapshotPolicy::Trigger::release) {
+      snapshot_policy_.publish(reader_.header());
+      reader_.release_writers();
+    }
+    arenas_.measure(residency);
+    resident_gauges_.measure(residency);
   };
   if (const capture::PeakRssSnapshot* snapshot =
-          snapshot_policy_.consider(trigger, files, status, now_ns, let_go)) {
+          snapshot_policy_.consider(trigger, files, status, now_ns, on_read)) {
     for (const capture::ResidentFile& file : snapshot->files) {
       if (file.part == capture::RssPart::code) devices_.notice_library(file.path);
     }
@@ -222,7 +293,10 @@ void ProcessState::consider_snapshot(RssSnapshotPolicy::Trigger trigger, const P
 
 void ProcessState::fill(capture::Process& process) {
   process.folded_below_bytes = folded_below_bytes_;
+  process.limit_met = limit_met_;
   host_.fill(process.host);
+  gauges_.fill(process.host);
+  collections_.fill(process);
   process.host.stacks = stats_.take_changed_rows();
   process.warnings.insert(process.warnings.end(), warnings_.begin(), warnings_.end());
   process.heap_gaps.insert(process.heap_gaps.end(), heap_gaps_.begin(), heap_gaps_.end());

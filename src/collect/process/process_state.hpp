@@ -1,8 +1,6 @@
 // All that is known about one process image from its ring. It hands each event to the tracker of its family.
 #pragma once
 
-#include <absl/container/btree_set.h>
-
 #include <functional>
 #include <memory>
 #include <optional>
@@ -11,8 +9,10 @@
 #include "collect/annotations/counter_tracker.hpp"
 #include "collect/annotations/operation_tracker.hpp"
 #include "collect/device/device_tracker.hpp"
-#include "collect/heap/named_heaps.hpp"
+#include "collect/heap/cycle_collections.hpp"
+#include "collect/heap/segment_tracker.hpp"
 #include "collect/loop/job_socket.hpp"
+#include "collect/rss/resident_gauges.hpp"
 #include "collect/rss/snapshot_policy.hpp"
 #include "collect/stacks/stack_cache.hpp"
 #include "collect/stacks/stack_decoder.hpp"
@@ -29,6 +29,8 @@ struct RunContext {
   StackTable stacks;
   SnapshotBudgets budgets;
   PoolDirectory pools;
+  SegmentTracker::Made segments;
+  WorkClock work;
 
   uint64_t now_ns() const { return clock.since_start(monotonic_ns()); }
 };
@@ -58,6 +60,10 @@ class ProcessState {
 
   void consider_snapshot(RssSnapshotPolicy::Trigger trigger, const ProcFiles& files,
                          const MemoryStatus& status, uint64_t now_ns);
+  void on_poll(const ProcFiles& files, const MemoryStatus& status);
+  const KnownMemory& known() const { return known_; }
+  Gauges& gauges() { return gauges_; }
+  SegmentTracker& segments() { return segments_; }
   void set_inherited(std::vector<AddressRange> ranges) { inherited_ = std::move(ranges); }
 
   /// The most that was live since the last call: on the host, and on all devices together.
@@ -79,7 +85,19 @@ class ProcessState {
     const Row* row = stack_cache_.find(hash);
     return row ? *row : unknown_row();
   }
+  /// The row to charge for a request of that thread.
+  [[gnu::always_inline]] Row row_of(wire::StackHash hash, wire::ThreadIndex thread, uint64_t bytes) {
+    return heap_.thread(thread).has_creator ? origins_.continued(thread, row_of(hash), bytes) : row_of(hash);
+  }
+  /// A message is not folded for want of room, unless it is a wait, which asks for nothing.
+  Row row_of(const wire::Message& message) {
+    return row_of(message.stack, message.thread, message.kind == wire::Waits::kKind ? 0 : UINT64_MAX);
+  }
   Row unknown_row();
+  void release_in_collection(uint64_t address, bool has_skipped);
+  void on_mapped(wire::Mapped event, MappingTracker::Caller caller);
+  void on_failure(uint64_t bytes, base::StackId stack);
+  void on_python_message(const wire::Message& message, const Event& event);
   void on_stack(const wire::Message& message);
   void publish_stack_settings();
   void give_back_idle_pages();
@@ -93,12 +111,14 @@ class ProcessState {
   Connection connection_;
   wire::RingReader reader_;
   uint64_t now_ns_ = 0;
+  const WorkClock& work_;
+  Moment start_ = work_.now();
 
   bool waits_for_parent_ = connection_.hello.is_forked;
   uint64_t used_slots_ = 0;
   uint64_t last_used_ns_ = 0;
 
-  const StackTable& stacks_;
+  StackTable& stacks_;
   StackDecoder decoder_;
   StackBudget budget_;
   uint64_t folded_below_bytes_ = 0;
@@ -111,8 +131,18 @@ class ProcessState {
   NamedHeaps heaps_;
   uint64_t steps_ = 0;
 
-  absl::btree_set<uint64_t> stack_tops_;
+  ThreadOrigins origins_{stacks_, stats_, budget_};
+  InnerArenas arenas_{stacks_, decoder_, stats_, mappings_};
+  PythonObjects objects_{stacks_, stats_, arenas_, heaps_};
+  CycleCollections collections_{stats_};
+  Gauges gauges_{heaps_};
+  SegmentTracker segments_;
+  std::optional<capture::LimitMet> limit_met_;
+  TimeBudget limit_searches_{200 * kMillisecond, 0.01};
+
   std::vector<AddressRange> inherited_;
+  KnownMemory known_{stats_, heap_, mappings_, arenas_, objects_, origins_.creators(), inherited_, decoder_};
+  ResidentGauges resident_gauges_{known_, gauges_};
   RssSnapshotPolicy snapshot_policy_;
 
   OperationTracker operations_;

@@ -93,7 +93,7 @@ void ProcessTable::connect(Connection connection) {
     if (!hello.is_forked) parent_pid = pid;
     retire(slots.recorded, hello.is_forked ? Ending::vanished : Ending::replaced);
     std::erase_if(process_events_, [&](const auto& event) {
-      return event.second.pid == pid && event.second.kind != ProcessEvent::Kind::reaped;
+      return event.second.pid == pid && event.second.kind < ProcessEvent::Kind::reaped;
     });
   }
   if (const ExternalInfo* seen =
@@ -146,6 +146,8 @@ void ProcessTable::handle_process_events() {
     const Entry* expected = is_live ? slots->second.expected.get() : nullptr;
     if (event.kind == ProcessEvent::Kind::reaped) {
       on_reaped(event.pid, {event.wait_status});
+    } else if (event.kind == ProcessEvent::Kind::created) {
+      children_.on_created(event.pid, event.stack);
     } else if (sender != event.pid && expected && expected->external_info &&
                !expected->external_info->is_forked) {
       continue;  // The child has been seen since, with its exec behind it.
@@ -248,12 +250,32 @@ void ProcessTable::use_statuses() {
   }
   for (const pid_t pid : gone) retire_all(pid, Ending::vanished);
   job_peak_.on_poll(now_ns);
+  review_live(now_ns);
   settle_ended(false);
+}
+
+void ProcessTable::review_live(uint64_t now_ns) {
+  std::vector<ProcessImage*> images;
+  uint64_t work_ns = 0;
+  for (auto& [pid, slots] : live_) {
+    Entry* entry = slots.recorded ? slots.recorded.get() : slots.expected.get();
+    if (!entry) continue;
+    images.push_back(&entry->image);
+    // Where processor time cannot be read, the job counts as working all the time.
+    work_ns += entry->image.take_work_ns().value_or(now_ns - run_.work.now().time_ns);
+  }
+  run_.work.advance(now_ns, work_ns);
+  std::ranges::sort(images, {}, [](ProcessImage* image) { return image->identity().start_ns; });
+  children_.review(images);
 }
 
 void ProcessTable::retire(std::unique_ptr<Entry>& entry, Ending ending) {
   list(*entry);
   entry->image.end(ending, run_.now_ns());
+  const auto parent = live_.find(entry->image.identity().parent_pid);
+  if (parent != live_.end() && parent->second.recorded && parent->second.recorded->image.state() &&
+      entry->image.state())
+    parent->second.recorded->image.state()->segments().adopt(entry->image.state()->segments());
   remember(*entry);
   gather_process_events(*entry);
   note_peak(*entry, run_.now_ns());
@@ -375,6 +397,7 @@ bool ProcessTable::has_approached_limit() {
 }
 
 void ProcessTable::fill(capture::Run& run) {
+  run.installed_paths = run_.stacks.installed().found();
   run.peak_pss_bytes = job_peak_.bytes();
   run.peak_pss_time_ns = job_peak_.time_ns();
   if (is_program_reaped_ && kernel_peak_bytes_ != 0) run.kernel_peak_rss_bytes = kernel_peak_bytes_;

@@ -9,6 +9,7 @@
 
 #include <list>
 
+#include "collect/process/children.hpp"
 #include "collect/process/crowds.hpp"
 #include "collect/process/external_info.hpp"
 #include "collect/process/process_finder.hpp"
@@ -118,6 +119,7 @@ class ProcessTable final : JobPeak::Job {
   void retire(std::unique_ptr<Entry>& entry, capture::Ending ending);
   void retire_all(pid_t pid, capture::Ending ending);
   void settle_ended(bool is_last);
+  void review_live(uint64_t now_ns);
 
   std::vector<PssBounds::Member> members() override;
   bool refresh() override;
@@ -137,6 +139,7 @@ class ProcessTable final : JobPeak::Job {
   std::vector<std::unique_ptr<Entry>> settled_;
   std::vector<capture::Process> final_reports_;
   Crowds crowds_;
+  Children children_{run_.budgets.children};
   absl::flat_hash_map<pid_t, Lineage> lineages_;
   absl::flat_hash_map<pid_t, Reaping> wait_statuses_;  ///< For processes whose end has yet to be seen.
   std::vector<std::pair<pid_t, ProcessEvent>> process_events_;

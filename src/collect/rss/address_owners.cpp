@@ -44,6 +44,7 @@ class Owners {
     name_mappings();
     overlay(static_data(), {RssPart::untracked});
     overlay(unwind_tables(), {RssPart::code});
+    overlay(thread_arenas(), {RssPart::untracked});
     overlay(heap_areas(), {RssPart::untracked});
     std::vector<OwnedRange> inherited;
     for (const AddressRange& range : known_.inherited) inherited.push_back({range, RssPart::inherited});
@@ -95,9 +96,11 @@ class Owners {
     return layer;
   }
 
-  /// glibc maps its arenas and its large blocks without passing the mmap hook.
-  std::vector<OwnedRange> heap_areas() const {
+  // glibc maps its arenas and its large blocks without passing the mmap hook.
+
+  std::vector<OwnedRange> thread_arenas() const {
     constexpr uint64_t kArena = HeapTracker::kArenaBytes;
+    static const std::string kThreadArenas(capture::kThreadArenas);
     std::vector<OwnedRange> layer;
     for (size_t i = 0; i < mappings_.size(); ++i) {
       const Mapping& mapping = mappings_[i];
@@ -111,9 +114,15 @@ class Owners {
             end == arena + kArena || (has_reserve && mappings_[i + 1].end >= arena + kArena);
         const bool is_likely = known_.heap.is_sampled() && has_reserve && end == mapping.end;
         if (!has_shape || !(known_.heap.has_seen_blocks_in_arena(arena) || is_likely)) break;
-        layer.push_back({{arena, end}, RssPart::heap_free});
+        layer.push_back(
+            {{arena, end}, RssPart::heap_free, known_.heap.thread_count() > 2 ? &kThreadArenas : nullptr});
       }
     }
+    return layer;
+  }
+
+  std::vector<OwnedRange> heap_areas() const {
+    std::vector<OwnedRange> layer;
     known_.heap.for_each_chunk([&](const Chunk& chunk) {
       if (chunk.live_bytes() > 0)
         layer.push_back({{chunk.base(), chunk.base() + Chunk::kBytes}, RssPart::heap_free});
@@ -126,19 +135,10 @@ class Owners {
     return layer;
   }
 
-  /// Stacks stay resident after their thread has ended, until libc unmaps them unseen. So each is recognised
-  /// by its shape: a guard below it, or the thread's descriptor at the very top.
   std::vector<OwnedRange> thread_stacks() const {
-    constexpr uint64_t kDescriptorBytes = 4096;
     std::vector<OwnedRange> layer;
-    for (const uint64_t top : known_.stack_tops) {
-      const auto mapping = std::ranges::upper_bound(mappings_, top, {}, &Mapping::end);
-      if (mapping == mappings_.end() || mapping->begin > top) continue;
-      const uint64_t end = page_ceiling(top + kDescriptorBytes / 2);
-      const bool has_guard =
-          mapping != mappings_.begin() && !mapping[-1].is_accessible && mapping[-1].end == mapping->begin;
-      if (has_guard || mapping->end <= end) layer.push_back({{mapping->begin, end}, RssPart::stacks});
-    }
+    for (const auto& stack : find_thread_stacks(mappings_, known_.threads))
+      layer.push_back({stack.first, RssPart::stacks});
     return layer;
   }
 
@@ -149,6 +149,9 @@ class Owners {
       if (range.kind == wire::MappingKind::anonymous) layer.push_back({pages, RssPart::anonymous_maps});
       if (range.kind == wire::MappingKind::allocator) layer.push_back({pages, RssPart::heap_free});
       if (range.kind == wire::MappingKind::profiler) layer.push_back({pages, RssPart::profiler});
+      if (range.kind != wire::MappingKind::inner_arena) return;
+      const std::string* reporter = known_.arenas.reporter_of(range.row);
+      layer.push_back({pages, reporter ? RssPart::heap_free : RssPart::anonymous_maps, reporter});
     });
     return layer;
   }
@@ -191,6 +194,23 @@ class Owners {
 
 std::vector<OwnedRange> find_owners(const std::vector<Mapping>& mappings, const KnownMemory& known) {
   return Owners(mappings, known).find();
+}
+
+// Stacks stay resident after their thread has ended, until libc unmaps them unseen. So each is recognised by
+// its shape: a guard below it, or the thread's descriptor at the very top.
+std::vector<std::pair<AddressRange, base::StackId>> find_thread_stacks(const std::vector<Mapping>& mappings,
+                                                                       const ThreadCreators& threads) {
+  constexpr uint64_t kDescriptorBytes = 4096;
+  std::vector<std::pair<AddressRange, base::StackId>> stacks;
+  for (const auto& [top, creator] : threads) {
+    const auto mapping = std::ranges::upper_bound(mappings, top, {}, &Mapping::end);
+    if (mapping == mappings.end() || mapping->begin > top) continue;
+    const uint64_t end = page_ceiling(top + kDescriptorBytes / 2);
+    const bool has_guard =
+        mapping != mappings.begin() && !mapping[-1].is_accessible && mapping[-1].end == mapping->begin;
+    if (has_guard || mapping->end <= end) stacks.push_back({{mapping->begin, end}, creator});
+  }
+  return stacks;
 }
 
 std::vector<AddressRange> inherited_ranges(const std::vector<Mapping>& mappings, uint64_t program_break) {

@@ -34,6 +34,10 @@ class RssAttribution {
       snapshot.parts[part] -= live;
       snapshot[RssPart::heap_live] += live;
     }
+    for (const auto& [name, share] : shares_) {
+      if (share.resident_bytes > share.live_bytes)
+        result_.kept.emplace_back(name, share.resident_bytes - share.live_bytes);
+    }
     std::erase_if(stacks_, [](const capture::ResidentStack& stack) { return stack.requested_bytes == 0; });
     result_.stacks = std::move(stacks_);
     return std::move(result_);
@@ -56,7 +60,8 @@ class RssAttribution {
     for (const OwnedRange& range : owners_) {
       const uint64_t resident = residency_.resident_bytes(range.begin, range.end);
       result_.snapshot[range.part] += resident;
-      if (!range.file || range.part == RssPart::profiler) continue;
+      if (range.file && range.part == RssPart::heap_free) shares_[*range.file].resident_bytes += resident;
+      if (!range.file || range.part == RssPart::profiler || range.part == RssPart::heap_free) continue;
       capture::ResidentFile& file = files[{*range.file, range.part}];
       file.mapped_bytes += range.end - range.begin;
       file.resident_bytes += resident;
@@ -87,11 +92,8 @@ class RssAttribution {
     const OwnedRange* owner = owner_at(chunk.base());
     if (!owner || end > owner->end || known_.heap.is_sampled())
       return chunk.for_each([&](const Block& block) { add_block(block); });
-    uint64_t& live = live_in_[owner->part];
-    if (is_resident(chunk.base(), end)) {
-      live += chunk.live_bytes();
-      return;
-    }
+    if (is_resident(chunk.base(), end)) return add_live(*owner, chunk.live_bytes());
+    uint64_t live = 0;
     // Most blocks lie within one page, and many share it.
     constexpr uint64_t kPieceBytes = 4096;
     std::array<std::optional<bool>, Chunk::kBytes / kPieceBytes> pieces{};
@@ -102,6 +104,12 @@ class RssAttribution {
       if (!*is_whole || block.address + block.bytes > begin + kPieceBytes) return add_block(block);
       live += block.bytes;
     });
+    add_live(*owner, live);
+  }
+
+  void add_live(const OwnedRange& owner, uint64_t bytes) {
+    live_in_[owner.part] += bytes;
+    if (owner.file && owner.part == RssPart::heap_free) shares_[*owner.file].live_bytes += bytes;
   }
 
   bool is_resident(uint64_t begin, uint64_t end) const {
@@ -116,16 +124,18 @@ class RssAttribution {
       resident = static_cast<uint64_t>(static_cast<double>(resident) / static_cast<double>(block.bytes) *
                                        static_cast<double>(counted));
     }
-    if (owner) live_in_[owner->part] += resident;
+    if (owner) add_live(*owner, resident);
     if (resident != counted) stack_at(block.row).resident_bytes -= counted - resident;
   }
 
   void add_mapping(const MappingTracker::Range& range) {
-    if (range.kind > wire::MappingKind::file) return;
+    const bool is_pymalloc =
+        range.kind == wire::MappingKind::inner_arena && known_.arenas.is_pymalloc(range.row);
+    if (range.kind > wire::MappingKind::file && !is_pymalloc) return;
     const uint64_t resident = residency_.resident_bytes(range.begin, range.end);
     capture::ResidentStack& stack = stack_at(range.row);
-    if (range.is_counted()) {
-      stack.resident_bytes -= range.bytes() - resident;
+    if (range.is_counted() || is_pymalloc) {
+      stack.resident_bytes -= std::min(stack.resident_bytes, range.bytes() - resident);
     } else {
       stack.requested_bytes += range.is_accessible ? range.bytes() : resident;
       stack.resident_bytes += resident;
@@ -138,6 +148,11 @@ class RssAttribution {
   std::vector<capture::ResidentStack> stacks_;
   std::vector<uint32_t> slots_;   ///< By row: the index in `stacks_` plus one.
   capture::RssSnapshot live_in_;  ///< The live blocks' resident bytes, by the part that they lie in.
+  struct Share {
+    uint64_t resident_bytes = 0;
+    uint64_t live_bytes = 0;
+  };
+  absl::btree_map<std::string_view, Share> shares_;  ///< Of heap_free, by name.
   capture::PeakRssSnapshot result_;
 };
 

@@ -25,7 +25,8 @@ constexpr uint64_t kScanPresent = 1 << 3;
 constexpr uint64_t kScanZeroPage = 1 << 5;
 
 constexpr uint64_t kEntryPresent = uint64_t{1} << 63;
-constexpr uint64_t kEntryFileOrExclusive = uint64_t{1} << 61 | uint64_t{1} << 56;
+constexpr uint64_t kEntryExclusive = uint64_t{1} << 56;
+constexpr uint64_t kEntryFileOrExclusive = uint64_t{1} << 61 | kEntryExclusive;
 
 /// Visits the runs of resident pages, in order, that are in none of the `excluded` categories.
 bool scan_resident(int pagemap, uint64_t begin, uint64_t end, uint64_t excluded, auto visit) {
@@ -79,6 +80,29 @@ std::optional<Residency> Residency::read(const ProcFiles& files, Method first) {
       return found;
     }
   }
+}
+
+Residency Residency::read_exclusive(const ProcFiles& files, std::span<const AddressRange> ranges) {
+  const std::optional<Residency> resident = read(files);
+  const base::Descriptor pagemap(open(files.path("pagemap").c_str(), O_RDONLY | O_CLOEXEC));
+  Residency found;
+  if (!resident || resident->method() == Method::coarse) return found;
+  const uint64_t page = page_bytes();
+  std::vector<uint64_t> entries(8192);
+  for (const AddressRange& range : ranges) {
+    for (uint64_t begin = range.begin, end = 0; begin < range.end; begin = end) {
+      end = std::min(range.end, begin + entries.size() * page);
+      if (resident->resident_bytes(begin, end) == 0) continue;
+      const ssize_t bytes = pread(pagemap.get(), entries.data(), (end - begin) / page * 8,
+                                  static_cast<off_t>(begin / page * 8));
+      for (uint64_t address = begin;
+           const uint64_t entry : std::span(entries).first(std::max<ssize_t>(bytes, 0) / 8)) {
+        if ((entry & kEntryPresent) && (entry & kEntryExclusive)) found.add(address, address + page, page);
+        address += page;
+      }
+    }
+  }
+  return found;
 }
 
 bool Residency::scan(int pagemap) {
@@ -146,6 +170,12 @@ bool Residency::read_pages(int pagemap, const Mapping& mapping) {
 
 void Residency::add(uint64_t begin, uint64_t end, uint64_t resident_bytes) {
   if (begin >= end || resident_bytes == 0) return;
+  if (!runs_.empty() && runs_.back().end == begin && resident_bytes == end - begin &&
+      runs_.back().resident_bytes == begin - runs_.back().begin) {
+    runs_.back().end = end;
+    runs_.back().resident_bytes += resident_bytes;
+    return;
+  }
   const uint64_t before = runs_.empty() ? 0 : runs_.back().bytes_before + runs_.back().resident_bytes;
   runs_.push_back({begin, end, std::min(resident_bytes, end - begin), before});
 }

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "collect/process/proc_files.hpp"
+#include "collect/stacks/module_file.hpp"
 
 namespace memtally::collect {
 
@@ -18,6 +20,9 @@ class Residency {
 
   /// By the best method that works, from `first` on. Nothing if the process cannot be read at all.
   static std::optional<Residency> read(const ProcFiles& files, Method first = Method::scan);
+
+  /// Of those ranges, only the pages that no other process has mapped.
+  static Residency read_exclusive(const ProcFiles& files, std::span<const AddressRange> ranges);
 
   Method method() const { return method_; }
   const std::vector<Mapping>& mappings() const { return mappings_; }

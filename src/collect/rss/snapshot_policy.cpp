@@ -4,9 +4,9 @@
 
 namespace memtally::collect {
 
-const capture::PeakRssSnapshot* RssSnapshotPolicy::consider(Trigger trigger, const ProcFiles& files,
-                                                            const MemoryStatus& status, uint64_t now_ns,
-                                                            absl::FunctionRef<void()> let_go) {
+const capture::PeakRssSnapshot* RssSnapshotPolicy::consider(
+    Trigger trigger, const ProcFiles& files, const MemoryStatus& status, uint64_t now_ns,
+    absl::FunctionRef<void(const Residency&)> on_read) {
   if (!rule_.wants_snapshot(trigger, {now_ns, status.rss_bytes, known_.stats.live_bytes()})) return nullptr;
   std::optional<capture::PeakRssSnapshot> taken;
   budgets_.largest_snapshots.spend(budgets_.snapshots.spend_on([&] {
@@ -17,7 +17,7 @@ const capture::PeakRssSnapshot* RssSnapshotPolicy::consider(Trigger trigger, con
     if (was_refused_) rule_.on_snapshot(status.rss_bytes);
     if (!residency) return;
     rule_.on_snapshot(residency->resident_bytes(0, UINT64_MAX));
-    if (trigger == Trigger::release) let_go();
+    on_read(*residency);
     taken = attribute_rss(*residency, known_);
   }));
   if (!taken) return nullptr;

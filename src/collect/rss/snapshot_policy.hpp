@@ -16,11 +16,11 @@ class RssSnapshotPolicy {
   RssSnapshotPolicy(SnapshotBudgets& budgets, const KnownMemory& known, uint64_t start_ns)
       : budgets_(budgets), known_(known), rule_(budgets, start_ns) {}
 
-  /// Returns the snapshot, if it has taken one that is the best so far. Before a release, it calls `let_go`
-  /// as soon as it has read the page tables, since the rest of the work does not need the program to wait.
+  /// Returns the snapshot, if it has taken one that is the best so far. It calls `on_read` as soon
+  /// as it has read the page tables, since the rest of the work does not need the program to wait.
   const capture::PeakRssSnapshot* consider(Trigger trigger, const ProcFiles& files,
                                            const MemoryStatus& status, uint64_t now_ns,
-                                           absl::FunctionRef<void()> let_go);
+                                           absl::FunctionRef<void(const Residency&)> on_read);
 
   /// Tells the probe what to wait for.
   void publish(wire::RingHeader& header) const;

@@ -26,6 +26,8 @@ struct SnapshotBudgets {
   /// For measuring the PSS of the whole job (job_peak.hpp). One measurement walks every page table of every
   /// process, so a short run needs a larger sum to begin with.
   TimeBudget job_pss{250 * kMillisecond, 0.01};
+  /// For what forked children have copied, and for the sizes of processes that pile up.
+  TimeBudget children{100 * kMillisecond, 0.005};
   uint64_t largest_snapshot_bytes = 0;
 };
 

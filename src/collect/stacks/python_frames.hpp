@@ -26,14 +26,13 @@ struct PythonLine {
 
 class PythonFrames {
  public:
-  void add(const wire::PythonFrameInterned& event) {
+  void add(const wire::PythonFrameInterned& event, wire::PythonOrigin origin) {
     slots_.resize(wire::kPythonCacheSlots);
     auto& slot = slots_[wire::python_cache_slot(event.key)];
     if (slot) displaced_.push_front(std::move(slot));
     if (displaced_.size() > kMaxDisplaced) displaced_.pop_back();
-    slot = std::make_shared<PythonLine>(PythonLine{event.key, std::string(event.function),
-                                                   std::string(event.file), event.line,
-                                                   wire::python_origin(event.file)});
+    slot = std::make_shared<PythonLine>(
+        PythonLine{event.key, std::string(event.function), std::string(event.file), event.line, origin});
   }
 
   /// A frame named "[unknown]" if the key is not known.

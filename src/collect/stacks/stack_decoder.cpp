@@ -9,11 +9,14 @@ namespace memtally::collect {
 void StackDecoder::on(const wire::ModuleLoaded& event) {
   Module module{event.end, event.bias};
   if (!event.is_probe) {
-    // "." is dropped; ".." stays, as it may follow a link.
-    std::filesystem::path path;
-    for (const auto& part : std::filesystem::path(event.path)) {
-      if (part != ".") path /= part;
+    // The loader's path may run through the folder of another library. The file keeps the name that it was
+    // asked for by.
+    std::filesystem::path path(event.path);
+    std::error_code error;
+    if (event.path.find("/../") != std::string_view::npos) {
+      if (const auto folder = canonical(path.parent_path(), error); !error) path = folder / path.filename();
     }
+    path = path.lexically_normal();
     module.id =
         table_.module({path, absl::BytesToHexString({event.build_id.data(), event.build_id.size()})}, root_);
   }
@@ -23,10 +26,23 @@ void StackDecoder::on(const wire::ModuleLoaded& event) {
 std::vector<AddressRange> StackDecoder::unwind_tables() const {
   std::vector<AddressRange> tables;
   for (const auto& [begin, module] : modules_) {
-    for (const AddressRange& table : table_.unwind_tables(module.id.value_or(capture::ModuleId::none)))
+    for (const AddressRange& table : table_.traits(module.id.value_or(capture::ModuleId::none)).unwind_tables)
       tables.push_back({module.bias + table.begin, module.bias + table.end});
   }
   return tables;
+}
+
+capture::ModuleId StackDecoder::module_at(uint64_t address) const {
+  const auto after = modules_.upper_bound(address);
+  if (after == modules_.begin() || address >= std::prev(after)->second.end) return capture::ModuleId::none;
+  return std::prev(after)->second.id.value_or(capture::ModuleId::none);
+}
+
+void StackDecoder::on(const wire::PythonFrameInterned& event) {
+  wire::PythonOrigin origin = wire::python_origin(event.file);
+  if (origin == wire::PythonOrigin::user && table_.installed().contains(event.file, root_))
+    origin = wire::PythonOrigin::library;
+  python_frames_.add(event, origin);
 }
 
 void StackDecoder::on(const wire::ModuleUnloaded& event) {
@@ -35,7 +51,7 @@ void StackDecoder::on(const wire::ModuleUnloaded& event) {
 }
 
 base::FrameId StackDecoder::frame_of(PythonLine& line) {
-  if (!line.frame) line.frame = table_.python_frame(line.function, line.file, line.line);
+  if (!line.frame) line.frame = table_.python_frame(line.function, line.file, line.line, line.origin);
   return *line.frame;
 }
 
@@ -79,13 +95,13 @@ StackDecoder::Decoded StackDecoder::decode(const wire::StackInterned& event, wir
       std::max(event.kept, event.python_kept) > wire::kMaxMessageWords)
     return {unknown_stack()};
   thread.merged_native = std::min(thread.merged_native, update(thread, event));
-  if (event.weight == wire::StackWeight::heavy || event.backs_device || !budget.folds_imports())
-    return {whole(thread, event.backs_device)};
   const std::optional<size_t> module = imported_module(thread);
-  if (module) return {folded(thread, module, budget.inner_frames()), Decoded::folded_import};
+  if (event.weight == wire::StackWeight::heavy || event.backs_device || !budget.folds_imports())
+    return {whole(thread, event.backs_device), false, module.has_value()};
+  if (module) return {folded(thread, module, budget.inner_frames()), true, true};
   // It stands for other stacks too, so its own frames would be wrong for those.
-  if (event.weight == wire::StackWeight::import) return {folded(thread, {}, 0), Decoded::folded_import};
-  if (budget.folds_light_stacks()) return {folded(thread, {}, budget.inner_frames()), Decoded::folded};
+  if (event.weight == wire::StackWeight::import) return {folded(thread, {}, 0), true, true};
+  if (budget.folds_light_stacks()) return {folded(thread, {}, budget.inner_frames()), true};
   return {whole(thread, false)};
 }
 

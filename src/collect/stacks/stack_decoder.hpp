@@ -27,12 +27,13 @@ class StackDecoder {
 
   void on(const wire::ModuleLoaded& event);
   void on(const wire::ModuleUnloaded& event);
-  void on(const wire::PythonFrameInterned& event) { python_frames_.add(event); }
+  void on(const wire::PythonFrameInterned& event);
+  capture::ModuleId module_at(uint64_t address) const;
 
   struct Decoded {
-    enum Form { whole, folded, folded_import };
     base::StackId stack{};
-    Form form = whole;
+    bool is_folded = false;
+    bool is_import = false;  ///< Python is importing a library.
   };
 
   /// The stack without the probe's own frames, and with Python frames merged in. It is folded if the budget

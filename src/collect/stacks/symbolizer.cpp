@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "collect/stacks/language_names.hpp"
+
 namespace memtally::collect {
 
 Symbolizer::Symbolizer() : worker_(&Symbolizer::work, this) {}
@@ -89,7 +91,8 @@ void Symbolizer::name_batch(Module& module, std::unique_lock<std::mutex>& lock) 
   if (is_new) module.symbols.emplace(std::move(module.opened), module.file.build_id);
   for (auto& [id, frame] : batch) {
     for (symbols::Location& location : module.symbols->resolve(frame.offset)) {
-      frame.locations.push_back({std::move(location.function), std::move(location.file), location.line});
+      frame.locations.push_back(
+          {source_name(std::move(location.function)), std::move(location.file), location.line});
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include <link.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -31,8 +32,14 @@ struct PythonLocation {
   uint32_t line = 0;
 };
 
-/// The next two are called only if this is set.
+/// The functions below are called only if this is set.
 extern bool has_python_frames [[gnu::visibility("hidden")]];
+
+/// Set once a thread without Python frames has allocated in a process that has an interpreter.
+extern constinit std::atomic<bool> has_native_threads [[gnu::visibility("hidden")]];
+
+/// Called before a large block is freed. Tells the collector if that is the work of Python's cycle collector.
+void notice_cycle_collector();
 
 struct PythonSummary {
   uint64_t hash = 0;      ///< Differs whenever the keys of the innermost kMaxPythonFrames do.

@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/shm.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -23,7 +24,8 @@
 // Every hook that has a namesake in libc, listed once.
 #define MEMTALLY_HEAP_FUNCTIONS(X) \
   X(malloc) X(free) X(calloc) X(realloc) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc)
-#define MEMTALLY_MAP_FUNCTIONS(X) X(mmap) X(mmap64) X(munmap) X(mremap) X(mprotect) X(madvise)
+#define MEMTALLY_MAP_FUNCTIONS(X) \
+  X(mmap) X(mmap64) X(munmap) X(mremap) X(mprotect) X(madvise) X(memfd_create) X(shmget)
 // clang-format off
 #define MEMTALLY_OTHER_FUNCTIONS(X) \
   X(strdup) X(strndup) X(realpath) X(execve) X(execvpe) X(fexecve) X(posix_spawn) X(posix_spawnp) X(wait4) \

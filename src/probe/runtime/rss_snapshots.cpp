@@ -19,4 +19,10 @@ void wait_for_snapshot(bool is_last_chance) {
   with_stack_room([=] { ask_and_wait(is_last_chance); });
 }
 
+void report_failed_request(size_t bytes, const unwind::Registers& caller) {
+  if (!is_recording()) return;
+  send_from(&caller, wire::RequestFailed{bytes});
+  wait_for_snapshot(false);
+}
+
 }  // namespace memtally::probe

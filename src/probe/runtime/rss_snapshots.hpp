@@ -13,6 +13,9 @@ namespace memtally::probe {
 
 void wait_for_snapshot(bool is_last_chance);
 
+/// The program waits here too, while the collector looks for the limit that it has met.
+void report_failed_request(size_t bytes, const unwind::Registers& caller);
+
 // The probe knows the sizes of mappings and of watched blocks.
 
 inline void count_sized_allocation(size_t bytes) {

@@ -70,6 +70,8 @@ PythonChange update_python_frames(ThreadState& thread, PythonSummary summary) {
   const std::span<const unwind::Frame> added = frames.subspan(thread.interned_depth);
   thread.modules.report(added, thread.scratch);
   const PythonChange python = update_python_frames(thread, summary);
+  if (has_python_frames && summary.hash == 0 && static_cast<pid_t>(thread.owner.load()) != connection.pid)
+    has_native_threads.store(true, std::memory_order_relaxed);
 
   // The event goes straight into the ring, since the program's stack may be too small for a copy of it.
   const auto address_at = [&](size_t index) { return added[index].ip; };

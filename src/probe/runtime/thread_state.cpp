@@ -68,10 +68,9 @@ ThreadState* make_state(uint64_t owner) {
   local.state = state;
   std::atomic_signal_fence(std::memory_order_seq_cst);
   local.image_number = image_number;
-  send(wire::ThreadStarted{tid});
-  send(wire::Mapped{reinterpret_cast<uintptr_t>(state), sizeof *state, wire::MappingKind::profiler});
   // glibc keeps a thread's descriptor at the top of its stack, except for the first thread's.
-  if (tid != connection.pid && tid != 0) send(wire::ThreadStack{pthread_self()});
+  send(wire::ThreadStarted{tid, tid != connection.pid && tid != 0 ? pthread_self() : 0});
+  send(wire::Mapped{reinterpret_cast<uintptr_t>(state), sizeof *state, wire::MappingKind::profiler});
 }
 
 }  // namespace

@@ -66,6 +66,7 @@ struct Local {
   size_t more_skip_bytes = 0;  ///< The rest of the way to the next sample.
   size_t bytes_to_sample_at_record = 0;
   uint64_t random = 0;
+  bool has_drawn = false;  ///< Whether the way to the first sample has been chosen.
 
   uint32_t image_number = UINT32_MAX;  ///< `state` is good while this is the image's.
   ThreadState* state = nullptr;

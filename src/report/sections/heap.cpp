@@ -3,6 +3,7 @@
 
 #include "analysis/memory/growers.hpp"
 #include "analysis/memory/leaks.hpp"
+#include "analysis/memory/library_caches.hpp"
 #include "analysis/memory/timeline.hpp"
 #include "analysis/stacks/callers.hpp"
 #include "analysis/stacks/names.hpp"
@@ -37,6 +38,7 @@ std::string_view suppressed_text(const analysis::Leaks& leaks) {
       *std::ranges::max_element(leaks.by_suppression, {}, [](const auto& each) { return each.second; });
   if (bytes >= leaks.suppressed_bytes - leaks.suppressed_bytes / 10) {
     if (name == analysis::kImportSuppression) return "that Python's imports keep";
+    if (name == analysis::kArenaSuppression) return "in allocators' arenas";
     if (name == analysis::kRuntimeSuppression) return "that the C and C++ runtimes keep";
   }
   return "that is suppressed";
@@ -61,6 +63,13 @@ Cell stack_cell(const Job& job, analysis::StackId stack) {
   return {names};
 }
 
+std::string_view kind_name(capture::SeriesKind kind) {
+  using capture::SeriesKind;
+  constexpr std::array kMeasured = {"pages", "thread_stacks", "shared_memory", "processes", "unknown"};
+  if (kind < SeriesKind::filling) return "blocks";
+  return kMeasured.at(static_cast<size_t>(kind) - static_cast<size_t>(SeriesKind::filling));
+}
+
 /// People read it only where there are heaps to tell apart.
 Cell heap_cell(const Heap& heap, bool is_shown) {
   return {heap.name, false, is_shown ? heap.name : "", &heap};
@@ -69,14 +78,14 @@ Cell heap_cell(const Heap& heap, bool is_shown) {
 }  // namespace
 
 void add_owners(Table& table, const Leaders& all, size_t shown, bool is_estimate) {
-  const auto cells = [&](const std::vector<uint64_t>& values) {
+  const auto cells = [&](const std::vector<uint64_t>& values, bool is_sampled_site = false) {
     Row row;
-    for (const uint64_t value : values) row.push_back({value, is_estimate});
+    for (const uint64_t value : values) row.push_back({value, is_estimate || is_sampled_site});
     return row;
   };
   table.columns.push_back({"", "site", Kind::site});
   for (const Owner& owner : std::span(all.owners).first(shown))
-    table.rows.emplace_back(cells(owner.values)).push_back({owner.site});
+    table.rows.emplace_back(cells(owner.values, owner.site.is_estimate)).push_back({owner.site});
   table.left_out = all.count_after(shown);
   table.rest = cells(all.values_after(shown));
 }
@@ -135,6 +144,13 @@ Table owners_table(const Subject& subject) {
         "{} of the peak is in small blocks whose stacks are folded; run --all-stacks keeps them whole.",
         share_text(folded, peak_bytes)));
   }
+  for (const Owner& owner : std::span(all).first(shown)) {
+    const analysis::LibraryCache* cache = cache_of(subject.job().stacks, owner.stack);
+    if (cache == nullptr || owner.values[kAtPeak] < peak_bytes / 10) continue;
+    table.remarks.push_back(
+        fmt::format("What {} has is in {}. {}", owner.site.head(), cache->name, cache->remedy));
+    break;
+  }
   if (shown == 0 || extent.wants_more()) return table;
   if (const analysis::Symbol& first = *all[0].site.frames[0]; !first.is_named && !first.module.empty()) {
     table.remarks.push_back(
@@ -155,7 +171,9 @@ Table leaks_table(const Subject& subject) {
                                 subject.extent.rows_or(kFewRows), subject.extent.depth);
   Table table{
       analysis::had_time_to_free(process) ? "Never freed" : "Live at the end",
-      found.owners.empty() ? "nothing" : subject.estimate(bytes_text(leaks.total_bytes)),
+      found.owners.empty()
+          ? "nothing"
+          : marked(bytes_text(leaks.total_bytes), leaks.has_estimates || subject.selection.is_sampled()),
       {{"bytes", "bytes", Kind::bytes, Column::bar}, {"blocks", "blocks", Kind::count, Column::sparse}},
       leaks.suppressed_bytes > 0 ? "The flame graph also has what is suppressed." : "",
       StackMetric::leaked};
@@ -241,7 +259,7 @@ Table growth_table(const Subject& subject, const Selection& processes) {
   const bool is_in_other_heaps =
       any([&](const Grower& each) { return each.heap->name != subject.heap().name; });
   const auto is_estimate = [&](const Grower& each) {
-    return each.heap->is_host() && processes.job.is_sampled();
+    return each.site.is_estimate || (each.heap->is_host() && processes.job.is_sampled());
   };
 
   Table table{"Growth",
@@ -249,6 +267,7 @@ Table growth_table(const Subject& subject, const Selection& processes) {
               {{"gained", "bytes", Kind::bytes, Column::bar},
                {"rate", "bytes_per_second", Kind::bytes},
                {"", "bytes_per_step", Kind::bytes, Column::json_only},
+               {"", "kind", Kind::label, Column::json_only},
                {"live bytes", "", Kind::trend, Column::detail},
                {"heap", "heap", Kind::name},
                {"process", "", Kind::name},
@@ -260,6 +279,7 @@ Table growth_table(const Subject& subject, const Selection& processes) {
     return Row{{each.bytes, is_estimate(each)},
                worded(each.bytes_per_second, rate_text(each), is_estimate(each)),
                known(each.bytes_per_step),
+               {std::string(kind_name(each.kind))},
                {site_history(processes.job, each)},
                heap_cell(*each.heap, is_in_other_heaps),
                {is_elsewhere ? process_label(processes.job, *each.process) : ""},
@@ -315,7 +335,7 @@ Table heaps_table(const Subject& subject) {
   std::stable_sort(heaps.begin() + 1, heaps.end(),
                    [](const Heap* a, const Heap* b) { return a->totals.peak_bytes > b->totals.peak_bytes; });
   table.add_rows(heaps, subject.extent.rows_or(kManyRows), [&](const Heap* heap) {
-    const bool is_estimate = heap->is_host() && subject.job().is_sampled();
+    const bool is_estimate = heap->is_sampled || (heap->is_host() && subject.job().is_sampled());
     return Row{{heap->totals.peak_bytes, is_estimate},
                heap->has_history ? Cell{analysis::total_growth(process, *heap).bytes, is_estimate}
                                  : worded({}, "not recorded"),

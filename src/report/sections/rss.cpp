@@ -25,6 +25,10 @@ std::string contents_of(const analysis::RssRow& row, const Process& process) {
   if (row.part == capture::RssPart::anonymous_maps && analysis::is_python(process.executable))
     return "including Python's small objects";
   std::vector<std::string> files;
+  for (const auto& [name, bytes] : process.peak_snapshot->kept) {
+    if (row.part == capture::RssPart::heap_free && bytes > row.bytes / 10)
+      files.push_back(fmt::format("{} {}", name, bytes_text(bytes)));
+  }
   for (const auto& file : std::span(row.files).first(std::min(row.files.size(), kFewRows)))
     files.push_back(fmt::format("{} {}", analysis::base_name(file.path), bytes_text(file.resident_bytes)));
   return fmt::to_string(fmt::join(files, ", "));

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/coverage.hpp"
+#include "analysis/endings.hpp"
 #include "analysis/memory/growers.hpp"
 #include "analysis/memory/rss.hpp"
 #include "analysis/overview.hpp"
@@ -42,8 +43,11 @@ std::string shortage_summary(const capture::Run& run, const Process& process, st
   }
   std::string line;
   for (const capture::Heap* heap : analysis::heaps_of(process)) {
-    const auto largest = std::ranges::max_element(heap->failures, {}, &capture::FailedRequest::bytes);
-    if (largest == heap->failures.end()) continue;
+    if (heap->failures.empty()) continue;
+    const capture::FailedRequest* largest =
+        heap->device.empty() ? analysis::fatal_failure(process, *heap)
+                             : &*std::ranges::max_element(heap->failures, {}, &capture::FailedRequest::bytes);
+    if (largest == nullptr) continue;
     line = fmt::format("a request for {}{} failed, with {}{} live", bytes_text(largest->bytes),
                        analysis::where_text(*heap), heap->is_host() ? about : "",
                        bytes_text(largest->live_bytes));

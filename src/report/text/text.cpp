@@ -94,7 +94,9 @@ class TextReport {
     if (process.step_count > 0) figures += " · " + count_text(process.step_count, "step");
     terminal_.paragraph("", fmt::format("{} · {} after {}", figures, ending_text(job_, process),
                                         main_.time_text(process.end_ns)));
-    if (selection_.is_sampled()) terminal_.paragraph("", kEstimatesNote);
+    if (selection_.is_sampled())
+      terminal_.paragraph(
+          "", heap.is_sampled ? "Its blocks are sampled: figures marked ~ are estimates." : kEstimatesNote);
     if (!heap.has_history)
       terminal_.paragraph("", "Its growth was not recorded, since the capture is of format 1.");
   }

@@ -56,7 +56,7 @@ class Annotations : public testing::Test {
 
   StackTable stacks_;
   OperationTracker operations_{stacks_, RunClock{}};
-  NamedHeaps heaps_{0};
+  NamedHeaps heaps_;
   std::optional<BufferTracker> buffers_{std::in_place, operations_, heaps_};
 };
 

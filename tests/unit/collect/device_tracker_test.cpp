@@ -60,7 +60,7 @@ class DeviceTrackerTest : public testing::Test {
 
   StackTable stacks;
   OperationTracker operations{stacks, {}};
-  NamedHeaps heaps{0};
+  NamedHeaps heaps;
   DeviceTracker tracker{stacks, operations, heaps, {}};
 };
 

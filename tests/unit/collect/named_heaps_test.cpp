@@ -24,7 +24,7 @@ class AdapterHeaps : public testing::Test {
     return process;
   }
 
-  NamedHeaps heaps_{0};
+  NamedHeaps heaps_;
 };
 
 TEST_F(AdapterHeaps, EachHasItsOwnAddressesAndItsOwnPeak) {

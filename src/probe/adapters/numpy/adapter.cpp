@@ -20,7 +20,8 @@ using imports::Hook;
 
 constexpr unsigned kArrayDataDomain = 389047;
 /// Offsets from the end of the object header, fixed by NumPy's C ABI in versions 1 and 2.
-constexpr size_t kArrayData = 0, kArrayRank = 8, kArrayShape = 16, kArrayDtype = 40, kDtypeKind = 8;
+constexpr size_t kArrayData = 0, kArrayRank = 8, kArrayShape = 16, kArrayBase = 32, kArrayDtype = 40,
+                 kDtypeKind = 8;
 
 int (*real_track)(unsigned domain, uintptr_t address, size_t bytes);
 int (*real_untrack)(unsigned domain, uintptr_t address);
@@ -29,6 +30,7 @@ void* (*capsule_pointer)(void* capsule, const char* name);
 void* (*real_new_array)(void* type, intptr_t items);
 void (*real_free_array)(void* array);
 size_t object_header;
+const void* array_type;
 
 /// A thread's newest array may be freed by any thread, so it counts only while it is also listed here.
 const void* living_arrays[256];
@@ -97,6 +99,26 @@ bool describe(const void* array, wire::BufferCreated& buffer, std::span<char, 24
   return true;
 }
 
+uint64_t item_count(const void* array) {
+  const auto* shape = field<const int64_t*>(array, object_header + kArrayShape);
+  uint64_t items = 1;
+  for (int axis = 0; shape && axis < field<int>(array, object_header + kArrayRank); ++axis)
+    items *= shape[axis];
+  return items;
+}
+
+/// Reports the arrays that nothing keeps but one of the newest views, of at most a quarter of their items.
+/// The thread must hold the GIL.
+void report_pinned_arrays() {
+  for (const void*& view : living_arrays) {
+    const void* base = view ? field(view, object_header + kArrayBase) : nullptr;
+    if (!base || field(base, object_header - 8) != array_type || field<uint32_t>(base, 0) != 1) continue;
+    if (item_count(view) <= item_count(base) / 4)
+      send(wire::BufferPinned{wire::Source::numpy, id_of(field(base, object_header + kArrayData))});
+    view = nullptr;
+  }
+}
+
 int track(unsigned domain, uintptr_t address, size_t bytes) {
   if (domain == kArrayDataDomain && address) {
     wire::BufferCreated buffer{.source = wire::Source::numpy, .id = address, .bytes = bytes};
@@ -106,6 +128,9 @@ int track(unsigned domain, uintptr_t address, size_t bytes) {
     buffer.is_resized = !array || !describe(array, buffer, room);
     if (buffer.is_resized) send(wire::BufferDestroyed{wire::Source::numpy, address});
     send_with_stack(buffer);
+    // Only a thread that is making an array is sure to hold the GIL, and a free-threaded build has none.
+    constexpr size_t kMinPinnedBytes = 16 << 10, kHeaderWithGil = 16;
+    if (array && bytes >= kMinPinnedBytes && object_header == kHeaderWithGil) report_pinned_arrays();
   }
   return real_track(domain, address, bytes);
 }
@@ -122,6 +147,7 @@ void watch_arrays(void* const* api) {
     return send(
         wire::Notice{"This NumPy is newer than memtally knows, so its arrays have no dtype or shape."});
   if (real_new_array) return;
+  array_type = api[2];
   auto& allocate = field<decltype(real_new_array)>(api[2], object_header + python::kTypeAlloc);
   auto& release = field<decltype(real_free_array)>(api[2], object_header + python::kTypeDealloc);
   real_new_array = allocate;

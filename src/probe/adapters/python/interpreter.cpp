@@ -3,7 +3,9 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
+#include "probe/adapters/python/small_objects.hpp"
 #include "probe/runtime/adapter.hpp"
 #include "probe/runtime/adapters.hpp"
 #include "probe/runtime/emit.hpp"
@@ -30,10 +32,13 @@ using imports::LoadedModule;
 /// Set if the interpreter is a library, which the program may unload.
 unwind::Module library;
 bool is_from_start_up;
+bool has_started;
 void (*free_code)(void*);
 
 void count_and_free_code(void* code) {
   __atomic_fetch_add(&deaths_at(code), 1, __ATOMIC_RELAXED);
+  // The first code dies while Python starts, once it has settled on its allocators and before it has threads.
+  if (!std::exchange(has_started, true)) watch_small_objects(adopted);
   free_code(code);
 }
 
@@ -73,7 +78,8 @@ void consider(const LoadedModule& module) {
                    module.find("_Py_IsFinalizing", found.is_finalizing))) {
     send(
         wire::Notice{"This build of Python is not one that memtally knows (CPython 3.10 to 3.15), so stacks "
-                     "have no Python lines and NumPy's arrays appear as plain bytes."});
+                     "have no Python lines, small objects appear only as their arenas, and NumPy's arrays "
+                     "appear as plain bytes."});
     return;
   }
   found.layout = *layout;
@@ -81,6 +87,7 @@ void consider(const LoadedModule& module) {
   if (dealloc != &count_and_free_code) {
     free_code = dealloc;
     dealloc = &count_and_free_code;
+    has_started = false;
   }
   adopted = found;
   is_from_start_up = !adapters_have_started;

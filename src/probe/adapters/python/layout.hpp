@@ -31,23 +31,30 @@ struct Layout {
   struct {
     uint8_t ascii_size, compact_size, kind_bit;
   } text;
+  /// Where the flag lies that is set while the cycle collector runs. Up to 3.12, `state` is the offset of the
+  /// collector's state in the interpreter's, and `flag` is within that. Later releases publish those two
+  /// offsets at the start of _PyRuntime, and these say where.
+  struct {
+    uint16_t state, flag;
+  } collector;
 };
 
 // clang-format off
 inline constexpr std::array kLayouts = {
-    //                                   head  thread    prev  frame                      code                                text
-    Layout{10, FrameChain::objects,      16,   {48, 24}, 8,    {24, 32, 96, 0,  0,  0},   {176, 104, 112, 40, 120, 0,   0},   {48, 72, 2}},
-    Layout{11, FrameChain::entry_flags,  16,   {56, 8},  16,   {48, 32, 56, 69, 68, 0},   {184, 112, 120, 72, 136, 168, 0},   {48, 72, 2}},
-    Layout{12, FrameChain::entry_frames, 16,   {56, 0},  0,    {8,  0,  56, 70, 0,  0},   {192, 112, 120, 68, 136, 176, 0},   {40, 56, 2}},
-    Layout{13, FrameChain::entry_frames, 16,   {0,  72}, 0,    {8,  0,  56, 70, 0,  0},   {200, 112, 120, 68, 136, 184, 0},   {40, 56, 2}},
-    Layout{14, FrameChain::entry_frames, 16,   {0,  72}, 0,    {8,  0,  56, 74, 0,  0},   {208, 112, 120, 68, 136, 192, 0},   {40, 56, 2}},
-    Layout{14, FrameChain::entry_frames, 32,   {0,  72}, 0,    {8,  0,  56, 78, 0,  72},  {232, 128, 136, 84, 152, 208, 224}, {56, 72, 8}},
-    Layout{15, FrameChain::entry_frames, 16,   {0,  72}, 0,    {8,  0,  56, 74, 0,  0},   {208, 112, 120, 68, 136, 192, 0},   {40, 56, 2}},
+    //                                   head  thread    prev  frame                      code                                text         collector
+    Layout{10, FrameChain::objects,      16,   {48, 24}, 8,    {24, 32, 96, 0,  0,  0},   {176, 104, 112, 40, 120, 0,   0},   {48, 72, 2}, {616, 200}},
+    Layout{11, FrameChain::entry_flags,  16,   {56, 8},  16,   {48, 32, 56, 69, 68, 0},   {184, 112, 120, 72, 136, 168, 0},   {48, 72, 2}, {648, 200}},
+    Layout{12, FrameChain::entry_frames, 16,   {56, 0},  0,    {8,  0,  56, 70, 0,  0},   {192, 112, 120, 68, 136, 176, 0},   {40, 56, 2}, {112, 200}},
+    Layout{13, FrameChain::entry_frames, 16,   {0,  72}, 0,    {8,  0,  56, 70, 0,  0},   {200, 112, 120, 68, 136, 184, 0},   {40, 56, 2}, {80, 576}},
+    Layout{13, FrameChain::entry_frames, 32,   {0,  72}, 0,    {8,  0,  56, 70, 0,  0},   {216, 128, 136, 84, 152, 200, 0},   {56, 72, 2}, {80, 576}},
+    Layout{14, FrameChain::entry_frames, 16,   {0,  72}, 0,    {8,  0,  56, 74, 0,  0},   {208, 112, 120, 68, 136, 192, 0},   {40, 56, 2}, {88, 656}},
+    Layout{14, FrameChain::entry_frames, 32,   {0,  72}, 0,    {8,  0,  56, 78, 0,  72},  {232, 128, 136, 84, 152, 208, 224}, {56, 72, 8}, {88, 656}},
+    Layout{15, FrameChain::entry_frames, 16,   {0,  72}, 0,    {8,  0,  56, 74, 0,  0},   {208, 112, 120, 68, 136, 192, 0},   {40, 56, 2}, {88, 760}},
 };
 // clang-format on
 
 /// Offsets from the end of the object header, which no release has changed.
-constexpr unsigned kTypeBasicSize = 16, kTypeDealloc = 32, kTypeAlloc = 288;
+constexpr unsigned kTypeName = 8, kTypeBasicSize = 16, kTypeDealloc = 32, kTypeFlags = 152, kTypeAlloc = 288;
 constexpr unsigned kBytesSize = 0, kBytesData = 16, kTextLength = 0, kTextState = 16;
 
 }  // namespace memtally::probe::python

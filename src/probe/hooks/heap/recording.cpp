@@ -65,6 +65,7 @@ size_t weight_bytes(WatchedBlocks::Note note) {
   const auto note = watched_blocks.remove(block);
   if (!note) return false;
   if (note->is_module) on_module_freed(block);
+  if (has_python_frames) notice_cycle_collector();
   if (kept_bytes < (size_t{1} << note->size_bits) / 2) before_sized_release(weight_bytes(*note));
   return true;
 }
@@ -78,11 +79,6 @@ bool has_skipped() { return local.bytes_to_sample() != local.bytes_to_sample_at_
   if (connection.sample_bytes != 0) return was_watched;
   before_small_release();
   return true;
-}
-
-[[gnu::noinline]] void report_failed_request(size_t bytes, const unwind::Registers& caller) {
-  if (!local.ignores_allocations && !next().allocator.contains(caller.ip))
-    send_from(&caller, wire::RequestFailed{bytes});
 }
 
 [[gnu::noinline]] void free_slowly(void* block) {
@@ -104,7 +100,8 @@ void record_allocation(void* block, size_t bytes, const unwind::Registers& calle
     local.rounded_bytes = 0;
   }
   if (!block) [[unlikely]] {
-    report_failed_request(bytes, caller);
+    if (!local.ignores_allocations && !next().allocator.contains(caller.ip))
+      report_failed_request(bytes, caller);
   } else if (ThreadState* thread = recorder_of(bytes, caller.ip)) {
     write_block(*thread, SlotKind::allocate, block, bytes, caller);
   }

@@ -1,6 +1,7 @@
 #include "probe/hooks/heap/sampler.hpp"
 
 #include <bit>
+#include <utility>
 
 #include "probe/runtime/emit.hpp"
 #include "wire/sampling.hpp"
@@ -25,28 +26,25 @@ uint64_t binary_log(uint64_t x) {
   return log;
 }
 
-/// The whole bytes before the next point. That is -ln(u) intervals, for a uniform u from 0 to 1.
-size_t draw_distance() {
+}  // namespace
+
+// That is -ln(u) intervals, for a uniform u from 0 to 1.
+size_t draw_distance(uint64_t interval) {
   constexpr uint64_t kLn2 = 2'977'044'472;  // With 32 bits of fraction.
+  if (local.random == 0)
+    local.random = unwind::extend_hash(wire::kernel_monotonic_ns(), reinterpret_cast<uintptr_t>(&local));
   local.random += 0x9e3779b97f4a7c15;
   const uint64_t bits = unwind::extend_hash(unwind::extend_hash(local.random, local.random >> 29), 0);
   const uint64_t intervals = ((uint64_t{64} << kFractionBits) - binary_log(bits | 1)) * kLn2;
-  return static_cast<size_t>(static_cast<__uint128_t>(intervals) * connection.sample_bytes >>
-                             (kFractionBits + 32));
+  return static_cast<size_t>(static_cast<__uint128_t>(intervals) * interval >> (kFractionBits + 32));
 }
-
-}  // namespace
 
 bool sample_block(size_t bytes) {
   const uint64_t interval = connection.sample_bytes;
   if (wire::is_always_recorded(bytes, interval)) return true;
-  size_t distance = local.bytes_to_sample();
-  if (local.random == 0) {
-    local.random = unwind::extend_hash(wire::kernel_monotonic_ns(), reinterpret_cast<uintptr_t>(&local));
-    distance = draw_distance();
-  }
+  size_t distance = std::exchange(local.has_drawn, true) ? local.bytes_to_sample() : draw_distance(interval);
   const bool is_sampled = bytes >= distance;
-  distance = is_sampled ? draw_distance() : distance - bytes - 1;
+  distance = is_sampled ? draw_distance(interval) : distance - bytes - 1;
   // The fast path may skip no more than this, so that every large block comes here.
   local.skip_bytes = std::min<size_t>(distance, wire::always_recorded_from(interval));
   local.more_skip_bytes = distance - local.skip_bytes;

@@ -16,4 +16,7 @@ namespace memtally::probe {
 /// The slow path, for a block that skip_block did not take. True if it is to be recorded.
 bool sample_block(size_t bytes);
 
+/// The whole bytes before the next point of a Poisson process. The process must be being recorded.
+size_t draw_distance(uint64_t interval);
+
 }  // namespace memtally::probe

@@ -4,6 +4,7 @@
 
 #include <cstdarg>
 
+#include "probe/hooks/maps/segments.hpp"
 #include "probe/runtime/emit.hpp"
 #include "probe/runtime/next.hpp"
 #include "probe/runtime/rss_snapshots.hpp"
@@ -35,7 +36,7 @@ MappingKind kind_of(int protection, int flags, int descriptor, const unwind::Reg
 }
 
 void report_failure(size_t bytes, const unwind::Registers& caller) {
-  if (errno == ENOMEM && is_programs_own(caller)) send_from(&caller, wire::RequestFailed{bytes});
+  if (errno == ENOMEM && is_programs_own(caller)) report_failed_request(bytes, caller);
 }
 
 /// An allocator gives pages back after the blocks in them were freed, which is too late for a snapshot of
@@ -50,12 +51,16 @@ void before_unmapping(size_t bytes, const unwind::Registers& caller) {
   if (flags & MAP_FIXED) before_unmapping(bytes, caller);
   void* mapped = real(address, bytes, protection, flags, descriptor, offset);
   if (mapped == MAP_FAILED) {
-    report_failure(bytes, caller);
+    // Huge pages come from a reserve of their own, which is usually empty. Programs only try them.
+    if (!(flags & MAP_HUGETLB)) report_failure(bytes, caller);
   } else if (is_recording()) {
+    const MappingKind kind = kind_of(protection, flags, descriptor, caller);
+    const bool may_be_segment =
+        kind == MappingKind::file && (flags & MAP_SHARED) && (protection & PROT_WRITE);
+    const uint64_t segment = may_be_segment ? report_segment(descriptor, caller) : 0;
     if (is_programs_own(caller)) count_sized_allocation(bytes);
     send_from(is_programs_own(caller) ? &caller : nullptr,
-              wire::Mapped{id_of(mapped), bytes, kind_of(protection, flags, descriptor, caller),
-                           protection != PROT_NONE},
+              wire::Mapped{id_of(mapped), bytes, kind, protection != PROT_NONE, segment},
               bytes >= local.backing_bytes);
   }
   return mapped;

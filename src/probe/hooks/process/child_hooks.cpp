@@ -17,7 +17,8 @@ int exec_recorded(const char* path, char* const* environment, Exec exec_with) {
   const auto exec = [&] { return with_child_environment(environment, exec_with); };
   if (!is_recording()) return exec();
   const pid_t pid = own_pid();
-  if (pid == connection.pid) wait_for_snapshot(true);
+  // With another pid it is the child of a vfork, which runs on its parent's stack.
+  pid == connection.pid ? wait_for_snapshot(true) : send_with_stack(wire::ProcessCreated{pid});
   send(wire::ExecBegun{pid, path ? path : ""});
   const int result = exec();
   send(wire::ExecFailed{pid});
@@ -57,8 +58,10 @@ int spawn_recorded(decltype(&posix_spawn) spawn, pid_t* pid, const char* path,
   const int error = with_child_environment(environment, [&](auto* entries) {
     return spawn(pid ? pid : &child, path, actions, attributes, arguments, entries);
   });
-  if (error == 0) send(wire::ExecBegun{pid ? *pid : child, path});
-  return error;
+  if (error != 0) return error;
+  send_with_stack(wire::ProcessCreated{pid ? *pid : child});
+  send(wire::ExecBegun{pid ? *pid : child, path});
+  return 0;
 }
 
 /// libc starts the shell by a way that no hook sees. If that shell will not announce itself either, it may

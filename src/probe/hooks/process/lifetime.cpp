@@ -43,7 +43,8 @@ void before_fork() {
 void after_fork_in_child() {
   if (connection.is_disconnected_for_good.load()) return;
   local.random = local.skip_bytes = local.more_skip_bytes = 0;
-  ensure_connected();
+  local.has_drawn = false;
+  if (ensure_connected()) send_with_stack(wire::ProcessCreated{connection.pid});
   connection.job->pending_forks.fetch_sub(1);
 }
 

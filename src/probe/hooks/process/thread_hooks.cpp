@@ -31,9 +31,9 @@ ThreadStart* reserve_start(void* (*function)(void*), void* argument) {
 }
 
 /// This needs no ThreadState, so a thread that never allocates never gets one.
-[[gnu::noinline]] void announce_own_stack() {
+[[gnu::noinline]] void announce_own_stack(uint64_t token) {
   if (image.number.load(std::memory_order_acquire) == 0) return;
-  wire::with_encoded(wire::ThreadStack{pthread_self()}, [](wire::Words words) {
+  wire::with_encoded(wire::ThreadStack{pthread_self(), token}, [](wire::Words words) {
     write_words(wire::ThreadStack::kKind, {}, wire::kNoStack, words);
   });
 }
@@ -42,9 +42,8 @@ ThreadStart* reserve_start(void* (*function)(void*), void* argument) {
 void* start_thread(void* data) {
   ThreadStart& start = *static_cast<ThreadStart*>(data);
   void* const argument = start.argument;
-  const auto function = start.function.exchange(nullptr);
-  announce_own_stack();
-  return function(argument);
+  announce_own_stack(id_of(&start));
+  return start.function.exchange(nullptr)(argument);
 }
 
 }  // namespace
@@ -57,6 +56,7 @@ MEMTALLY_HOOK int pthread_create(pthread_t* thread, const pthread_attr_t* attrib
   if (attributes) note_stack(*attributes);
   ThreadStart* start = is_recording() ? reserve_start(function, argument) : nullptr;
   if (!start) return create(thread, attributes, function, argument);
+  send_with_stack(wire::ThreadCreated{id_of(start)});
   const int error = create(thread, attributes, start_thread, start);
   if (error != 0) start->function.store(nullptr);
   return error;

@@ -1,0 +1,72 @@
+#include "collect/heap/inner_arenas.hpp"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+namespace memtally::collect {
+namespace {
+
+/// The name that its users know: "Polars" for …/_polars_runtime_32/_polars_runtime.abi3.so.
+std::string owner_name(const StackTable::ModuleTraits& module) {
+  if (module.package.find("polars") != std::string::npos) return "Polars";
+  if (!module.package.empty()) return module.package.substr(module.package.starts_with('_'));
+  const std::string file = std::filesystem::path(module.module.path).filename();
+  return file.substr(0, file.find('.'));
+}
+
+}  // namespace
+
+std::optional<Row> InnerArenas::recognise(base::StackId stack, uint64_t bytes) {
+  // pymalloc's arenas have this size up to Python 3.9, and four times as much since. Others' are larger.
+  constexpr uint64_t kMinArenaBytes = 256 << 10;
+  if (bytes < kMinArenaBytes) return {};
+  stack = stacks_.up_to(stack, [](const auto& frame) { return frame.kind != capture::FrameKind::marker; });
+  const capture::ModuleId module =
+      stack == base::StackId::empty ? capture::ModuleId::none : stacks_.innermost(stack).module;
+  if (module == capture::ModuleId::none) return {};
+
+  const InnerAllocators& found = stacks_.allocators_in(module, decoder_.root());
+  const bool is_pymalloc = found.is_python && (bytes == kMinArenaBytes || bytes == 4 * kMinArenaBytes);
+  if (!is_pymalloc && found.other.empty()) return {};
+  const std::string name = found.is_python
+                               ? (is_pymalloc ? "Python's arenas" : "Python's mimalloc")
+                               : fmt::format("the {} of {}", found.other, owner_name(stacks_.traits(module)));
+  const Row row = stats_.row_of(
+      stacks_.with_marker(base::StackId::empty, fmt::format("{}{}]", capture::kArenaMarker, name)));
+  allocators_.try_emplace(row, Allocator{module, is_pymalloc, found.is_python});
+  stats_.set_series_kind(row, capture::SeriesKind::arena);
+  return row;
+}
+
+const std::string* InnerArenas::reporter_of(Row row) const {
+  const auto allocator = allocators_.find(row);
+  for (const auto& [code, name] : reported_) {
+    if (allocator != allocators_.end() && decoder_.module_at(code) == allocator->second.module) return &name;
+  }
+  return nullptr;
+}
+
+void InnerArenas::update() {
+  for (const auto& [row, allocator] : allocators_) {
+    const uint64_t mapped = mappings_.arena_bytes(row);
+    uint64_t bytes = allocator.is_pymalloc ? mapped
+                     : reporter_of(row)    ? 0
+                                           : std::min(mapped, allocator.resident_bytes);
+    if (allocator.holds_objects) bytes -= std::min(bytes, object_bytes_);
+    if (bytes != stats_.live_bytes(row)) stats_.set_live(row, {bytes, bytes != 0});
+  }
+}
+
+void InnerArenas::measure(const Residency& residency) {
+  if (allocators_.empty()) return;
+  for (auto& [row, allocator] : allocators_) allocator.resident_bytes = 0;
+  mappings_.for_each([&](const MappingTracker::Range& range) {
+    const auto allocator = allocators_.find(range.row);
+    if (range.kind == wire::MappingKind::inner_arena && allocator != allocators_.end())
+      allocator->second.resident_bytes += residency.resident_bytes(range.begin, range.end);
+  });
+  update();
+}
+
+}  // namespace memtally::collect
