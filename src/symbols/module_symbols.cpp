@@ -1,5 +1,6 @@
 #include "symbols/module_symbols.hpp"
 
+#include <cstring>
 #include <optional>
 
 #include "symbols/debug_files.hpp"
@@ -8,6 +9,28 @@
 #include "symbols/symbol_table.hpp"
 
 namespace memtally::symbols {
+
+namespace {
+
+/// Where a direct call whose last byte is at `address` leads.
+std::optional<uint64_t> call_target(const ElfFile& module, uint64_t address) {
+  Elf_Scn* text = module.section(".text");
+  GElf_Shdr header{};
+  const Elf_Data* code = text && gelf_getshdr(text, &header) ? elf_rawdata(text, nullptr) : nullptr;
+  const uint64_t offset = address - header.sh_addr;
+  if (!code || offset < 4 || offset >= code->d_size) return {};
+  const auto* last = static_cast<const uint8_t*>(code->d_buf) + offset;
+  int32_t word = 0;
+  std::memcpy(&word, last - 3, sizeof word);
+#if defined(__x86_64__)
+  if (last[-4] == 0xe8) return address + 1 + word;
+#elif defined(__aarch64__)
+  if (static_cast<uint32_t>(word) >> 26 == 0x25) return address - 3 + int64_t{word << 6 >> 6} * 4;
+#endif
+  return {};
+}
+
+}  // namespace
 
 struct ModuleSymbols::Sources {
   std::string debug_directory;
@@ -54,6 +77,17 @@ std::vector<Location> ModuleSymbols::resolve(uint64_t elf_address) {
   // The library's scopes are inlined into their callers, and are no part of the program.
   while (chain.size() > 1 && chain.back().file.ends_with("memtally/instrument.hpp")) chain.pop_back();
   return chain;
+}
+
+std::optional<Location> ModuleSymbols::callee_at(uint64_t elf_address) {
+  const auto target = sources_ ? call_target(sources_->module, elf_address) : std::nullopt;
+  if (!target || !sources_->module.has_dwarf()) return {};
+  const std::vector<Location> chain = resolve(*target);
+  if (chain.empty() || chain.front().file.empty()) return {};
+  // The byte may have been part of another instruction, and then the target is not the start of a function.
+  const std::vector<Location> before = resolve(*target - 1);
+  if (!before.empty() && before.front().function == chain.front().function) return {};
+  return Location{chain.front().function, chain.front().file};
 }
 
 }  // namespace memtally::symbols

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,10 @@ class ModuleSymbols {
   /// The function at an address and those inlined into it there, outermost first; empty if it has no name.
   /// `elf_address` is the run-time address less the load bias. For a return address, subtract one first.
   std::vector<Location> resolve(uint64_t elf_address);
+
+  /// The function that the call which ends at `elf_address` names, if it is one with debug information. Its
+  /// line is 0. A function that ends in a jump leaves no frame, and this is the only trace of it.
+  std::optional<Location> callee_at(uint64_t elf_address);
 
   /// Why nothing can be named, such as "the file has changed since it was loaded"; else empty.
   const std::string& problem() const { return problem_; }

@@ -113,4 +113,14 @@ struct BufferPinned {
   void fields(auto& visit) { visit(source, id); }
 };
 
+/// Sent with a stack. A tensor was laid over storage that the framework may not have allocated. If that lies
+/// in a mapped file, it is a buffer for as long as the mapping lasts.
+struct BufferAdopted {
+  static constexpr Kind kKind = kind_in(Family::buffer, 7);
+  Source source{};
+  uint64_t id = 0;  ///< Its address.
+  uint64_t bytes = 0;
+  void fields(auto& visit) { visit(source, id, bytes); }
+};
+
 }  // namespace memtally::wire

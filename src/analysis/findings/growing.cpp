@@ -7,6 +7,7 @@
 #include "analysis/memory/growers.hpp"
 #include "analysis/memory/growth_rule.hpp"
 #include "analysis/memory/library_caches.hpp"
+#include "analysis/memory/rss.hpp"
 #include "analysis/stacks/names.hpp"
 
 namespace memtally::analysis::rules {
@@ -66,6 +67,18 @@ std::string tensor_remedy(const Job& job, const Process& process, const Grower& 
   return grower.kind == capture::SeriesKind::rare
              ? ""
              : "Something keeps these tensors: drop them after use, or keep fewer.";
+}
+
+/// Names the part of RSS that has gained most of `bytes` since the first snapshot, if there is one.
+std::string rising_part_text(const Process& process, uint64_t bytes) {
+  for (const RssRow& row : rss_rows(process)) {
+    const uint64_t before = process.snapshots.empty() ? 0 : process.snapshots[0][row.part];
+    const bool is_unowned =
+        row.part == capture::RssPart::heap_free || row.part == capture::RssPart::untracked;
+    if (is_unowned && row.bytes > before + bytes / 2)
+      return fmt::format(", in the part of RSS that is {}", row.label);
+  }
+  return "";
 }
 
 std::string measured_remedy(capture::SeriesKind kind) {
@@ -128,15 +141,15 @@ Found growth(const Selection& one, const Process& process, const Heap& heap) {
   if (first.site.frames[0]->is_arena()) {
     source = fmt::format("{} {}", share, first.site.head().substr(1, first.site.head().size() - 2));
   } else if (first.kind == capture::SeriesKind::anonymous) {
-    source = share + " of unknown origin";
+    source = fmt::format("{} of unknown origin{}", share, rising_part_text(process, first.bytes));
   } else if (const Symbol* caller = common_caller(job.stacks, process, heap);
              caller != nullptr && first.bytes < total.bytes - total.bytes / 20) {
     source = fmt::format("under {}; {} is from {}", caller->text(), share, first.site.head());
   }
-  for (const std::string_view marker : {capture::kBorrowedMarker, capture::kStartedMarker}) {
-    if (!first.site.via.ends_with(marker)) continue;
-    source += marker == capture::kBorrowedMarker ? ", on a pool thread that it was waiting for"
-                                                 : ", in a thread that it started";
+  if (first.site.thread != nullptr) {
+    source += first.site.thread->name == capture::kBorrowedMarker
+                  ? ", on a pool thread that it was waiting for"
+                  : ", in a thread that it started";
   }
   return Finding{"growth",
                  fmt::format("Memory{} keeps growing by {}{} ({} so far), {}.", where_text(heap),

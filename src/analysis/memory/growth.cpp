@@ -114,10 +114,7 @@ Rises rises_in(const History& history, std::span<const uint64_t> object_totals) 
                        object_totals.size() == totals.size() ? object_totals : totals));
   add(unless_replacing(rare_rises(history), totals));
   add(rises_of(history, SeriesKind::import));
-  // The spare room in arenas also rises when their objects are freed.
-  for (const StackRise& rise : rises_of(history, SeriesKind::arena)) {
-    if (gain_of(totals, rise) >= rise.bytes / 2) all.push_back(rise);
-  }
+  add(rises_of(history, SeriesKind::arena));
   for (const StackRise& rise : rises_of(history, SeriesKind::filling)) {
     if (!std::ranges::count(all, rise.stack, &StackRise::stack)) all.push_back(rise);
   }

@@ -7,7 +7,7 @@ namespace memtally::analysis {
 const LibraryCache* cache_of(const Stacks& stacks, StackId stack) {
   static constexpr LibraryCache kOnnxArena{
       "ONNX Runtime's arena",
-      "ONNX Runtime's arena keeps the most that any run has needed, and holds the outputs that are kept. Set "
+      "That arena keeps the most that any run has needed, and holds the outputs that are kept. Set "
       "enable_cpu_mem_arena = False in the session's options to give memory back after each run."};
   static constexpr LibraryCache kOneDnnKernels{
       "oneDNN's cache of kernels",

@@ -113,6 +113,8 @@ std::string Sites::callee_text(const Step& step) {
   if (step.callee_kind == Callee::import) return "import";
   if (step.callee_kind == Callee::imported) return "import " + python_module_of(callee.file);
   if (callee.kind == FrameKind::python) {
+    if (step.callee_kind == Callee::python_special && !callee.function.starts_with("__"))
+      return package_of(callee.file);
     // Every layer has a `forward`, and every optimizer a `step`: their files tell them apart.
     const bool is_common = callee.function == "forward" || callee.function == "step";
     const std::string_view file = base_name(callee.file);
@@ -127,10 +129,9 @@ std::string Sites::callee_text(const Step& step) {
 std::string Sites::via_text(const Step& step) {
   const std::string callee = callee_text(step);
   if (step.thread == nullptr) return callee;
+  if (step.thread->name == capture::kBorrowedMarker) return "[borrowed] " + callee;
   // What the line called in order to start a thread says nothing about that thread.
-  const bool is_relevant =
-      step.thread->name == capture::kBorrowedMarker || step.callee_kind == Callee::marker;
-  return is_relevant && !callee.empty() ? fmt::format("{} {}", callee, step.thread->name) : step.thread->name;
+  return step.callee_kind == Callee::marker ? "[its thread] " + callee : step.thread->name;
 }
 
 Sites::Id Sites::descend(Id from, const Symbol& symbol) {
@@ -202,7 +203,7 @@ Site Sites::site(StackId stack) {
 }
 
 Site Sites::site_at(Id id) const {
-  Site site{.via = via_text(steps_[id]), .is_estimate = steps_[id].is_estimate};
+  Site site{.via = via_text(steps_[id]), .is_estimate = steps_[id].is_estimate, .thread = steps_[id].thread};
   site.frames.reserve(kUsualDepth);
   for (; id != 0 && site.frames.size() < depth_; id = steps_[id].caller)
     site.frames.push_back(steps_[id].frame);

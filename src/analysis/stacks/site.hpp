@@ -16,6 +16,8 @@ struct Site {
   /// What the user's frame was doing: "import torch", "std::vector<…>::push_back", "fopen". May be empty.
   std::string via;
   bool is_estimate = false;  ///< Its bytes are those of sampled Python objects.
+  const Symbol* thread =
+      nullptr;  ///< If another thread did the work: the marker that says how the two relate.
 
   /// "train.py:19"; without a line, the function's name.
   std::string place() const;

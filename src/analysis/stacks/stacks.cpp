@@ -45,6 +45,13 @@ std::vector<base::FrameId> Stacks::add_frames(const capture::Capture& capture,
     return symbol;
   };
 
+  const auto id_of = [&](const std::vector<const Symbol*>& symbols) {
+    const auto [entry, is_new] =
+        index_->frames.try_emplace(symbols, static_cast<base::FrameId>(frames_.size()));
+    if (is_new) frames_.push_back(symbols);
+    return entry->second;
+  };
+
   std::vector<base::FrameId> ids;
   ids.reserve(capture.frames.size());
   std::vector<const Symbol*> symbols;
@@ -52,18 +59,34 @@ std::vector<base::FrameId> Stacks::add_frames(const capture::Capture& capture,
     symbols.clear();
     for (const capture::Location& location : frame.locations) symbols.push_back(intern(frame, &location));
     if (symbols.empty()) symbols.push_back(intern(frame, nullptr));
-    const auto [entry, is_new] =
-        index_->frames.try_emplace(symbols, static_cast<base::FrameId>(frames_.size()));
-    if (is_new) frames_.push_back(symbols);
-    ids.push_back(entry->second);
+    ids.push_back(id_of(symbols));
   }
-  return ids;
+
+  // A function that ends in a tail call leaves no frame. It is put back in front of the one that it jumped
+  // to.
+  std::vector<base::FrameId> by_node(capture.nodes.size());
+  for (size_t i = 1; i < by_node.size(); ++i) {
+    const auto [parent, frame] = capture.nodes[i];
+    by_node[i] = ids[index_of(frame)];
+    if (parent == StackId::empty) continue;
+    const capture::Frame& outer = capture.frames[index_of(capture.nodes[index_of(parent)].frame)];
+    const capture::Frame& inner = capture.frames[index_of(frame)];
+    if (!outer.callee || inner.kind != capture::FrameKind::native ||
+        (inner.locations.empty() ? inner.module == outer.module
+                                 : inner.locations[0].function == outer.callee->function)) {
+      continue;
+    }
+    symbols = frames_[index_of(by_node[i])];
+    symbols.insert(symbols.begin(), intern(outer, &*outer.callee));
+    by_node[i] = id_of(symbols);
+  }
+  return by_node;
 }
 
 void Stacks::adopt(capture::Capture& capture, std::span<const std::string> wrappers) {
   const std::vector<base::FrameId> frames = add_frames(capture, wrappers);
   adopted_ = std::move(capture.nodes);
-  for (size_t i = 1; i < adopted_.size(); ++i) adopted_[i].frame = frames[index_of(adopted_[i].frame)];
+  for (size_t i = 1; i < adopted_.size(); ++i) adopted_[i].frame = frames[i];
 }
 
 void Stacks::merge(capture::Capture& capture, std::span<const std::string> wrappers) {
@@ -71,7 +94,7 @@ void Stacks::merge(capture::Capture& capture, std::span<const std::string> wrapp
   std::vector<StackId> ids(capture.nodes.size());
   for (size_t i = 1; i < ids.size(); ++i) {
     const base::StackNode& node = capture.nodes[i];
-    ids[i] = index_->tree.child(ids[index_of(node.parent)], frames[index_of(node.frame)]);
+    ids[i] = index_->tree.child(ids[index_of(node.parent)], frames[i]);
   }
   for (capture::Process& process : capture.processes) {
     capture::for_each_stack(process, [&](StackId& stack) { stack = ids[index_of(stack)]; });

@@ -55,6 +55,7 @@ class Stacks {
 
  private:
   struct Index;
+  /// Returns the frame of each of the capture's nodes.
   std::vector<base::FrameId> add_frames(const capture::Capture& capture,
                                         std::span<const std::string> wrappers);
 

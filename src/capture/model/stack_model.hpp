@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -42,10 +43,10 @@ constexpr std::string_view kFoldedMarker = "[folded]";
 /// that was waiting for it, or else the one that started it.
 constexpr std::string_view kBorrowedMarker = "[borrowed by a pool thread]";
 constexpr std::string_view kStartedMarker = "[a thread that it started]";
-/// Begins the innermost frame of sampled Python objects, as in "[small objects: tuple]".
-constexpr std::string_view kObjectsMarker = "[small objects";
-/// Begins the only frame of the arenas of an allocator inside the program, as in "[inside Polars'
-/// allocator]".
+/// Begins the innermost frame of sampled Python objects, as in "[objects: str]".
+constexpr std::string_view kObjectsMarker = "[objects";
+/// Begins the only frame of the arenas of an allocator inside the program, as in "[inside Python's
+/// arenas]".
 constexpr std::string_view kArenaMarker = "[inside ";
 /// The only frame of a stack that could not be learnt.
 constexpr std::string_view kUnknownMarker = "[unknown]";
@@ -57,6 +58,9 @@ struct Frame {
       0;  ///< Inside the call instruction, as the module's ELF file numbers it. Else the address.
   /// The function, then those inlined into it, outermost first. Empty where there is no name.
   std::vector<Location> locations;
+  /// The function that the instruction calls, if that is known. Unless the next frame is in it, it ended in a
+  /// tail call.
+  std::optional<Location> callee;
 };
 
 struct StackValue {

@@ -128,6 +128,14 @@ void read_frames(Database& database, std::span<const std::string> names, Capture
                    "a location has no frame or no name");
     capture.frames[frame].locations.push_back({names[function], names[file], rows.take<uint32_t>()});
   }
+  if (capture.format < 2) return;
+  for (Statement callees = database.prepare("SELECT frame, function, file FROM raw_callee");
+       callees.next();) {
+    const std::array ids{callees.take<size_t>(), callees.take<size_t>(), callees.take<size_t>()};
+    require_intact(ids[0] < capture.frames.size() && std::max(ids[1], ids[2]) < names.size(),
+                   "a callee has no frame or no name");
+    capture.frames[ids[0]].callee = {names[ids[1]], names[ids[2]]};
+  }
 }
 
 void read_nodes(Database& database, Capture& capture) {

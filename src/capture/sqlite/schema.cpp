@@ -16,6 +16,7 @@ CREATE TABLE raw_name(id INTEGER PRIMARY KEY, text);
 CREATE TABLE raw_frame(id INTEGER PRIMARY KEY, kind, module INTEGER, address);
 CREATE TABLE raw_location(frame INTEGER, position INTEGER, function INTEGER, file INTEGER, line,
                           PRIMARY KEY(frame, position)) WITHOUT ROWID;
+CREATE TABLE raw_callee(frame INTEGER PRIMARY KEY, function INTEGER, file INTEGER);
 CREATE TABLE raw_chain(first_node INTEGER PRIMARY KEY, parent INTEGER, frames);
 )";
 

@@ -75,6 +75,10 @@ class Writer::File {
                      [](Statement& statement, const Placed& row) {
                        statement.bind_all(row.frame, row.position, row.function, row.file, row.line);
                      });
+    for (const auto& [id, frame] : update.frames) {
+      if (frame.callee)
+        rows_.insert("raw_callee", id, name_id(frame.callee->function), name_id(frame.callee->file));
+    }
   }
 
   size_t name_id(const std::string& name) {

@@ -61,6 +61,17 @@ void BufferTracker::on_event(const Event& event) {
   }
 }
 
+void BufferTracker::adopt(const Event& event, uint64_t mapping_address, uint64_t mapping_bytes) {
+  const auto [source, id, bytes] = event.as<wire::BufferAdopted>();
+  if (buffers_.find({source, id})) return;
+  if (!buffers_.find_pool({source, mapping_address}))
+    add_pool({source, mapping_address}, {std::string(kMappedFilesHeap), "", mapping_bytes, 0, event.stack});
+  const wire::BufferCreated created{source, id, bytes, mapping_address};
+  wire::with_encoded(created, [&](wire::Words words) {
+    create_buffer({created.kKind, words, event.stack, event.tid});
+  });
+}
+
 void BufferTracker::create_pool(const Event& event) {
   const auto message = event.as<wire::PoolCreated>();
   const Key key(message.source, message.id);

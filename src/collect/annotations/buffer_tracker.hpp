@@ -54,6 +54,10 @@ class BufferTracker {
   /// For Family::buffer.
   void on_event(const Event& event);
 
+  /// For a BufferAdopted that lies in the mapping of a file.
+  void adopt(const Event& event, uint64_t mapping_address, uint64_t mapping_bytes);
+  void on_unmapped(uint64_t address) { destroy_pool({wire::Source::torch, address}); }
+
   /// Fills `buffers`, and adds to `warnings` and `lost_events`.
   void fill(capture::Process& process) const;
 

@@ -36,6 +36,7 @@ std::optional<Row> InnerArenas::recognise(base::StackId stack, uint64_t bytes) {
       stacks_.with_marker(base::StackId::empty, fmt::format("{}{}]", capture::kArenaMarker, name)));
   allocators_.try_emplace(row, Allocator{module, is_pymalloc, found.is_python});
   stats_.set_series_kind(row, capture::SeriesKind::arena);
+  if (found.is_python) stats_.exclude_from_history(row);
   return row;
 }
 
@@ -48,13 +49,20 @@ const std::string* InnerArenas::reporter_of(Row row) const {
 }
 
 void InnerArenas::update() {
-  for (const auto& [row, allocator] : allocators_) {
+  for (auto& [row, allocator] : allocators_) {
     const uint64_t mapped = mappings_.arena_bytes(row);
-    uint64_t bytes = allocator.is_pymalloc ? mapped
-                     : reporter_of(row)    ? 0
-                                           : std::min(mapped, allocator.resident_bytes);
-    if (allocator.holds_objects) bytes -= std::min(bytes, object_bytes_);
-    if (bytes != stats_.live_bytes(row)) stats_.set_live(row, {bytes, bytes != 0});
+    const uint64_t bytes = allocator.is_pymalloc ? mapped
+                           : reporter_of(row)    ? 0
+                                                 : std::min(mapped, allocator.resident_bytes);
+    const uint64_t objects = allocator.holds_objects ? object_bytes_ : 0;
+    if (const uint64_t rest = bytes - std::min(bytes, objects); rest != stats_.live_bytes(row))
+      stats_.set_live(row, {rest, rest != 0});
+    // Python's arenas also gain room as objects are freed, and objects have padding. What counts towards
+    // growth is the room that was of no use when it took more.
+    if (!allocator.holds_objects || bytes <= allocator.most_bytes) continue;
+    allocator.most_bytes = bytes;
+    gauges_.set(capture::SeriesKind::arena, stats_.stack_of(row),
+                bytes - std::min(bytes, objects + objects / 4));
   }
 }
 

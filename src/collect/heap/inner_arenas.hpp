@@ -15,6 +15,7 @@
 #include <optional>
 #include <string>
 
+#include "collect/heap/gauges.hpp"
 #include "collect/heap/mapping_tracker.hpp"
 #include "collect/rss/residency.hpp"
 #include "collect/stacks/stack_decoder.hpp"
@@ -24,8 +25,8 @@ namespace memtally::collect {
 class InnerArenas {
  public:
   InnerArenas(StackTable& stacks, const StackDecoder& decoder, HeapStats& stats,
-              const MappingTracker& mappings)
-      : stacks_(stacks), decoder_(decoder), stats_(stats), mappings_(mappings) {}
+              const MappingTracker& mappings, Gauges& gauges)
+      : stacks_(stacks), decoder_(decoder), stats_(stats), mappings_(mappings), gauges_(gauges) {}
 
   /// The allocator's row, if an anonymous mapping of that size from that stack is an arena.
   std::optional<Row> recognise(base::StackId stack, uint64_t bytes);
@@ -55,12 +56,14 @@ class InnerArenas {
     bool is_pymalloc = false;
     bool holds_objects = false;
     uint64_t resident_bytes = 0;
+    uint64_t most_bytes = 0;
   };
 
   StackTable& stacks_;
   const StackDecoder& decoder_;
   HeapStats& stats_;
   const MappingTracker& mappings_;
+  Gauges& gauges_;
   absl::flat_hash_map<Row, Allocator> allocators_;
   absl::node_hash_map<uint64_t, std::string> reported_;
   uint64_t object_bytes_ = 0;

@@ -42,6 +42,9 @@ class MappingTracker {
   void on(const wire::RemapBegin& event, Caller caller);
   void on(const wire::RemapEnd& event, Caller caller);
 
+  /// The one that has that address, or null.
+  Range* find(uint64_t address);
+
   /// The bytes of the inner arenas that have that row.
   uint64_t arena_bytes(Row row) const { return arena_bytes_.contains(row) ? arena_bytes_.at(row) : 0; }
   /// The bytes of a segment of shared memory that are mapped.
@@ -62,7 +65,6 @@ class MappingTracker {
     std::optional<Range> source;
   };
 
-  Range* find(uint64_t address);
   void split_at(uint64_t address);
   std::vector<Range> take(uint64_t address, uint64_t bytes);
   void release(const Range& range);

@@ -144,7 +144,7 @@ void NamedHeaps::fill(capture::Process& process) const {
     capture::Heap shown = heap.filled(identity);
     const capture::Heap* root = root_heap(process, shown.device);
     // One that is larger lies elsewhere, as weights in a mapped file do.
-    if (shown.parent.empty() && root &&
+    if (shown.parent.empty() && root && shown.name != kMappedFilesHeap &&
         (shown.is_subset || shown.totals.peak_bytes <= root->totals.peak_bytes))
       shown.parent = root->name;
     if (!shown.device.empty()) shown.name += "@" + (root ? root->name : shown.device);

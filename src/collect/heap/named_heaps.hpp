@@ -19,6 +19,9 @@ namespace memtally::collect {
 /// No memory is this large, and sums of believable sizes cannot wrap by accident.
 constexpr uint64_t kMaxBlockBytes = uint64_t{1} << 48;
 
+/// The tensors that lie in mapped files, and so in no other heap.
+constexpr std::string_view kMappedFilesHeap = "mapped files";
+
 /// A name from the program, cut to a length that can be kept for each of a million buffers.
 std::string label_from(std::string_view text);
 

@@ -12,7 +12,7 @@ std::string objects_marker(std::string_view type) {
   // keeps may have been allocated by another line.
   constexpr std::array<std::string_view, 4> kReused = {"dict", "float", "list", "tuple"};
   return fmt::format("{}{}{}{}]", capture::kObjectsMarker, type.empty() ? "" : ": ", label_from(type),
-                     std::ranges::count(kReused, type) ? ", line approximate" : "");
+                     std::ranges::count(kReused, type) ? ", line uncertain" : "");
 }
 
 }  // namespace

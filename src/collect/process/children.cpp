@@ -2,6 +2,12 @@
 
 namespace memtally::collect {
 
+void Children::consider_copies(ProcessImage& child, const ProcessState& parent, bool is_last_chance) {
+  // The last measurement is the one that counts, so it may overdraw the budget.
+  if (budget_.level() > (is_last_chance ? -2 : 0) && child.has_copied_more(is_last_chance))
+    budget_.spend_on([&] { child.measure_copies(parent); });
+}
+
 void Children::review(std::span<ProcessImage* const> live) {
   absl::flat_hash_map<pid_t, std::vector<ProcessImage*>> by_parent;
   absl::flat_hash_set<pid_t> pids;
@@ -30,8 +36,7 @@ void Children::review(std::span<ProcessImage* const> live) {
       for (ProcessImage* child : children->second) {
         const auto creator = created_by_.find(child->identity().pid);
         by_stack[creator != created_by_.end() ? creator->second : base::StackId::empty].push_back(child);
-        if (budget_.level() > 0 && child->has_copied_more())
-          budget_.spend_on([&] { child->measure_copies(*state); });
+        consider_copies(*child, *state, false);
       }
     }
     BytesByStack counts;

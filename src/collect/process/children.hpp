@@ -1,5 +1,5 @@
-// Counts the live processes that each line of a parent has started, so that growth can be seen in a job whose
-// processes pile up while none of them grows.
+// What a process's children cost. It counts the live ones that each line has started, so that growth can be
+// seen in a job whose processes pile up while none of them grows. And it has their copied pages measured.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -17,6 +17,8 @@ class Children {
   void on_created(pid_t pid, base::StackId stack) { created_by_[pid] = stack; }
   /// `live` has one image for each of the job's processes, the oldest first.
   void review(std::span<ProcessImage* const> live);
+  /// Measures what a forked child has copied, if that may have changed much.
+  void consider_copies(ProcessImage& child, const ProcessState& parent, bool is_last_chance);
 
  private:
   TimeBudget& budget_;

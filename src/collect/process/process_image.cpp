@@ -53,15 +53,20 @@ std::optional<uint64_t> ProcessImage::take_work_ns() {
   return *now - std::min(*now, before);
 }
 
-bool ProcessImage::has_copied_more() const {
+bool ProcessImage::has_copied_more(bool is_last_chance) const {
   // Each copy takes a page fault.
   constexpr uint64_t kMinBytes = 8 << 20;
-  return state_ && process_.forked && memory() &&
-         memory_->faults > std::max(kMinBytes / page_bytes(), faults_at_copies_ + faults_at_copies_ / 8);
+  const uint64_t faults = memory().value_or(MemoryStatus{}).faults;
+  if (!state_ || !process_.forked || faults < kMinBytes / page_bytes()) return false;
+  // A worker may be killed at any time, so it is measured whenever it has become half as old again.
+  const bool is_due =
+      is_last_chance || 2 * (run_.now_ns() - copies_measured_ns_) > copies_measured_ns_ - process_.start_ns;
+  return faults > (is_due ? faults_at_copies_ + faults_at_copies_ / 20 : 2 * faults_at_copies_);
 }
 
 void ProcessImage::measure_copies(const ProcessState& parent) {
   faults_at_copies_ = memory_.value_or(MemoryStatus{}).faults;
+  copies_measured_ns_ = run_.now_ns();
   auto copied = copied_bytes(files_, state_->known().inherited, process_.start_ns, parent.known());
   const auto total = [](const std::vector<capture::StackValue>& values) {
     return std::transform_reduce(values.begin(), values.end(), uint64_t{0}, std::plus{},
@@ -87,7 +92,7 @@ void ProcessImage::on_about_to_shrink(bool is_last_chance) {
   memory_ = status;
   if (status_) status_ = status;
   // The snapshot may let the program go on, so the job comes first.
-  if (before_fall) before_fall();
+  if (before_fall) before_fall(is_last_chance);
   observe(is_last_chance ? RssSnapshotPolicy::Trigger::last_chance : RssSnapshotPolicy::Trigger::release,
           *status, run_.now_ns());
   if (is_last_chance) process_.peak_rss_is_final = status->peak_rss_bytes != 0;

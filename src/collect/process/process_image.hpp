@@ -54,7 +54,7 @@ class ProcessImage final : ProcessListener {
   std::optional<uint64_t> take_work_ns();
   /// Whether it is a forked child that may have copied much more of its parent's memory since that was
   /// measured.
-  bool has_copied_more() const;
+  bool has_copied_more(bool is_last_chance) const;
   void measure_copies(const ProcessState& parent);
 
   /// Reads what is left in the ring, unless it is left running.
@@ -68,7 +68,7 @@ class ProcessImage final : ProcessListener {
   capture::Process report(uint64_t now_ns);
 
   /// Called before the image exits, execs or gives much memory back, while it waits.
-  std::function<void()> before_fall;
+  std::function<void(bool is_last_chance)> before_fall;
 
  private:
   void on_about_to_shrink(bool is_last_chance) override;
@@ -90,6 +90,7 @@ class ProcessImage final : ProcessListener {
   uint64_t hugetlb_bytes_ = 0;
   std::optional<uint64_t> work_ns_;
   uint64_t faults_at_copies_ = 0;
+  uint64_t copies_measured_ns_ = 0;
   Timeline timeline_;
   std::unique_ptr<ProcessState> state_;
   pid_t own_pid_ = 0;  ///< Differs from the true one inside a pid namespace.

@@ -159,7 +159,7 @@ void ProcessState::on_message(const wire::Message& message) {
     case wire::Family::operation:
       return operations_.on_event(event);
     case wire::Family::buffer:
-      return buffers_.on_event(event);
+      return event.kind == wire::BufferAdopted::kKind ? on_adopted(event) : buffers_.on_event(event);
     case wire::Family::counter:
       return counters_.on_event(event);
     case wire::Family::python:
@@ -207,6 +207,7 @@ void ProcessState::on_process_message(const wire::Message& message, const Event&
       return on_mapped(event.as<wire::Mapped>(), caller());
     case wire::Unmapped::kKind:
       mappings_.on(event.as<wire::Unmapped>());
+      buffers_.on_unmapped(event.as<wire::Unmapped>().address);
       return arenas_.update();
     case wire::Protected::kKind:
       return mappings_.on(event.as<wire::Protected>(), caller());
@@ -234,6 +235,12 @@ void ProcessState::on_mapped(wire::Mapped event, MappingTracker::Caller caller) 
   if (arena) std::tie(event.kind, caller.row) = std::pair(wire::MappingKind::inner_arena, *arena);
   mappings_.on(event, caller);
   arenas_.update();
+}
+
+void ProcessState::on_adopted(const Event& event) {
+  const MappingTracker::Range* range = mappings_.find(event.as<wire::BufferAdopted>().id);
+  if (range && range->kind == wire::MappingKind::file && range->segment == 0)
+    buffers_.adopt(event, range->begin, range->bytes());
 }
 
 void ProcessState::on_failure(uint64_t bytes, base::StackId stack) {

@@ -96,6 +96,7 @@ class ProcessState {
   Row unknown_row();
   void release_in_collection(uint64_t address, bool has_skipped);
   void on_mapped(wire::Mapped event, MappingTracker::Caller caller);
+  void on_adopted(const Event& event);
   void on_failure(uint64_t bytes, base::StackId stack);
   void on_python_message(const wire::Message& message, const Event& event);
   void on_stack(const wire::Message& message);
@@ -132,10 +133,10 @@ class ProcessState {
   uint64_t steps_ = 0;
 
   ThreadOrigins origins_{stacks_, stats_, budget_};
-  InnerArenas arenas_{stacks_, decoder_, stats_, mappings_};
+  Gauges gauges_{heaps_};
+  InnerArenas arenas_{stacks_, decoder_, stats_, mappings_, gauges_};
   PythonObjects objects_{stacks_, stats_, arenas_, heaps_};
   CycleCollections collections_{stats_};
-  Gauges gauges_{heaps_};
   SegmentTracker segments_;
   std::optional<capture::LimitMet> limit_met_;
   TimeBudget limit_searches_{200 * kMillisecond, 0.01};

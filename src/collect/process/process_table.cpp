@@ -40,6 +40,11 @@ ProcessTable::Lineage* ProcessTable::lineage_of(pid_t pid) {
   return found != lineages_.end() ? &found->second : nullptr;
 }
 
+ProcessState* ProcessTable::state_of(pid_t pid) {
+  const auto slots = live_.find(pid);
+  return slots != live_.end() && slots->second.recorded ? slots->second.recorded->image.state() : nullptr;
+}
+
 void ProcessTable::remember(Entry& entry) {
   const capture::Process& process = entry.image.identity();
   Lineage& lineage = lineages_[process.pid] = {process.id,          process.parent_pid, process.command,
@@ -75,7 +80,11 @@ std::unique_ptr<ProcessTable::Entry> ProcessTable::make_entry(pid_t pid, pid_t p
     const auto limit_of = [](const MemoryCgroup* each) { return each->limit_bytes().value_or(UINT64_MAX); };
     if (added && (!cgroup_ || limit_of(entry->cgroup) < limit_of(cgroup_))) cgroup_ = entry->cgroup;
   }
-  entry->image.before_fall = [this] { job_peak_.before_fall(run_.now_ns()); };
+  entry->image.before_fall = [this, &image = entry->image](bool is_last_chance) {
+    job_peak_.before_fall(run_.now_ns());
+    if (const ProcessState* parent = state_of(image.identity().parent_pid); parent && is_last_chance)
+      children_.consider_copies(image, *parent, true);
+  };
   return entry;
 }
 
@@ -272,10 +281,8 @@ void ProcessTable::review_live(uint64_t now_ns) {
 void ProcessTable::retire(std::unique_ptr<Entry>& entry, Ending ending) {
   list(*entry);
   entry->image.end(ending, run_.now_ns());
-  const auto parent = live_.find(entry->image.identity().parent_pid);
-  if (parent != live_.end() && parent->second.recorded && parent->second.recorded->image.state() &&
-      entry->image.state())
-    parent->second.recorded->image.state()->segments().adopt(entry->image.state()->segments());
+  if (ProcessState* parent = state_of(entry->image.identity().parent_pid); parent && entry->image.state())
+    parent->segments().adopt(entry->image.state()->segments());
   remember(*entry);
   gather_process_events(*entry);
   note_peak(*entry, run_.now_ns());

@@ -108,6 +108,8 @@ class ProcessTable final : JobPeak::Job {
   void list(Entry& entry);
   void remember(Entry& entry);
   Lineage* lineage_of(pid_t pid);
+  /// Null unless that pid is live and recorded.
+  ProcessState* state_of(pid_t pid);
   void gather_process_events(Entry& entry);
   void handle_process_events();
   Entry& expect(pid_t pid, pid_t parent_pid, Origin origin, const std::string& path = "");

@@ -94,6 +94,9 @@ void Symbolizer::name_batch(Module& module, std::unique_lock<std::mutex>& lock) 
       frame.locations.push_back(
           {source_name(std::move(location.function)), std::move(location.file), location.line});
     }
+    const bool has_lines = !frame.locations.empty() && frame.locations[0].line != 0;
+    if (auto callee = has_lines ? module.symbols->callee_at(frame.offset) : std::nullopt)
+      frame.callee = {source_name(std::move(callee->function)), std::move(callee->file)};
   }
 
   lock.lock();

@@ -79,8 +79,9 @@ Row ThreadOrigins::find_continued(wire::ThreadIndex thread, Row own, uint64_t by
   if (const auto known = joined_.find(std::tuple(outer, is_borrowed, own)); known != joined_.end())
     return known->second;
   // Every waiting line multiplies the thread's stacks, so light ones are folded as they would be anywhere.
-  const bool is_folded = budget_.folds_light_stacks() && bytes < wire::kHeavyStackBytes
-                                                                     << budget_.heavy_shift();
+  constexpr uint64_t kMaxFoldedBytes = 256 << 10;
+  const bool is_folded = budget_.folds_light_stacks() &&
+                         bytes < std::min(kMaxFoldedBytes, wire::kHeavyStackBytes << budget_.heavy_shift());
   const size_t nodes = stacks_.node_count(), rows = stats_.size();
   const StackId inner =
       is_folded ? stacks_.with_marker(StackId::empty, capture::kFoldedMarker) : stats_.stack_of(own);

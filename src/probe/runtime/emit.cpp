@@ -44,8 +44,8 @@ size_t weight_bytes(wire::Kind kind, wire::Words words) {
   if (!innermost) return write_words(kind, thread.index, wire::kNoStack, words);
   const size_t bytes =
       weight_bytes<wire::Mapped, wire::Protected, wire::RemapEnd, wire::RequestFailed, wire::PoolCreated,
-                   wire::BufferCreated, wire::HeapAllocated, wire::DeviceAllocated, wire::RuntimeDeviceEvent,
-                   wire::Waits, wire::ProcessCreated>(kind, words);
+                   wire::BufferCreated, wire::BufferAdopted, wire::HeapAllocated, wire::DeviceAllocated,
+                   wire::RuntimeDeviceEvent, wire::Waits, wire::ProcessCreated>(kind, words);
   write_words(kind, thread.index, capture_stack(thread, *innermost, backs_device, bytes), words);
 }
 

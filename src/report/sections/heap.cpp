@@ -151,6 +151,12 @@ Table owners_table(const Subject& subject) {
         fmt::format("What {} has is in {}. {}", owner.site.head(), cache->name, cache->remedy));
     break;
   }
+  const auto is_borrowed = [](const Owner& owner) {
+    return owner.site.thread != nullptr && owner.site.thread->name == capture::kBorrowedMarker;
+  };
+  if (std::ranges::any_of(std::span(all).first(shown), is_borrowed))
+    table.remarks.emplace_back(
+        "[borrowed]: a library's own thread allocated it, while that line waited for the library.");
   if (shown == 0 || extent.wants_more()) return table;
   if (const analysis::Symbol& first = *all[0].site.frames[0]; !first.is_named && !first.module.empty()) {
     table.remarks.push_back(

@@ -21,9 +21,16 @@ std::string snapshot_note(const Subject& subject) {
   return note;
 }
 
-std::string contents_of(const analysis::RssRow& row, const Process& process) {
-  if (row.part == capture::RssPart::anonymous_maps && analysis::is_python(process.executable))
-    return "including Python's small objects";
+std::string contents_of(const analysis::RssRow& row, const Subject& subject) {
+  const Process& process = subject.process;
+  if (row.part == capture::RssPart::anonymous_maps) {
+    for (const capture::ResidentStack& each : process.peak_snapshot->stacks) {
+      const analysis::Symbol& frame = subject.job().stacks.innermost(each.stack);
+      if (frame.is_arena() && each.resident_bytes > row.bytes / 2)
+        return "mostly " + frame.name.substr(1, frame.name.size() - 2);
+    }
+    if (analysis::is_python(process.executable)) return "including Python's small objects";
+  }
   std::vector<std::string> files;
   for (const auto& [name, bytes] : process.peak_snapshot->kept) {
     if (row.part == capture::RssPart::heap_free && bytes > row.bytes / 10)
@@ -61,7 +68,7 @@ Table rss_table(const Subject& subject) {
       labels.push_back(row.label);
     } else {
       add({row.bytes, analysis::is_heap(row.part) && subject.job().is_sampled()}, row.label,
-          contents_of(row, subject.process));
+          contents_of(row, subject));
     }
   }
   if (has_rest) add({rest}, "the rest", fmt::to_string(fmt::join(labels, ", ")));

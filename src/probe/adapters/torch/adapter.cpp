@@ -2,6 +2,7 @@
 //
 // A function is hooked by its mangled name, which fixes its parameters. What a version lacks is left out,
 // with a warning. A buffer's id is the address of its data.
+#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -54,12 +55,14 @@ Tensor (*real_empty)(Extents, void* allocator, uint64_t keys, int8_t dtype, Opti
 Tensor (*real_empty_strided)(Extents, Extents strides, void* allocator, uint64_t keys, int8_t dtype);
 void* (*real_resize)(void* tensor, Extents, OptionalFormat);
 void* (*real_set_storage)(void* tensor, void* storage, int64_t offset, Extents, Extents strides);
+Tensor (*real_view)(void* tensor, Extents);
 // From PyTorch's stable C interface. Each returns 0 on success.
 int32_t (*get_dtype)(void* tensor, int32_t* dtype);
 int32_t (*get_data)(void* tensor, void** data);
 int32_t (*get_storage_bytes)(void* tensor, int64_t* bytes);
 
 constinit thread_local void* newest_storage = nullptr;
+constinit thread_local void* bare_storage = nullptr;  ///< The last one over which plain bytes were laid.
 
 Dtype dtype_numbered(int number) {
   return static_cast<size_t>(number) < kDtypes.size() ? kDtypes[number] : Dtype{};
@@ -128,10 +131,24 @@ void* set_storage(void* tensor, void* storage, int64_t offset, Extents shape, Ex
   int64_t bytes = dtype.bytes, storage_bytes = 0;
   for (size_t index = 0; index < shape.count; ++index) bytes *= shape.data[index];
   void* data = nullptr;
-  if (bytes != 0 && get_storage_bytes(tensor, &storage_bytes) == 0 && bytes == storage_bytes &&
-      get_data(tensor, &data) == 0)
-    describe(data, dtype, shape);
+  if (bytes == 0 || get_storage_bytes(tensor, &storage_bytes) != 0 || bytes != storage_bytes ||
+      get_data(tensor, &data) != 0)
+    return result;
+  send_with_stack(wire::BufferAdopted{wire::Source::torch, id_of(data), static_cast<uint64_t>(bytes)});
+  describe(data, dtype, shape);
+  bare_storage = dtype.name == "u8" ? data : nullptr;
   return result;
+}
+
+// safetensors lays bytes over a part of its file, views them as their dtype, and then gives them their shape.
+Tensor view(void* tensor, Extents shape) {
+  void* data = nullptr;
+  // The extent -1 stands for whatever is left.
+  const bool is_known = bare_storage && std::ranges::count(std::span(shape.data, shape.count), -1) == 0;
+  if (is_known && get_data(tensor, &data) == 0 && data == bare_storage)
+    describe(data, dtype_of(tensor), shape);
+  bare_storage = nullptr;
+  return real_view(tensor, shape);
 }
 
 /// libc10's allocator gives the bytes.
@@ -150,6 +167,10 @@ constexpr Hook kTensorHooks[] = {
     Hook::of<real_set_storage, set_storage>(
         "_ZN2at6native16set_storage_cpu_ERNS_6TensorEN3c107StorageElNS3_8ArrayRefIlEES6_")};
 
+constexpr Hook kViewHooks[] = {
+    Hook::of<real_view, view>("_ZN2at6native4viewERKNS_6TensorEN3c108ArrayRefIlEE")};
+
+constinit imports::Interception view_calls(kViewHooks);
 constinit imports::Interception storage_calls(kStorageHooks);
 constinit imports::Interception tensor_calls(kTensorHooks);
 
@@ -179,6 +200,7 @@ void consider(const LoadedModule& module) {
   const Role tensor_role = tensor_calls.consider(module);
   if (tensor_role == Role::second_copy || !module.find("_ZNK2at14RecordFunction4nameEv")) return;
   awaiting_callbacks = module;
+  view_calls.consider(module);
   if (tensor_role == Role::library && find_tensor_accessors(module) && tensor_calls.is_imported_by(module))
     return;
   tensor_calls.give_up();
@@ -188,6 +210,7 @@ void consider(const LoadedModule& module) {
 void apply(const LoadedModule& module) {
   storage_calls.apply(module);
   tensor_calls.apply(module);
+  view_calls.apply(module);
 }
 
 bool was_missed(const LoadedModule& module) { return storage_calls.was_missed(module); }
