@@ -22,6 +22,11 @@ def require(*modules):
             pytest.skip(f"{PYTHON} has no {module}")
 
 
+def require_downloads():
+    if os.environ.get("DOWNLOAD_MODELS") != "1":
+        pytest.skip("it downloads a model: set DOWNLOAD_MODELS=1")
+
+
 def script(source, name="job.py"):
     Path(name).write_text(textwrap.dedent(source).lstrip("\n"))
     return name

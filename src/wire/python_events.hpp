@@ -41,4 +41,11 @@ struct Waits {
   void fields(auto& visit) { visit(is_waiting); }
 };
 
+/// The executable is Python, and its interpreter is being taken down. For PyTorch, that takes a second.
+struct WorkEnded {
+  static constexpr Kind kKind = kind_in(Family::python, 4);
+  bool has_ended = true;  ///< A message cannot be empty.
+  void fields(auto& visit) { visit(has_ended); }
+};
+
 }  // namespace memtally::wire

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from harness import MIB, WORKLOADS, output, record, report, rows, run_recorded
-from python_programs import PYTHON, require, script
+from python_programs import PYTHON, require, require_downloads, script
 
 LLAMA_BENCH = shutil.which(os.environ.get("LLAMA_BENCH", "llama-bench"))
 
@@ -67,6 +67,7 @@ def test_onnx_runtimes_rss_is_explained():
 
 def test_a_real_onnx_model():
     require("onnxruntime", "huggingface_hub")
+    require_downloads()
     download = "import sys, huggingface_hub as hub; print(hub.hf_hub_download(*sys.argv[1:]))"
     path = output(PYTHON, "-c", download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx").strip()
     source = """

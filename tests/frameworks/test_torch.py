@@ -11,6 +11,7 @@ from python_programs import (
     line_with,
     record_script,
     require,
+    require_downloads,
     script,
     unexpected_warnings,
 )
@@ -253,6 +254,7 @@ def test_a_scope_includes_the_operations_and_pytorchs_own_phases_inside_it(monke
 
 def test_a_real_model_through_transformers():
     require("transformers")
+    require_downloads()
     source = """
         import torch, transformers
         name = "distilbert/distilgpt2"

@@ -23,7 +23,9 @@ Found temporaries(const Selection& one, const Process& /*process*/, const Heap& 
   // Handing out short-lived blocks cheaply is what a pool is for.
   if (heap.totals.temporary < least || !heap.is_host()) return {};
   const auto all = owners(one, StackMetric::temporary);
-  if (all.empty() || all[0].values[0] < least || all[0].site.via.starts_with("import")) return {};
+  // Python gives its user no say in how the interpreter and its libraries allocate.
+  if (all.empty() || all[0].values[0] < least || all[0].site.frames[0]->kind == capture::FrameKind::python)
+    return {};
   const uint64_t count = all[0].values[0];
   return Finding{
       "temporaries",

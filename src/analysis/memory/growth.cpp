@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "analysis/build_tools.hpp"
@@ -25,13 +26,14 @@ struct StackRise : Rise {
 };
 using Rises = std::vector<StackRise>;
 
-/// The least gain that counts. The less exactly a kind is known, the more it must gain.
-uint64_t least_gain_bytes(SeriesKind kind, uint64_t total_bytes) {
+/// The least gain that counts. The less exactly a kind is known, the more it must gain. `total_bytes` is what
+/// the heap holds, and `own_bytes` what the series does.
+uint64_t least_gain_bytes(SeriesKind kind, uint64_t total_bytes = 0, uint64_t own_bytes = 0) {
   switch (kind) {
     case SeriesKind::blocks:  // Less is the ordinary drift of interned strings and lazily filled tables.
       return std::clamp<uint64_t>(total_bytes / 500, 32 << 10, kMiB);
-    case SeriesKind::sampled:
-      return kMiB;
+    case SeriesKind::sampled:  // Five times the error of an estimate from samples of 64 KiB.
+      return static_cast<uint64_t>(5 * std::sqrt(static_cast<double>(own_bytes) * (64 << 10)));
     case SeriesKind::import:  // More, and the whole program is running inside an import.
       return 64 * kMiB;
     case SeriesKind::segments:
@@ -59,7 +61,8 @@ Rises rises_of(const History& history, SeriesKind kind) {
   for (const History::Series& series : history.series) {
     if (series.kind != kind || series.bytes.size() != history.total_bytes.size()) continue;
     if (const auto rise = find_rise(series.bytes, history.work_ns)) {
-      const bool is_enough = rise->bytes >= least_gain_bytes(kind, history.total_bytes[rise->top]);
+      const bool is_enough =
+          rise->bytes >= least_gain_bytes(kind, history.total_bytes[rise->top], series.bytes[rise->top]);
       (is_enough ? rises : slight).push_back({*rise, series.stack, kind});
     }
   }
@@ -82,7 +85,7 @@ Rises rare_rises(const History& history) {
     if (is_rare(series)) std::ranges::transform(sum, series.bytes, sum.begin(), std::plus{});
   }
   const auto rise = find_rise(sum, history.work_ns);
-  if (!rise || rise->bytes < least_gain_bytes(SeriesKind::rare, 0)) return {};
+  if (!rise || rise->bytes < least_gain_bytes(SeriesKind::rare)) return {};
   Rises rises;
   for (const History::Series& series : history.series) {
     if (const uint64_t gain = is_rare(series) ? gain_of(series.bytes, *rise) : 0)
@@ -105,7 +108,9 @@ Rises unless_replacing(Rises rises, std::span<const uint64_t> totals) {
 }
 
 /// `object_totals` are those of Python's objects alone. They can fill arenas that were there already.
-Rises rises_in(const History& history, std::span<const uint64_t> object_totals) {
+/// `peak_position` is the time or the step of the heap's peak.
+Rises rises_in(const History& history, std::span<const uint64_t> object_totals, uint64_t peak_bytes,
+               uint64_t peak_position) {
   const std::span<const uint64_t> totals = history.total_bytes;
   if (totals.empty() || totals.size() != history.window_ends.size()) return {};
   Rises all = unless_replacing(rises_of(history, SeriesKind::blocks), totals);
@@ -120,11 +125,14 @@ Rises rises_in(const History& history, std::span<const uint64_t> object_totals) 
   }
   add(rises_of(history, SeriesKind::thread_stacks));
 
-  // What the kernel saw rise, less what has been explained, or has been judged to be no growth.
+  // What the kernel saw rise, less what has been explained, or else the rise of requests that were no growth.
   for (StackRise rise : rises_of(history, SeriesKind::anonymous)) {
     const uint64_t resident = rise.bytes;
-    rise.bytes -= std::min(resident, std::max(total_gain(all), gain_of(totals, rise)));
-    const uint64_t least = std::max({least_gain_bytes(rise.kind, 0), resident / 2, totals[rise.top] / 8});
+    const uint64_t most = peak_position > history.window_ends[rise.first]
+                              ? peak_bytes
+                              : std::ranges::max(totals.subspan(rise.first));
+    rise.bytes -= std::min(resident, std::max(total_gain(all), most - std::min(most, totals[rise.first])));
+    const uint64_t least = std::max({least_gain_bytes(rise.kind), resident / 2, totals[rise.top] / 8});
     if (rise.bytes >= least) all.push_back(rise);
   }
   add(rises_of(history, SeriesKind::segments));
@@ -153,8 +161,12 @@ std::vector<Growth> find_growth(const Process& process, const Heap& heap) {
 
   const std::vector<uint64_t>& steps = heap.step_history.window_ends;
   const bool has_steps = steps.size() >= kMinSteps;
-  for (const StackRise& rise :
-       has_steps ? rises_in(heap.step_history, objects->step_history.total_bytes) : Rises()) {
+  const auto after_peak =
+      std::ranges::lower_bound(process.steps, heap.peak_time_ns, {}, &capture::StepMark::time_ns);
+  const uint64_t peak_step = after_peak == process.steps.end() ? UINT64_MAX : after_peak->number;
+  for (const StackRise& rise : has_steps ? rises_in(heap.step_history, objects->step_history.total_bytes,
+                                                    heap.totals.peak_bytes, peak_step)
+                                         : Rises()) {
     const uint64_t duration_ns =
         time_of_step(process, steps[rise.top]) - time_of_step(process, steps[rise.first]);
     found.push_back({rise.stack, rise.bytes, 1e9 * rate_of(rise, duration_ns),
@@ -165,7 +177,8 @@ std::vector<Growth> find_growth(const Process& process, const Heap& heap) {
   // Steps say nothing of what follows them, such as an evaluation.
   const uint64_t steps_end_ns = has_steps && !process.steps.empty() ? process.steps.back().time_ns : 0;
   const std::vector<uint64_t>& ends = heap.time_history.window_ends;
-  for (const StackRise& rise : rises_in(heap.time_history, objects->time_history.total_bytes)) {
+  for (const StackRise& rise : rises_in(heap.time_history, objects->time_history.total_bytes,
+                                        heap.totals.peak_bytes, heap.peak_time_ns)) {
     if (known.contains({rise.stack, rise.kind}) || ends[(rise.first + rise.top) / 2] < steps_end_ns) continue;
     found.push_back(
         {rise.stack, rise.bytes, 1e9 * rate_of(rise, ends[rise.top] - ends[rise.first]), {}, rise.kind});

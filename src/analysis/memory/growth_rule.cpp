@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 #include <vector>
 
 namespace memtally::analysis {
@@ -33,7 +34,6 @@ std::optional<Rise> judge(Series bytes, Series work_ns, Series floor, std::span<
   const size_t top = rises.back();
   const std::vector<double> time = working_time(bytes.size(), work_ns, first, top);
   const double length = time[top] - time[first];
-  if (length < time.back() / 4) return {};
 
   // It must still have been rising when the work ended, but for the time that a program takes to exit. A
   // container that doubles rests twice as long each time.
@@ -55,21 +55,28 @@ std::optional<Rise> judge(Series bytes, Series work_ns, Series floor, std::span<
   // What is set up first is no part of the gain.
   if (rate(first, one) > 2 * std::max(rate(one, two), rate(two, top))) first = one;
 
-  // Memory that has been this high for a good while before, and came down again, only goes up and down.
-  const uint64_t gain = floor[top] - floor[first], middle = floor[top] - gain / 2;
-  double earlier = 0, lasting = 0;
-  for (size_t i = 1; i <= top; ++i) {
-    if (bytes[i] >= middle) (floor[i] >= middle ? lasting : earlier) += time[i] - time[i - 1];
-  }
-  return earlier < lasting / 2 ? std::optional(Rise{first, top, gain}) : std::nullopt;
+  const uint64_t gain = floor[top] - floor[first];
+  const auto under_way = std::ranges::lower_bound(floor, floor[first] + gain / 16) - floor.begin();
+  if (time[top] - time[std::max<ptrdiff_t>(under_way, 1) - 1] < time.back() / 4) return {};
+
+  // Memory that goes up and down has some last way up.
+  std::vector<uint64_t> swings;
+  std::transform(floor.begin(), floor.end(), bytes.begin(), std::back_inserter(swings),
+                 [](uint64_t low, uint64_t held) { return held - low; });
+  const auto usual = swings.begin() + std::ssize(swings) * 3 / 4;
+  std::ranges::nth_element(swings, usual);
+  return floor[top] - floor[one] > 3 * *usual ? std::optional(Rise{first, top, gain}) : std::nullopt;
 }
 
 std::optional<Rise> rise_up_to(Series bytes, Series work_ns, size_t top) {
   std::vector<uint64_t> floor(bytes.begin(), bytes.begin() + static_cast<ptrdiff_t>(top) + 1);
   for (size_t i = top; i-- > 0;) floor[i] = std::min(floor[i], floor[i + 1]);
+  // Beside a large jump, small steps count only as they add up.
+  uint64_t largest_step = 0;
+  for (size_t i = top / 2 + 1; i <= top; ++i) largest_step = std::max(largest_step, floor[i] - floor[i - 1]);
   std::vector<size_t> rises;
   for (size_t i = 1; i <= top; ++i) {
-    if (floor[i] > floor[i - 1]) rises.push_back(i);
+    if (floor[i] > floor[rises.empty() ? 0 : rises.back()] + largest_step / 16) rises.push_back(i);
   }
   // The line may have set something up long before it began to leak.
   size_t resumed = 0;

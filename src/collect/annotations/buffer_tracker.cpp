@@ -66,7 +66,8 @@ void BufferTracker::adopt(const Event& event, uint64_t mapping_address, uint64_t
   if (buffers_.find({source, id})) return;
   if (!buffers_.find_pool({source, mapping_address}))
     add_pool({source, mapping_address}, {std::string(kMappedFilesHeap), "", mapping_bytes, 0, event.stack});
-  const wire::BufferCreated created{source, id, bytes, mapping_address};
+  const wire::BufferCreated created{
+      .source = source, .id = id, .bytes = bytes, .pool = mapping_address, .operation = "mmap"};
   wire::with_encoded(created, [&](wire::Words words) {
     create_buffer({created.kKind, words, event.stack, event.tid});
   });

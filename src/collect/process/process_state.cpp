@@ -36,7 +36,8 @@ void ProcessState::set_time(uint64_t now_ns) {
 }
 
 void ProcessState::advance_heaps() {
-  const Moment now{now_ns_, work_.now().working_ns - start_.working_ns, work_.now().work_ns - start_.work_ns};
+  const Moment job = work_end_.value_or(work_.now());
+  const Moment now{now_ns_, job.working_ns - start_.working_ns, job.work_ns - start_.work_ns};
   host_.advance_time(now);
   heaps_.advance_time(now);
 }
@@ -262,6 +263,9 @@ void ProcessState::on_python_message(const wire::Message& message, const Event& 
     case wire::CollectsCycles::kKind:
       collects_cycles = event.as<wire::CollectsCycles>().is_collecting;
       return collects_cycles ? collections_.begin() : collections_.end();
+    case wire::WorkEnded::kKind:
+      work_end_ = work_.now();
+      return;
     case wire::Waits::kKind:
       return origins_.set_waiting(message.thread, event.as<wire::Waits>().is_waiting, event.stack);
     default:

@@ -114,6 +114,7 @@ class ProcessState {
   uint64_t now_ns_ = 0;
   const WorkClock& work_;
   Moment start_ = work_.now();
+  std::optional<Moment> work_end_;
 
   bool waits_for_parent_ = connection_.hello.is_forked;
   uint64_t used_slots_ = 0;

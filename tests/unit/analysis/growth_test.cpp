@@ -44,7 +44,7 @@ double grown_by(const std::vector<Shape>& shapes) { return grown_mebibytes(proce
 double steady(double window) { return window; }
 
 TEST(GrowthShapes, ALeakAfterALongWarmUpOnTheSameStack) {
-  EXPECT_NEAR(grown_by({[](double w) { return 30 * std::min(w, 6.0) + w; }}), 45, 2);
+  EXPECT_NEAR(grown_by({[](double w) { return 30 * std::min(w, 6.0) + w; }}), 40, 2);
 }
 
 TEST(GrowthShapes, ALeakThatOutlastsALargeTemporary) {
@@ -81,7 +81,26 @@ TEST(GrowthShapes, NotTheLastToothOfASaw) {
 
 TEST(GrowthShapes, NorTheFirstIfAnotherFollows) {
   EXPECT_EQ(grown_by({[](double w) { return std::fmod(w, 43); }}), 0);
-  EXPECT_EQ(grown_by({[](double w) { return w < 43 ? w : 0; }}), 42);
+}
+
+TEST(GrowthShapes, WhatIsFreedCountsOnlyIfTheProgramThenExits) {
+  EXPECT_EQ(grown_by({[](double w) { return w < 43 ? w : 0; }}), 0);
+  EXPECT_EQ(grown_by({[](double w) { return w < 53 ? w : 0; }}), 52);
+}
+
+TEST(GrowthShapes, ResidentMemoryThatNoRequestExplainsIsOfUnknownOrigin) {
+  const auto with_resident = [](const Shape& requested) {
+    capture::Process process = process_with({requested});
+    capture::History::Series resident = process_with({steady}).host.time_history.series[0];
+    process.host.time_history.series.push_back({{}, resident.bytes, capture::SeriesKind::anonymous});
+    return find_growth(process, process.host);
+  };
+  const std::vector<Growth> unexplained = with_resident([](double) { return 5; });
+  ASSERT_EQ(unexplained.size(), 1);
+  EXPECT_EQ(std::tie(unexplained[0].kind, unexplained[0].bytes),
+            std::tuple(capture::SeriesKind::anonymous, 59 * kMiB));
+  ASSERT_EQ(with_resident(steady).size(), 1);
+  EXPECT_EQ(with_resident(steady)[0].kind, capture::SeriesKind::blocks);
 }
 
 TEST(GrowthShapes, NotACacheThatLevelsOff) {

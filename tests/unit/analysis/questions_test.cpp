@@ -259,7 +259,7 @@ TEST_F(Questions, ANameThatOnlyBeginsLikeTheSystemsIsTheUsers) {
   const auto role = [](const std::string& module, const std::string& file,
                        const char* directory = "/srv/job") {
     const capture::Location location{"load", file, 1};
-    return make_symbol({}, &location, module, directory).role;
+    return make_symbol({}, &location, module, {directory}).role;
   };
   for (const char* module : {"/librispeech/prepare", "/usr/library/app", "/srv/libompl.so",
                              "/srv/python3_tools.so", "/srv/lib/python3tools/app"})

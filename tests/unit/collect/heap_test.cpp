@@ -240,12 +240,12 @@ TEST_P(Trackers, AHistoryHasTheLeastOfEachWindowAsARecountGivesIt) {
       lows[stack].push_back(stats.live_bytes(row(stack)));
       if (moves) stats.record_alloc(row(stack), {kPage, 1}, 1);
     }
-    history.advance(tick, stats);
+    history.advance(tick, stats, {.time_ns = tick});
   }
   const capture::History found = history.history(stats);
   ASSERT_EQ(found.window_ends.size(), 62);
   ASSERT_EQ(found.series.size(), kStacks);
-  for (const auto& [stack, bytes] : found.series) {
+  for (const auto& [stack, bytes, kind] : found.series) {
     for (size_t window = 0; window < bytes.size(); ++window) {
       ASSERT_EQ(found.window_ends[window], 16 * (window + 1));
       ASSERT_EQ(bytes[window], std::ranges::min(std::span(lows[index_of(stack)]).subspan(16 * window, 16)));

@@ -1,6 +1,7 @@
 #include "probe/adapters/python/cycle_collector.hpp"
 
 #include <cstring>
+#include <utility>
 
 #include "probe/runtime/adapters.hpp"
 #include "probe/runtime/emit.hpp"
@@ -13,6 +14,7 @@ namespace {
 
 constexpr int kNeverCollecting = 0;
 int (*holds_gil)();
+bool is_whole_program;  ///< Rather than being embedded in one.
 
 /// Null unless the interpreter bears the layout out.
 const int* flag_of(const Layout& layout, const char* interpreter_state, const char* runtime) {
@@ -42,14 +44,18 @@ void find_cycle_collector(const Interpreter& python, const imports::LoadedModule
       !module.find("PyGILState_Check", holds_gil) || !main_interpreter()) {
     return;
   }
+  is_whole_program = module.executable().find("Py_BytesMain") || module.executable().imports("Py_BytesMain");
   if (const int* flag = flag_of(python.layout, main_interpreter(), runtime)) collecting_flag = flag;
 }
 
 void report_collection() {
   // The last collections free everything, in cycles or not. After them, 3.10 frees the flag itself.
-  if (adopted.is_finalizing()) collecting_flag = &kNeverCollecting;
-  was_collecting = __atomic_load_n(collecting_flag, __ATOMIC_RELAXED);
-  send(wire::CollectsCycles{was_collecting != 0});
+  if (adopted.is_finalizing() && std::exchange(collecting_flag, &kNeverCollecting) != &kNeverCollecting &&
+      is_whole_program)
+    send(wire::WorkEnded{});
+  const int is_collecting = __atomic_load_n(collecting_flag, __ATOMIC_RELAXED);
+  if (std::exchange(was_collecting, is_collecting) != is_collecting)
+    send(wire::CollectsCycles{is_collecting != 0});
 }
 
 }  // namespace python

@@ -17,7 +17,7 @@ void find_cycle_collector(const Interpreter& python, const imports::LoadedModule
   return __atomic_load_n(collecting_flag, __ATOMIC_RELAXED) != was_collecting;
 }
 
-/// The thread must hold the GIL.
+/// Tells the collector of any change, and that Python is finalizing. The thread must hold the GIL.
 void report_collection();
 
 }  // namespace memtally::probe::python

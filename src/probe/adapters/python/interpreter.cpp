@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "probe/adapters/python/cycle_collector.hpp"
 #include "probe/adapters/python/small_objects.hpp"
 #include "probe/runtime/adapter.hpp"
 #include "probe/runtime/adapters.hpp"
@@ -39,6 +40,7 @@ void count_and_free_code(void* code) {
   __atomic_fetch_add(&deaths_at(code), 1, __ATOMIC_RELAXED);
   // The first code dies while Python starts, once it has settled on its allocators and before it has threads.
   if (!std::exchange(has_started, true)) watch_small_objects(adopted);
+  if (adopted.is_finalizing()) report_collection();
   free_code(code);
 }
 
