@@ -94,15 +94,16 @@ class RingReader {
   uint64_t used_slots() const { return tail_ - given_back_at_; }
 
   /// For a ring whose writers have gone quiet. It stops them, lets `discard(address, bytes)` turn the whole
-  /// pages in up to two ranges into zeroes, and lets them go on. Nothing happens if a slot is reserved or
-  /// held.
+  /// pages in up to two ranges into zeroes, and lets them go on. Nothing happens if a slot is reserved, or is
+  /// held and has yet to be read.
   void give_back_pages(auto discard) {
     // A writer that is alone reserves without a fence, so its latest reservations may not be visible yet.
     // They are a few slots and one message at most.
     constexpr uint64_t kGuardSlots = 2048;
     const uint64_t lap_end = tail_ + capacity_;
     // The stamp of one position in 2^32 is zero, so its slot would seem to be filled.
-    if (is_closed_ || capacity_ <= kGuardSlots || held_.nearest() || stamp_of(lap_end) < stamp_of(tail_))
+    if (is_closed_ || capacity_ <= kGuardSlots ||
+        std::ranges::any_of(held_.ranges(), &HeldSlots::Range::unread) || stamp_of(lap_end) < stamp_of(tail_))
       return;
     // In the first lap, the slots before the ring's end stay open to writers, but none of them has been used.
     const uint64_t first = std::max<uint64_t>(tail_ + kGuardSlots, capacity_);

@@ -108,6 +108,25 @@ def test_a_failed_request_leads_the_summary_and_the_report(habits):
     assert sections[1].startswith("Out of memory") and "crowd (habits.c:" in sections[1]
 
 
+@pytest.mark.parametrize(
+    ("limit", "says"),
+    [("--as", "address space that ulimit -v allows"), ("--data", "private memory that ulimit -d allows")],
+)
+def test_a_failed_request_names_the_limit_and_what_used_it_up(limit, says):
+    Path("reserve.c").write_text(
+        """#include <stdlib.h>
+        void* volatile kept;
+        __attribute__((noipa)) void reserve(void) { kept = malloc(400 << 20); }
+        int main(void) { reserve(); return !(kept = malloc(200 << 20)); }"""
+    )
+    run_recorded("prlimit", f"{limit}={500 * MIB}", build("reserve.c"))
+    [finding] = report()["findings"]
+    assert (
+        f"Of the 500 MiB of {says}" in finding["evidence"]
+        and "400 MiB was from reserve" in finding["evidence"]
+    )
+
+
 def test_every_finding_is_documented():
     shutil.copy(ROOT / "tests/fixtures/format-1.db", "run.db")
     page = Path(ROOT / "docs/reference/reports.md").read_text()

@@ -268,7 +268,7 @@ def test_a_programs_own_names_stay_text():
         "import mmap, sys\n"
         "def load(): return bytearray(40 << 20)\n"
         "name = sys.argv[1].encode(errors='surrogateescape').decode(errors='ignore')\n"
-        "load.__code__ = load.__code__.replace(co_name=name, co_filename=name.replace('/', ''))\n"
+        "load.__code__ = load.__code__.replace(co_name=name, co_filename='a' + name.replace('/', ''))\n"
         "if sys.version_info >= (3, 11): load.__code__ = load.__code__.replace(co_qualname=name)\n"
         "kept = load()\n"
         "file = open(sys.argv[1].replace('/', ''), 'w+b'); file.truncate(8 << 20)\n"

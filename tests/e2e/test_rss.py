@@ -168,11 +168,11 @@ def test_the_probe_takes_at_most_16_mib_and_64_kib_a_thread(threads):
     assert 0 < process["rss"]["profiler"] <= 16 * MIB + threads * 64 * 1024
 
 
-def test_a_refused_allocation_leads_the_report():
+def test_a_refused_allocation_that_the_program_gets_over_is_listed_and_is_no_finding():
     record("prlimit", f"--as={200 * MIB}", *scenario("faults", "exhaust", 32))
     (failure,) = report()["processes"][-1]["failures"]
     assert (failure["bytes"], failure["stack"][-1]) == (32 * MIB, "site_greedy")
     assert failure["live_bytes"] >= 128 * MIB
-    opening = "\n".join(output(MEMTALLY, "report", "run.db").splitlines()[:8])
-    assert "32" in opening
-    assert "site_greedy" in opening
+    assert "failed-request" not in [finding["id"] for finding in report()["findings"]]
+    listed = output(MEMTALLY, "report", "run.db").partition("Failures")[2].split("\n\n")[0]
+    assert "32.0 MiB" in listed and "site_greedy" in listed

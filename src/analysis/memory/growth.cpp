@@ -180,8 +180,13 @@ std::vector<Growth> find_growth(const Process& process, const Heap& heap) {
   for (const StackRise& rise : rises_in(heap.time_history, objects->time_history.total_bytes,
                                         heap.totals.peak_bytes, heap.peak_time_ns)) {
     if (known.contains({rise.stack, rise.kind}) || ends[(rise.first + rise.top) / 2] < steps_end_ns) continue;
-    found.push_back(
-        {rise.stack, rise.bytes, 1e9 * rate_of(rise, ends[rise.top] - ends[rise.first]), {}, rise.kind});
+    // A brief rise is a program that starts and then waits, or one call that writes a large block.
+    constexpr uint64_t kBriefNs = 1'000'000'000;
+    const uint64_t duration_ns = ends[rise.top] - ends[rise.first];
+    if (duration_ns < kBriefNs &&
+        (rise.kind >= SeriesKind::filling || process.end_ns > ends[rise.top] + kBriefNs / 2))
+      continue;
+    found.push_back({rise.stack, rise.bytes, 1e9 * rate_of(rise, duration_ns), {}, rise.kind});
   }
   std::ranges::stable_sort(found, std::greater{}, &Growth::bytes);
   return found;

@@ -38,7 +38,8 @@ extern bool has_python_frames [[gnu::visibility("hidden")]];
 /// Set once a thread without Python frames has allocated in a process that has an interpreter.
 extern constinit std::atomic<bool> has_native_threads [[gnu::visibility("hidden")]];
 
-/// Called before a large block is freed. Tells the collector if that is the work of Python's cycle collector.
+/// Called as a large block is allocated or freed. Tells the collector if Python's cycle collector has begun
+/// or ended.
 void notice_cycle_collector();
 
 struct PythonSummary {

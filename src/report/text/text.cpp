@@ -36,6 +36,10 @@ class TextReport {
     const Table growth = growth_table(main_, selection_);
     const bool is_told = std::ranges::count(findings, "growth", &analysis::Finding::id) > 0;
     if (!is_told || growth.rows.size() > 1 || main_.extent.wants_more()) draw(growth);
+    // So has one about a refused request. Those that the program got over are only listed.
+    const Table failures = failures_table(main_, selection_.each_heap(main_.process));
+    const auto is_about_failure = [](const auto& each) { return each.id.starts_with("failed-"); };
+    if (!failures.rows.empty() && std::ranges::none_of(findings, is_about_failure)) draw(failures);
     draw(leaks_table(main_));
     draw(churn_table(main_));
     if (is_of_host) write_work();

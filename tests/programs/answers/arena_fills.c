@@ -1,6 +1,7 @@
 // what: a private allocator carves blocks from one mapping, which fills steadily to 60 MiB. No later call
-//       is
-// made. build: gcc -O2 -g {src} -o {out} expect: growth * 40..62
+//       is made.
+// build: gcc -O2 -g {src} -o {out}
+// expect: growth * 40..62
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>

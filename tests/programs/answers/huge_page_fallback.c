@@ -1,5 +1,7 @@
 // what: healthy. Like PostgreSQL, it asks for huge pages, and falls back to ordinary ones when there are
-// none. build: gcc -O2 -g {src} -o {out} no-finding: *
+//       none.
+// build: gcc -O2 -g {src} -o {out}
+// no-finding: *
 #include <stddef.h>
 #include <sys/mman.h>
 

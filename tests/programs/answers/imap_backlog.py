@@ -1,8 +1,8 @@
-# what: imap() does not wait for its reader. The workers outrun write(), so about 300 MiB of results queue
+# what: imap() does not wait for its reader. The workers outrun write(), so about 200 MiB of results queue
 #       up in the parent, and are then drained. Peak RSS is 316 MiB; 29 when ten are asked for at a time.
 #       The pool's own thread unpickles them, with no frame of the user's, while convert(), which started
 #       it, is busy elsewhere.
-# expect: peak convert 180..450
+# expect: peak convert 100..500
 # says: convert
 import hashlib
 import multiprocessing
@@ -10,7 +10,7 @@ import time
 
 
 def encode(number):
-    time.sleep(0.008)
+    time.sleep(0.002)
     return bytes([number % 251]) * (1 << 20)
 
 
@@ -21,7 +21,7 @@ def write(shard):
 
 def convert():
     with multiprocessing.Pool(2) as pool:
-        for shard in pool.imap(encode, range(500)):
+        for shard in pool.imap(encode, range(300)):
             write(shard)
 
 

@@ -1,5 +1,7 @@
 // what: healthy. For half of its run it builds an index. It frees that, and works on without keeping
-// anything. build: gcc -O2 -g {src} -o {out} expect: growth * 0..0
+//       anything.
+// build: gcc -O2 -g {src} -o {out}
+// expect: growth * 0..0
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

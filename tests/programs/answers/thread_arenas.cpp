@@ -1,6 +1,5 @@
 // what: twelve threads take turns at one 24 MiB request each, and each thread's glibc arena keeps it. Peak
-// RSS is
-//       290 MiB; 26 with MALLOC_ARENA_MAX=1, and 286 with MALLOC_MMAP_THRESHOLD_=65536.
+//       RSS is 290 MiB; 26 with MALLOC_ARENA_MAX=1, and 286 with MALLOC_MMAP_THRESHOLD_=65536.
 // build: g++ -O2 -g -pthread {src} -o {out}
 // finding: kept-by-allocator
 // says: MALLOC_ARENA_MAX

@@ -49,6 +49,7 @@ size_t weight_bytes(WatchedBlocks::Note note) {
 [[gnu::noinline]] void watch(void* block, size_t bytes) {
   const WatchedBlocks::Note note{.size_bits = static_cast<uint8_t>(std::bit_width(bytes))};
   watched_blocks.add(block, note);
+  if (has_python_frames) notice_cycle_collector();
   count_sized_allocation(weight_bytes(note));
   local.bytes_to_sample_at_record = local.bytes_to_sample();
 }
