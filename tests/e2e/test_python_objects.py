@@ -17,15 +17,22 @@ KEEPER = """
     os._exit(0)"""
 
 
+def require_pymalloc():
+    if output(PYTHON, "-c", "import sys; print(sys.abiflags)") != "\n":
+        pytest.skip("a free-threaded build has mimalloc in place of pymalloc")
+
+
 @pytest.mark.parametrize("options", [[], ["-X", "dev"]], ids=["plain", "dev"])
 def test_the_bytes_of_each_line_and_type_are_close_to_pythons_own(options):
+    if options:
+        require_pymalloc()
     result = run_recorded(PYTHON, *options, script(KEEPER))
     assert result.status == 0, result.err
     leaked = output(
         MEMTALLY, "export", "run.db", "--format", "folded", "--metric", "leaked", "--heap", "python"
     )
     if options:
-        # Debug hooks pad each block, and hide its type. With mimalloc they cannot be wrapped at all.
+        # Debug hooks pad each block, and hide its type.
         assert 1 < folded_total(leaked, "names") / int(result.out.split()[0]) * 1.15 < 1.5
         return
     for frames, truth in zip(
@@ -39,8 +46,7 @@ def test_the_bytes_of_each_line_and_type_are_close_to_pythons_own(options):
 
 
 def test_the_hosts_total_counts_arenas_and_so_does_not_depend_on_the_samples():
-    if output(PYTHON, "-c", "import sys; print(sys.abiflags)") != "\n":
-        pytest.skip("a free-threaded build has no arenas of a fixed size")
+    require_pymalloc()
     peaks = [record_script(KEEPER, PYTHONHASHSEED="0")["peak_bytes"] for _ in range(3)]
     assert sorted(peaks)[1] - min(peaks) < MIB / 8
     assert rows("SELECT sum(peak_bytes) FROM stacks") == [(peaks[-1],)]

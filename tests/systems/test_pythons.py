@@ -28,6 +28,13 @@ def test_frames_and_lines_are_those_of_the_traceback(version, env):
     succeed(*pytest_there, tests, MEMTALLY_BUILD_DIR=str(env), ML_PYTHON=str(cpython(version)))
 
 
+@pytest.mark.parametrize("version", [*KNOWN, "3.13t", "3.14t", "3.15"])
+def test_small_objects_and_cycles_are_seen(version, env):
+    tests = ROOT / "tests/e2e/test_python_objects.py"
+    pytest_there = (sys.executable, "-m", "pytest", "--quiet", "--basetemp", Path.cwd() / "scratch")
+    succeed(*pytest_there, tests, MEMTALLY_BUILD_DIR=str(env), ML_PYTHON=str(cpython(version)))
+
+
 @pytest.mark.parametrize("version", OTHERS)
 def test_another_version_has_the_right_frames_or_a_warning(version, env):
     memtally = env / "bin/memtally"

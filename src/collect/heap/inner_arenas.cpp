@@ -36,14 +36,17 @@ std::optional<Row> InnerArenas::recognise(base::StackId stack, uint64_t bytes) {
       stacks_.with_marker(base::StackId::empty, fmt::format("{}{}]", capture::kArenaMarker, name)));
   allocators_.try_emplace(row, Allocator{module, is_pymalloc, found.is_python});
   stats_.set_series_kind(row, capture::SeriesKind::arena);
-  if (found.is_python) stats_.exclude_from_history(row);
+  if (is_pymalloc) stats_.exclude_from_history(row);
   return row;
 }
 
 const std::string* InnerArenas::reporter_of(Row row) const {
+  static const std::string kPythons = "Python's mimalloc";
   const auto allocator = allocators_.find(row);
+  if (allocator == allocators_.end() || allocator->second.is_pymalloc) return nullptr;
+  if (allocator->second.is_pythons && object_bytes_ != 0) return &kPythons;
   for (const auto& [code, name] : reported_) {
-    if (allocator != allocators_.end() && decoder_.module_at(code) == allocator->second.module) return &name;
+    if (decoder_.module_at(code) == allocator->second.module) return &name;
   }
   return nullptr;
 }
@@ -54,12 +57,12 @@ void InnerArenas::update() {
     const uint64_t bytes = allocator.is_pymalloc ? mapped
                            : reporter_of(row)    ? 0
                                                  : std::min(mapped, allocator.resident_bytes);
-    const uint64_t objects = allocator.holds_objects ? object_bytes_ : 0;
+    const uint64_t objects = allocator.is_pymalloc ? object_bytes_ : 0;
     if (const uint64_t rest = bytes - std::min(bytes, objects); rest != stats_.live_bytes(row))
       stats_.set_live(row, {rest, rest != 0});
     // Python's arenas also gain room as objects are freed, and objects have padding. What counts towards
     // growth is the room that was of no use when it took more.
-    if (!allocator.holds_objects || bytes <= allocator.most_bytes) continue;
+    if (!allocator.is_pymalloc || bytes <= allocator.most_bytes) continue;
     allocator.most_bytes = bytes;
     gauges_.set(capture::SeriesKind::arena, stats_.stack_of(row),
                 bytes - std::min(bytes, objects + objects / 4));

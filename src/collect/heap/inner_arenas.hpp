@@ -1,10 +1,11 @@
 // The arenas of allocators inside the program, such as Python's own or a library's private jemalloc.
 //
 // The line that happens to open an arena does not own what is later put in it. So each allocator has one
-// stack of its own, and counts in the host's heap in one of three ways:
+// stack of its own, and counts in the host's heap in one of these ways:
 //
 //     Python's pymalloc            Its arenas, less the sampled objects that have gone to their own lines
 //     One that an adapter reports  Nothing, since its blocks are recorded one by one
+//     Python's mimalloc            Nothing, since its objects are sampled
 //     Any other                    The resident part of its arenas, since it may reserve far more than it
 //     uses
 #pragma once
@@ -54,7 +55,7 @@ class InnerArenas {
   struct Allocator {
     capture::ModuleId module{};
     bool is_pymalloc = false;
-    bool holds_objects = false;
+    bool is_pythons = false;
     uint64_t resident_bytes = 0;
     uint64_t most_bytes = 0;
   };

@@ -26,6 +26,7 @@ class RssAttribution {
     known_.heap.for_each_chunk([&](const Chunk& chunk) { add_chunk(chunk); });
     known_.heap.for_each_loose_block([&](const Block& block) { add_block(block); });
     known_.mappings.for_each([&](const MappingTracker::Range& range) { add_mapping(range); });
+    known_.objects.for_each([&](uint64_t address, const auto& sample) { add_object(address, sample); });
 
     // Estimates from samples can exceed what was measured.
     capture::RssSnapshot& snapshot = result_.snapshot;
@@ -126,6 +127,16 @@ class RssAttribution {
     }
     if (owner) add_live(*owner, resident);
     if (resident != counted) stack_at(block.row).resident_bytes -= counted - resident;
+  }
+
+  /// pymalloc's arenas are anonymous mappings, whatever they hold. mimalloc's are a heap like malloc's.
+  void add_object(uint64_t address, const PythonObjects::Sample& sample) {
+    const OwnedRange* owner = owner_at(address);
+    if (!owner || owner->part != RssPart::heap_free) return;
+    const auto [bytes, blocks] = sample.amount;
+    const uint64_t resident = blocks == 1 ? residency_.resident_bytes(address, address + bytes) : bytes;
+    add_live(*owner, resident);
+    stack_at(sample.row).resident_bytes -= bytes - resident;
   }
 
   void add_mapping(const MappingTracker::Range& range) {

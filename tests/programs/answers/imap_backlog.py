@@ -1,5 +1,5 @@
 # what: imap() does not wait for its reader. The workers outrun write(), so about 200 MiB of results queue
-#       up in the parent, and are then drained. Peak RSS is 316 MiB; 29 when ten are asked for at a time.
+#       up in the parent, and are then drained.
 #       The pool's own thread unpickles them, with no frame of the user's, while convert(), which started
 #       it, is busy elsewhere.
 # expect: peak convert 100..500

@@ -4,7 +4,7 @@
 # says: clone
 # never-says: \.detach\(\)
 # mend: .detach() => .clone()
-# falls: peak_rss
+# falls: growth
 import time
 
 import torch

@@ -99,17 +99,20 @@ std::string_view type_in(const char* block, size_t bytes) {
   const std::string_view type = sampler.untyped ? type_in(sampler.untyped, sampler.untyped_bytes) : "";
   sampler.untyped = domain == kObjects && bytes <= kMaxPymallocBytes ? static_cast<char*>(block) : nullptr;
   sampler.untyped_bytes = bytes;
-  sampled_objects.add(block, {});
-  count_sized_allocation(wire::kObjectSampleBytes);
+  const WatchedBlocks::Note note{
+      .size_bits = static_cast<uint8_t>(std::bit_width(std::max(bytes, wire::kObjectSampleBytes) - 1))};
+  sampled_objects.add(block, note);
+  count_sized_allocation(size_t{1} << note.size_bits);
   send_with_stack(wire::ObjectSampled{id_of(block), bytes, type});
   return block;
 }
 
 [[gnu::noinline]] void before_release(void* block) {
   if (has_collection_begun_or_ended()) report_collection();
-  if (!block || !sampled_objects.may_contain(block) || !sampled_objects.remove(block) || !is_recording())
-    return;
-  before_sized_release(wire::kObjectSampleBytes);
+  const auto note =
+      block && sampled_objects.may_contain(block) ? sampled_objects.remove(block) : std::nullopt;
+  if (!note || !is_recording()) return;
+  before_sized_release(size_t{1} << note->size_bits);
   send(wire::ObjectFreed{id_of(block)});
 }
 
