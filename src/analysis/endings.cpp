@@ -108,8 +108,11 @@ const capture::FailedRequest* fatal_failure(const Process& process, const Heap& 
   const bool was_told_to_stop =
       process.signal == SIGTERM || process.signal == SIGINT || process.signal == SIGHUP;
   if (process.exit_status.value_or(0) == 0 || was_told_to_stop) return nullptr;
+  uint64_t last_ns = 0;
+  for (const capture::FailedRequest& failure : heap.failures) last_ns = std::max(last_ns, failure.time_ns);
   const capture::FailedRequest* largest = nullptr;
   for (const capture::FailedRequest& failure : heap.failures) {
+    if (failure.time_ns + capture::kFailuresTogetherNs < last_ns) continue;
     const bool was_met =
         heap.peak_time_ns > failure.time_ns &&
         heap.totals.peak_bytes - std::min(heap.totals.peak_bytes, failure.live_bytes) >= failure.bytes &&

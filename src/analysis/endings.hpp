@@ -34,8 +34,8 @@ std::vector<Gap> early_ends(const Selection& selection);
 /// The processes that ended early, and each started program that ended otherwise than with status 0.
 std::vector<Gap> bad_endings(const Job& job);
 
-/// The largest refused request of that heap which the process did not get over, or null. It got over one if
-/// it ended well or runs on, or if the heap later held as much as had been asked for.
+/// The largest of the last refused requests of that heap which the process did not get over, or null. It got
+/// over one if it ended well or runs on, or if the heap later held as much as had been asked for.
 const capture::FailedRequest* fatal_failure(const Process& process, const Heap& heap);
 
 }  // namespace memtally::analysis

@@ -194,10 +194,11 @@ struct ProcessCreated {
 /// Sent with a stack. The process has made or mapped shared memory that can outlive its mappings.
 struct SegmentOpened {
   static constexpr Kind kKind = kind_in(Family::process, 23);
-  uint64_t inode = 0;       ///< 0 for a System V segment.
-  int32_t descriptor = -1;  ///< Or the id of a System V segment.
-  std::string_view path;    ///< As /proc gives it.
-  void fields(auto& visit) { visit(inode, descriptor, path); }
+  uint64_t inode = 0;                     ///< 0 for a System V segment.
+  int32_t descriptor = -1;                ///< Or the id of a System V segment.
+  std::string_view path;                  ///< As /proc gives it.
+  uint64_t changed_unix_ns = UINT64_MAX;  ///< If that is before the run, the job did not make it.
+  void fields(auto& visit) { visit(inode, descriptor, path, changed_unix_ns); }
 };
 
 }  // namespace memtally::wire

@@ -76,7 +76,8 @@ Found kept_by_allocator(const Job& job, const Process& process) {
     evidence += fmt::format(" Giving it back would lower the peak by {} at most.", bytes_text(avoidable));
   }
   for (const auto& [name, share] : process.peak_snapshot->kept) {
-    if (share < bytes / 2 || share_remedy(name).empty()) continue;
+    if (share < bytes / 2) continue;
+    if (share_remedy(name).empty()) return {};
     return Finding{"kept-by-allocator",
                    fmt::format("{} {} of it is in {}.", evidence, bytes_text(std::min(share, bytes)), name),
                    std::string(share_remedy(name)), avoidable};

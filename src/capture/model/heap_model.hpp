@@ -52,7 +52,10 @@ struct FailedRequest {
   uint64_t live_bytes = 0;  ///< The heap's total at that time.
 };
 
-/// The limit of the system's that refused a process's last request.
+/// Requests that fail within this time of each other have one cause.
+constexpr uint64_t kFailuresTogetherNs = 1'000'000'000;
+
+/// The limit of the system's that refused the largest of a process's last requests.
 struct LimitMet {
   enum class Kind : uint8_t { mappings, address_space, data, overcommit };
   Kind kind{};

@@ -43,8 +43,8 @@ void PythonObjects::count(Untyped& untyped, std::string_view type) {
 }
 
 void PythonObjects::on(const wire::ObjectSampled& event, wire::ThreadIndex thread, Row row, uint64_t now_ns) {
-  if (event.address == 0 || event.bytes > kMaxBlockBytes) return;
   if (Untyped& previous = untyped_[thread]; previous.address != 0) count(previous, event.previous_type);
+  if (event.address == 0 || event.bytes > kMaxBlockBytes) return;
   on(wire::ObjectFreed{event.address});
   const double weight = wire::sample_weight(event.bytes, wire::kObjectSampleBytes);
   const Amount amount{static_cast<uint64_t>(std::llround(weight * static_cast<double>(event.bytes))),

@@ -22,7 +22,7 @@ class PythonObjects {
   PythonObjects(StackTable& stacks, HeapStats& host, InnerArenas& arenas, NamedHeaps& heaps)
       : stacks_(stacks), host_(host), arenas_(arenas), heaps_(heaps) {}
 
-  /// `row` has the sender's stack.
+  /// `row` has the sender's stack. With address 0, only the type of the previous sample is taken.
   void on(const wire::ObjectSampled& event, wire::ThreadIndex thread, Row row, uint64_t now_ns);
   /// Returns what was freed, which may be nothing.
   Sample on(const wire::ObjectFreed& event);

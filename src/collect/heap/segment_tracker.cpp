@@ -4,7 +4,9 @@
 #include <sys/shm.h>
 #include <sys/stat.h>
 
-#include "collect/loop/time_budget.hpp"
+#include <fstream>
+#include <iterator>
+#include <sstream>
 
 namespace memtally::collect {
 
@@ -17,7 +19,8 @@ void SegmentTracker::add(uint64_t key, Segment segment) {
 void SegmentTracker::on(const wire::SegmentOpened& event, base::StackId stack) {
   // The id of a System V segment must not pass for an inode.
   const uint64_t key = event.inode != 0 ? event.inode : ~static_cast<uint64_t>(event.descriptor);
-  add(key, {stack, label_from(event.path), event.descriptor, made_.insert(key).second});
+  add(key, {stack, label_from(event.path), event.descriptor,
+            event.changed_unix_ns >= made_.start_unix_ns && made_.keys.insert(key).second});
 }
 
 void SegmentTracker::adopt(SegmentTracker& ended) {
@@ -33,7 +36,9 @@ std::optional<uint64_t> SegmentTracker::size_of(uint64_t key, const Segment& seg
                                                 const ProcFiles& files) {
   if (segment.path.empty()) {
     shmid_ds about{};
-    return shmctl(segment.descriptor, IPC_STAT, &about) == 0 ? std::optional(about.shm_segsz) : std::nullopt;
+    if (shmctl(segment.descriptor, IPC_STAT, &about) != 0) return {};
+    next_system_v_ns_ = next_system_v_ns_.value_or(0);
+    return system_v_bytes_[segment.descriptor];
   }
   for (const std::string& path :
        {files.path(fmt::format("fd/{}", segment.descriptor)), files.path("root") + segment.path}) {
@@ -41,6 +46,20 @@ std::optional<uint64_t> SegmentTracker::size_of(uint64_t key, const Segment& seg
     if (stat(path.c_str(), &about) == 0 && about.st_ino == key) return uint64_t{512} * about.st_blocks;
   }
   return {};
+}
+
+// Only this list says how much of a segment has been touched, and it has all of the machine's.
+void SegmentTracker::read_system_v(uint64_t now_ns) {
+  constexpr size_t kId = 1, kResident = 14, kSwapped = 15;
+  system_v_bytes_.clear();
+  std::ifstream list("/proc/sysvipc/shm");
+  for (std::string line; std::getline(list, line);) {
+    std::istringstream words(line);
+    const std::vector<int64_t> fields(std::istream_iterator<int64_t>(words), {});
+    if (fields.size() > kSwapped)
+      system_v_bytes_[static_cast<int>(fields[kId])] = fields[kResident] + fields[kSwapped];
+  }
+  next_system_v_ns_ = now_ns + 50 * kMillisecond + system_v_bytes_.size() * kMillisecond / 2;
 }
 
 bool SegmentTracker::look_at(uint64_t key, const ProcFiles& files) {
@@ -54,7 +73,7 @@ bool SegmentTracker::look_at(uint64_t key, const ProcFiles& files) {
   gauges_.set(capture::SeriesKind::segments, segment.stack,
               total + bytes - std::exchange(segment.bytes, bytes));
   if (size || mapped != 0) return true;
-  if (segment.is_made_here) made_.erase(key);
+  if (segment.is_made_here) made_.keys.erase(key);
   segments_.erase(found);
   return false;
 }
@@ -65,6 +84,7 @@ void SegmentTracker::review(const ProcFiles& files, uint64_t now_ns) {
   constexpr size_t kLooks = 16;
   if (now_ns < next_review_ns_) return;
   next_review_ns_ = now_ns + kIntervalNs;
+  if (next_system_v_ns_ && now_ns >= *next_system_v_ns_) read_system_v(now_ns);
   for (const uint64_t key : mappings_.take_unmapped_segments()) look_at(key, files);
   // The more segments come, the faster those that have gone must be found.
   for (size_t left = std::min(in_turn_.size(), kLooks + 2 * new_.size()); left > 0; --left) {

@@ -15,14 +15,18 @@
 
 #include "collect/heap/gauges.hpp"
 #include "collect/heap/mapping_tracker.hpp"
+#include "collect/loop/time_budget.hpp"
 #include "collect/process/proc_files.hpp"
 
 namespace memtally::collect {
 
 class SegmentTracker {
  public:
-  /// The segments that have a maker among the job's processes.
-  using Made = absl::flat_hash_set<uint64_t>;
+  /// What the processes of a run share.
+  struct Made {
+    absl::flat_hash_set<uint64_t> keys;  ///< Of the segments that have a maker among them.
+    uint64_t start_unix_ns = clock_ns(CLOCK_REALTIME_COARSE);
+  };
 
   SegmentTracker(MappingTracker& mappings, Gauges& gauges, Made& made)
       : mappings_(mappings), gauges_(gauges), made_(made) {}
@@ -44,7 +48,8 @@ class SegmentTracker {
 
   void add(uint64_t key, Segment segment);
   /// The memory that it takes, or nothing if it cannot be reached by its name or its descriptor.
-  static std::optional<uint64_t> size_of(uint64_t key, const Segment& segment, const ProcFiles& files);
+  std::optional<uint64_t> size_of(uint64_t key, const Segment& segment, const ProcFiles& files);
+  void read_system_v(uint64_t now_ns);
   /// False if it is gone.
   bool look_at(uint64_t key, const ProcFiles& files);
 
@@ -55,6 +60,8 @@ class SegmentTracker {
   std::vector<uint64_t> new_;
   std::deque<uint64_t> in_turn_;
   uint64_t next_review_ns_ = 0;
+  absl::flat_hash_map<int, uint64_t> system_v_bytes_;  ///< By id: what has been touched.
+  std::optional<uint64_t> next_system_v_ns_;           ///< Set once there is such a segment.
 };
 
 }  // namespace memtally::collect

@@ -246,6 +246,11 @@ void ProcessState::on_adopted(const Event& event) {
 
 void ProcessState::on_failure(uint64_t bytes, base::StackId stack) {
   host_.record_failure(stack, bytes, now_ns_);
+  // A program that is dying meets more failures, so of those that come together the largest is explained.
+  const bool is_later = now_ns_ > std::exchange(last_failure_ns_, now_ns_) + capture::kFailuresTogetherNs;
+  if (!is_later && bytes <= explained_bytes_) return;
+  explained_bytes_ = bytes;
+  limit_met_.reset();
   if (limit_searches_.level() > 0)
     limit_searches_.spend_on([&] { limit_met_ = find_limit_met(ProcFiles(connection_.pid), bytes, known_); });
 }
@@ -253,8 +258,16 @@ void ProcessState::on_failure(uint64_t bytes, base::StackId stack) {
 void ProcessState::on_python_message(const wire::Message& message, const Event& event) {
   bool& collects_cycles = heap_.thread(message.thread).collects_cycles;
   switch (event.kind) {
-    case wire::ObjectSampled::kKind:
-      return objects_.on(event.as<wire::ObjectSampled>(), message.thread, row_of(message), now_ns_);
+    case wire::ObjectSampled::kKind: {
+      auto sample = event.as<wire::ObjectSampled>();
+      // A block from malloc stays there when it shrinks, and is counted there. A forked child also has arenas
+      // that it did not map.
+      const bool is_from_malloc = connection_.hello.is_forked
+                                      ? heap_.thread(message.thread).latest.address == sample.address
+                                      : mappings_.find(sample.address) == nullptr;
+      if (is_from_malloc) sample.address = 0;
+      return objects_.on(sample, message.thread, row_of(message), now_ns_);
+    }
     case wire::ObjectFreed::kKind:
       if (const auto freed = objects_.on(event.as<wire::ObjectFreed>());
           collects_cycles && freed.amount.bytes != 0)

@@ -140,6 +140,8 @@ class ProcessState {
   CycleCollections collections_{stats_};
   SegmentTracker segments_;
   std::optional<capture::LimitMet> limit_met_;
+  uint64_t explained_bytes_ = 0;
+  uint64_t last_failure_ns_ = 0;
   TimeBudget limit_searches_{200 * kMillisecond, 0.01};
 
   std::vector<AddressRange> inherited_;

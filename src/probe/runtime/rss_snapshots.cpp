@@ -22,6 +22,12 @@ void wait_for_snapshot(bool is_last_chance) {
 void report_failed_request(size_t bytes, const unwind::Registers& caller) {
   if (!is_recording()) return;
   send_from(&caller, wire::RequestFailed{bytes});
+  // A program that tries again and again is slowed by 1% at most.
+  constexpr uint64_t kMinIntervalNs = 20'000'000;
+  static constinit std::atomic<uint64_t> next_wait_ns;
+  const uint64_t now_ns = wire::kernel_monotonic_ns();
+  if (now_ns < next_wait_ns.load()) return;
+  next_wait_ns.store(now_ns + kMinIntervalNs);
   wait_for_snapshot(false);
 }
 

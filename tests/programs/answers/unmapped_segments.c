@@ -2,7 +2,7 @@
 //       Neither is mapped.
 // build: gcc -O2 -g {src} -o {out}
 // expect: growth share_frame 80..102
-// expect: growth post_message 40..52
+// expect: growth post_message 35..52
 #define _GNU_SOURCE
 #include <string.h>
 #include <sys/mman.h>

@@ -42,6 +42,7 @@ struct PoolHooks {
                                           void** block);
   static inline void (*real_free)(Pool*, void* block, int64_t bytes, int64_t alignment);
   static inline bool calls_malloc;
+  static inline constinit std::atomic<void**> hooked;
 
   // All empty blocks have one address, and take no memory.
   static Status allocate(Pool* pool, int64_t bytes, int64_t alignment, void** block) {
@@ -75,9 +76,8 @@ struct PoolHooks {
 
   /// False if these hooks serve another class.
   static bool install(void** methods) {
-    static constinit std::atomic<void**> hooked;
-    void** other = nullptr;
-    if (!hooked.compare_exchange_strong(other, methods)) return other == methods;
+    if (hooked.load()) return hooked.load() == methods;
+    hooked.store(methods);
     const LoadedModule module(methods);
     // The name of the class is in its type_info. A distribution may link Arrow to a shared allocator.
     const char* name = static_cast<const char* const*>(methods[-1])[1];
@@ -97,8 +97,15 @@ struct PoolHooks {
 
 Pool* watch(Pool* pool) {
   // Arrow has up to three classes in use.
-  PoolHooks<0>::install(pool->methods) || PoolHooks<1>::install(pool->methods) ||
-      PoolHooks<2>::install(pool->methods);
+  void** const methods = pool->methods;
+  if (methods == PoolHooks<0>::hooked || methods == PoolHooks<1>::hooked || methods == PoolHooks<2>::hooked)
+    return pool;
+  // Their tables share a page, which only one thread may unseal at a time. Another's turn comes at its next
+  // call.
+  static constinit std::atomic<bool> is_installing;
+  if (!is_recording() || is_installing.exchange(true)) return pool;
+  PoolHooks<0>::install(methods) || PoolHooks<1>::install(methods) || PoolHooks<2>::install(methods);
+  is_installing.store(false);
   return pool;
 }
 

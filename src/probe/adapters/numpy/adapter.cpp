@@ -113,7 +113,8 @@ void report_pinned_arrays() {
   for (const void*& view : living_arrays) {
     const void* base = view ? field(view, object_header + kArrayBase) : nullptr;
     if (!base || field(base, object_header - 8) != array_type || field<uint32_t>(base, 0) != 1) continue;
-    if (item_count(view) <= item_count(base) / 4)
+    const auto dtype_of = [](const void* array) { return field(array, object_header + kArrayDtype); };
+    if (dtype_of(view) == dtype_of(base) && item_count(view) <= item_count(base) / 4)
       send(wire::BufferPinned{wire::Source::numpy, id_of(field(base, object_header + kArrayData))});
     view = nullptr;
   }

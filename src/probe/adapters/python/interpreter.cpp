@@ -3,7 +3,6 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
-#include <utility>
 
 #include "probe/adapters/python/cycle_collector.hpp"
 #include "probe/adapters/python/small_objects.hpp"
@@ -39,8 +38,14 @@ void (*free_code)(void*);
 void count_and_free_code(void* code) {
   __atomic_fetch_add(&deaths_at(code), 1, __ATOMIC_RELAXED);
   // The first code dies while Python starts, once it has settled on its allocators and before it has threads.
-  if (!std::exchange(has_started, true)) watch_small_objects(adopted);
-  if (adopted.is_finalizing()) report_collection();
+  // A program that embeds it may start it again.
+  if (adopted.is_finalizing()) {
+    has_started = false;
+    report_collection();
+  } else if (!has_started) {
+    has_started = true;
+    watch_small_objects(adopted);
+  }
   free_code(code);
 }
 

@@ -166,8 +166,12 @@ void watch_small_objects(const Interpreter& python) {
   void (*set)(Domain, Allocator*) = nullptr;
   const char* (*allocator_name)() = nullptr;
   const bool is_found = module.find("PyMem_GetAllocator", get) && module.find("PyMem_SetAllocator", set) &&
-                        module.find("_PyMem_GetCurrentAllocatorName", allocator_name) && allocator_name();
-  const std::string_view name = is_found ? allocator_name() : "";
+                        module.find("_PyMem_GetCurrentAllocatorName", allocator_name);
+  // Up to 3.11, an interpreter that is started again still has the hooks.
+  Allocator current{};
+  if (is_found) get(kObjects, &current);
+  if (current.allocate == &Hooks<kObjects>::allocate) return find_cycle_collector(python, module);
+  const std::string_view name = is_found && allocator_name() ? allocator_name() : "";
   // The cycle collector of a free-threaded build must be able to tell that mimalloc has debug hooks.
   if (name.empty() || name == "mimalloc_debug") {
     return send(

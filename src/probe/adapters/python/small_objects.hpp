@@ -5,7 +5,7 @@
 
 namespace memtally::probe::python {
 
-/// Wraps the allocator, as tracemalloc does. Call it once, with the GIL, after Python has chosen its
+/// Wraps the allocator, as tracemalloc does. Call it with the GIL, after Python has chosen its
 /// allocators: `-X dev` and PYTHONMALLOC would discard an earlier wrapper.
 void watch_small_objects(const Interpreter& python);
 

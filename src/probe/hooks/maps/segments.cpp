@@ -27,7 +27,8 @@ namespace {
       wire::system_call(SYS_fstat, descriptor, &about) != 0) {
     return 0;
   }
-  send_from(&caller, wire::SegmentOpened{about.st_ino, descriptor, path});
+  const uint64_t changed_ns = about.st_ctim.tv_sec * uint64_t{1'000'000'000} + about.st_ctim.tv_nsec;
+  send_from(&caller, wire::SegmentOpened{about.st_ino, descriptor, path, changed_ns});
   return about.st_ino;
 }
 
