@@ -41,7 +41,9 @@ def tree_source(functions: int, levels: int) -> str:
 
 def record(memtally: Path, capture: Path, *command: str | Path) -> None:
     environment = {**os.environ, "PYTHONMALLOC": "malloc"}
-    subprocess.run([memtally, "run", "-q", "-o", capture, "--", *command], check=True, env=environment)
+    subprocess.run(
+        [memtally, "run", "-q", "--all-stacks", "-o", capture, "--", *command], check=True, env=environment
+    )
 
 
 def million_stacks(memtally: Path, directory: Path, shape: str) -> list[Path]:
@@ -101,7 +103,7 @@ def main() -> int:
         directory.mkdir(exist_ok=True)
         for case in options.cases or [*SHAPES, "ranks"]:
             if case == "ranks":
-                captures, budget = many_ranks(options.memtally, directory, options.rank), 30
+                captures, budget = many_ranks(options.memtally, directory, options.rank), 15
             else:
                 captures, budget = million_stacks(options.memtally, directory, case), 5
             print(f"{case}: {len(captures)} x {stack_count(captures[0]):,} stacks", flush=True)

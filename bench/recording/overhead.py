@@ -94,7 +94,7 @@ def race(tools: dict[str, Command | None], rounds: int) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=["exact", "sampled", "frameworks"])
+    parser.add_argument("suite", choices=["exact", "sampled", "objects", "frameworks"])
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     is_sampled = arguments.suite == "sampled"
@@ -103,6 +103,10 @@ def main() -> None:
         os.chdir(scratch)
         if arguments.suite == "frameworks":
             workloads = framework_workloads()
+        elif arguments.suite == "objects":
+            workloads = {
+                name: [sys.executable, str(WORKLOADS / name)] for name in ("object_loop.py", "objects.py")
+            }
         else:
             workloads = heap_workloads(50_000_000 if is_sampled else 8_000_000)
         names = list(tools(next(iter(workloads.values()))))

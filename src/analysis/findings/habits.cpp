@@ -23,9 +23,10 @@ Found temporaries(const Selection& one, const Process& /*process*/, const Heap& 
   // Handing out short-lived blocks cheaply is what a pool is for.
   if (heap.totals.temporary < least || !heap.is_host()) return {};
   const auto all = owners(one, StackMetric::temporary);
-  // Python gives its user no say in how the interpreter and its libraries allocate.
-  if (all.empty() || all[0].values[0] < least || all[0].site.frames[0]->kind == capture::FrameKind::python)
-    return {};
+  if (all.empty() || all[0].values[0] < least) return {};
+  // The user has no say in how Python or an installed program allocates.
+  const Symbol& frame = *all[0].site.frames[0];
+  if (frame.kind == capture::FrameKind::python || frame.role != Role::user) return {};
   const uint64_t count = all[0].values[0];
   return Finding{
       "temporaries",

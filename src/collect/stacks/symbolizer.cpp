@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "collect/stacks/language_names.hpp"
 
@@ -89,13 +90,16 @@ void Symbolizer::name_batch(Module& module, std::unique_lock<std::mutex>& lock) 
 
   const bool is_new = !module.symbols;
   if (is_new) module.symbols.emplace(std::move(module.opened), module.file.build_id);
+  // Finding callees reads more of the debug information, and reports hide the interpreter's frames.
+  const std::string file = std::filesystem::path(module.file.path).filename();
+  const bool is_python = file.starts_with("python") || file.starts_with("libpython");
   for (auto& [id, frame] : batch) {
     for (symbols::Location& location : module.symbols->resolve(frame.offset)) {
       frame.locations.push_back(
           {source_name(std::move(location.function)), std::move(location.file), location.line});
     }
     const bool has_lines = !frame.locations.empty() && frame.locations[0].line != 0;
-    if (auto callee = has_lines ? module.symbols->callee_at(frame.offset) : std::nullopt)
+    if (auto callee = has_lines && !is_python ? module.symbols->callee_at(frame.offset) : std::nullopt)
       frame.callee = {source_name(std::move(callee->function)), std::move(callee->file)};
   }
 
