@@ -97,22 +97,22 @@ def test_a_python_leak_under_endless_new_code_keeps_its_line():
 def test_a_librarys_import_is_folded_and_the_users_own_modules_are_not():
     Path("mine.py").write_text("kept = [bytes(2000) for _ in range(1000)]\n")
     Path("main.py").write_text("import numpy.testing, asyncio, unittest.mock, xml.dom.minidom\nimport mine\n")
-    process = record(PYTHON, "main.py")
+    # Without Python's own allocator, no figure is an estimate.
+    process = record(PYTHON, "main.py", PYTHONMALLOC="malloc")
     assert process["folded"]["allocations"] > 10_000 and process["growth"] == []
     [mine] = [owner for owner in process["owners"] if owner["site"] == "mine.py:1"]
     assert mine["peak_bytes"] == pytest.approx(2_040_000, rel=0.02)
     assert all("[folded]" not in line for line in folded("peak").splitlines() if "mine.py" in line)
 
-    exact = record(PYTHON, "main.py", options=["--all-stacks"], capture="exact.db")
+    exact = record(PYTHON, "main.py", options=["--all-stacks"], capture="exact.db", PYTHONMALLOC="malloc")
     assert process["peak_bytes"] == pytest.approx(exact["peak_bytes"], rel=0.01)
     for each in (process, exact):
         imports = [owner for owner in each["owners"] if owner["site"] == "main.py:1"]
         each["by_import"] = {owner["via"]: owner["peak_bytes"] for owner in imports}
         assert len(each["by_import"]) == len(imports)
         each["unsuppressed"] = each["leaked_bytes"] - each["suppressed_bytes"]
-    # One of Python's arenas, of 1 MiB, can fall to either of two imports.
     for via in ("import numpy", "import asyncio"):
-        assert process["by_import"][via] == pytest.approx(exact["by_import"][via], abs=1.1 * MIB)
+        assert process["by_import"][via] == pytest.approx(exact["by_import"][via], rel=0.05)
     assert process["unsuppressed"] == pytest.approx(exact["unsuppressed"], abs=1024)
 
 

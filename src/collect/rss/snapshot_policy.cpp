@@ -16,7 +16,12 @@ const capture::PeakRssSnapshot* RssSnapshotPolicy::consider(
     // Trying again at this height would only be refused again.
     if (was_refused_) rule_.on_snapshot(status.rss_bytes);
     if (!residency) return;
-    rule_.on_snapshot(residency->resident_bytes(0, UINT64_MAX));
+    const uint64_t resident_bytes = residency->resident_bytes(0, UINT64_MAX);
+    // The ring was drained just after the status was read. If the collector has lost the processor since, and
+    // the program has grown much, the new pages would have no owner. The next poll tries again.
+    constexpr uint64_t kMinUnseenBytes = 8 << 20;
+    if (trigger == Trigger::poll && resident_bytes > status.rss_bytes * 5 / 4 + kMinUnseenBytes) return;
+    rule_.on_snapshot(resident_bytes);
     on_read(*residency);
     taken = attribute_rss(*residency, known_);
   }));
