@@ -80,7 +80,8 @@ void update_list() {
 const link_map* search_list(uintptr_t address) {
   for (const ListedModule& entry : listed()) {
     if (address < entry.begin.load() || address >= entry.end.load()) continue;
-    if (const link_map* map = entry.map.load()) return map;
+    // The kernel leaves the gaps between the loader's segments unmapped, and a small library may lie in one.
+    if (const link_map* map = entry.map.load(); map && module_of(*map).segment_at(address)) return map;
   }
   return nullptr;
 }
@@ -88,7 +89,7 @@ const link_map* search_list(uintptr_t address) {
 const link_map* search_loader(uintptr_t address) {
   const link_map* map = nullptr;
   with_list_locked([&] {
-    for (map = first_module(); map && !module_of(*map).contains(address);) map = map->l_next;
+    for (map = first_module(); map && !module_of(*map).segment_at(address);) map = map->l_next;
   });
   return map;
 }

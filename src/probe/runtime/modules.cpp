@@ -89,7 +89,9 @@ void RecentModules::report(std::span<const unwind::Frame> frames, std::span<char
     const auto module = unwind::find_module(call);
     if (!module) continue;
     report_module(*module, scratch);
-    extents_[oldest_++ % extents_.size()] = {module->begin, module->end - module->begin};
+    // Another module may lie between its segments.
+    if (const auto* segment = module->segment_at(call))
+      extents_[oldest_++ % extents_.size()] = {module->bias + segment->p_vaddr, segment->p_memsz};
   }
 }
 
