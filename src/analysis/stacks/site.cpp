@@ -127,7 +127,7 @@ std::string Sites::callee_text(const Step& step) {
 }
 
 std::string Sites::via_text(const Step& step) {
-  const std::string callee = callee_text(step);
+  std::string callee = callee_text(step);
   if (step.thread == nullptr) return callee;
   if (step.thread->name == capture::kBorrowedMarker) return "[borrowed] " + callee;
   // What the line called in order to start a thread says nothing about that thread.

@@ -10,10 +10,9 @@
 
 namespace memtally::collect {
 
-void SegmentTracker::add(uint64_t key, Segment segment) {
+void SegmentTracker::add(uint64_t key, const Segment& segment) {
   constexpr size_t kMaxSegments = 1 << 20;
-  if (segments_.size() < kMaxSegments && segments_.try_emplace(key, std::move(segment)).second)
-    new_.push_back(key);
+  if (segments_.size() < kMaxSegments && segments_.try_emplace(key, segment).second) new_.push_back(key);
 }
 
 void SegmentTracker::on(const wire::SegmentOpened& event, base::StackId stack) {

@@ -46,7 +46,7 @@ class SegmentTracker {
     uint64_t bytes = 0;
   };
 
-  void add(uint64_t key, Segment segment);
+  void add(uint64_t key, const Segment& segment);
   /// The memory that it takes, or nothing if it cannot be reached by its name or its descriptor.
   std::optional<uint64_t> size_of(uint64_t key, const Segment& segment, const ProcFiles& files);
   void read_system_v(uint64_t now_ns);
