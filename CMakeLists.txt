@@ -33,7 +33,7 @@ find_package(fmt REQUIRED)
 
 set(folders src/base src/accounting src/wire src/unwind src/symbols src/library)
 if(MEMTALLY_BUILD_TOOL)
-  list(APPEND folders src/probe src/capture src/collect src/analysis src/report src/cli python)
+  list(APPEND folders src/probe src/capture src/holders src/collect src/analysis src/report src/cli python)
 endif()
 if(MEMTALLY_BUILD_EXAMPLES)
   list(APPEND folders examples)

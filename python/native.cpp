@@ -7,6 +7,7 @@
 #include "memtally/clock.hpp"
 #include "wire/annotations.hpp"
 #include "wire/counter_events.hpp"
+#include "wire/looks.hpp"
 
 #define MEMTALLY_PYTHON_ENTRY extern "C" __attribute__((visibility("default")))
 
@@ -24,6 +25,8 @@ MEMTALLY_PYTHON_ENTRY void begin_scope(const char* name, uint64_t token) {
 MEMTALLY_PYTHON_ENTRY void end_scope(uint64_t token) { send(wire::OperationEnd{monotonic_ns(), token}); }
 
 MEMTALLY_PYTHON_ENTRY void end_step() { send(wire::Step{monotonic_ns()}); }
+
+MEMTALLY_PYTHON_ENTRY void look() { send(wire::LookRequested{}); }
 
 MEMTALLY_PYTHON_ENTRY void change_counter(const char* category, const char* name, const char* description,
                                           const char* units, bool is_delta, int64_t raw) {

@@ -55,6 +55,11 @@ collect::RunOptions run_options(const Arguments& arguments) {
     throw UsageError(
         "--sample: give a size from 1 byte to 1TiB, such as 512KiB, or leave it out to record every block");
   }
+  options.holders = arguments.has("--holders");
+  options.holders_memory_bytes = arguments.size("--holders-memory");
+  if (options.holders && options.sample_bytes != 0)
+    throw UsageError("--holders follows pointers through every block, so it cannot be used with --sample");
+  if (options.holders_memory_bytes && !options.holders) throw UsageError("--holders-memory needs --holders");
   options.all_stacks = arguments.has("--all-stacks");
   options.armnn = arguments.has("--armnn");
   options.devices = {!arguments.has("--no-opencl"), !arguments.has("--no-cuda"), !arguments.has("--no-nvtx")};
@@ -98,6 +103,10 @@ const Registered kRun({
              "The capture; %p is the pid, %h the host, %r the rank (default memtally.%p.db)", 'o'},
             {"--force", "", "Replace the capture if it exists"},
             {"--sample", "BYTES", "Record one small heap block per BYTES allocated, and estimate the rest"},
+            {"--holders", "",
+             "Find the variables that hold the memory, by pausing the program while that rises"},
+            {"--holders-memory", "BYTES",
+             "The most that a look for holders may use (default half of the free memory)"},
             {"--linger", "SECONDS",
              "How long to wait for descendants once the program has ended (default 2)"},
             {"--quiet", "", "Print no summary", 'q'},
@@ -110,6 +119,7 @@ const Registered kRun({
     .examples =
         {
             {"Record a training run", "memtally run -o train.db -- python train.py"},
+            {"Name the variable that keeps growing", "memtally run --holders -- python train.py"},
             {"Keep the overhead low on a long job", "memtally run --sample 512KiB -- ./server --port 8080"},
             {"One capture per rank", "mpirun -n 4 memtally run -o 'rank%r.db' -- ./solver"},
         },

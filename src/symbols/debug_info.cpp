@@ -59,7 +59,8 @@ const char* calling_file(Dwarf_Die unit, Dwarf_Die call) {
 
 }  // namespace
 
-DebugInfo::DebugInfo(const ElfFile& file, const std::string& debug_directory) : dwarf_(open(file)) {
+DebugInfo::DebugInfo(const ElfFile& file, const std::string& debug_directory, Use use)
+    : dwarf_(open(file, use)) {
   if (!dwarf_) return;
   const char* common_name = nullptr;
   const void* common_id = nullptr;
@@ -67,17 +68,18 @@ DebugInfo::DebugInfo(const ElfFile& file, const std::string& debug_directory) : 
   if (id_size > 0) {
     // Left to itself, libdw would keep a descriptor open and accept a file of another build.
     common_file_ = find_common_file(file, common_name, to_hex(common_id, id_size), debug_directory);
-    common_ = open(common_file_);
+    common_ = open(common_file_, use);
     if (!common_) return;
     dwarf_setalt(dwarf_.get(), common_.get());
   }
   index_units();
 }
 
-DebugInfo::Session DebugInfo::open(const ElfFile& file) {
+DebugInfo::Session DebugInfo::open(const ElfFile& file, Use use) {
   if (!file) return nullptr;
   // libdw inflates every section that it knows at once, so hide the large ones that are of no use here.
   for (const char* unused : {".debug_loc", ".debug_loclists", ".debug_macro", ".debug_frame"}) {
+    if (use == Use::variables && std::string_view(unused).starts_with(".debug_loc")) continue;
     Elf_Scn* section = file.section(unused);
     GElf_Shdr header;
     if (!gelf_getshdr(section, &header)) continue;
@@ -119,6 +121,12 @@ const Dwarf_Die* DebugInfo::function_at(Dwarf_Die unit, uint64_t address) {
   if (const Dwarf_Die* function = outer->find(address)) return function;
   if (!all) all = index_descendants(entries_of(unit), DW_TAG_subprogram, [](int) { return true; });
   return all->find(address);
+}
+
+std::optional<Dwarf_Die> DebugInfo::function_containing(uint64_t address) {
+  const Dwarf_Die* unit = units_.find(address);
+  const Dwarf_Die* function = unit ? function_at(*unit, address) : nullptr;
+  return function ? std::optional(*function) : std::nullopt;
 }
 
 const Dwarf_Die* DebugInfo::inlined_call_at(Dwarf_Die caller, uint64_t address) {

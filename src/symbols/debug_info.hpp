@@ -20,8 +20,12 @@ namespace memtally::symbols {
 
 class DebugInfo {
  public:
+  enum class Use { lines, variables };
+
   /// The file must outlive this. It need not have any DWARF.
-  DebugInfo(const ElfFile& file, const std::string& debug_directory);
+  DebugInfo(const ElfFile& file, const std::string& debug_directory, Use use = Use::lines);
+
+  std::optional<Dwarf_Die> function_containing(uint64_t address);
 
   /// Outermost first; empty if no unit covers the address. A function that has no entry has an empty name.
   std::vector<Location> resolve(uint64_t address);
@@ -37,7 +41,7 @@ class DebugInfo {
     std::optional<DieIndex> all;
   };
 
-  static Session open(const ElfFile& file);
+  static Session open(const ElfFile& file, Use use);
   void index_units();
   const Dwarf_Die* function_at(Dwarf_Die unit, uint64_t address);
   const Dwarf_Die* inlined_call_at(Dwarf_Die caller, uint64_t address);

@@ -11,6 +11,7 @@
 #include <cstdint>
 
 #include "wire/futex.hpp"
+#include "wire/looks.hpp"
 #include "wire/wait_clock.hpp"
 
 namespace memtally::wire {
@@ -27,6 +28,7 @@ struct JobPage {
   uint64_t sample_bytes;  ///< 0 for exact recording.
   /// As `seccomp_level` gives it for memtally itself. A process with more has been put in a sandbox since.
   uint64_t seccomp_level;
+  uint64_t takes_looks;
 
   /// Robust, and held by the collector for as long as it records: the kernel marks it when the collector
   /// dies.
@@ -72,6 +74,7 @@ struct Hello {
   uint64_t is_forked;
   uint64_t time_ns;
   uint64_t program_break;
+  LookAddresses look;
 };
 
 }  // namespace memtally::wire

@@ -107,6 +107,8 @@ struct alignas(4096) RingHeader {
   /// RSS is above the highest snapshot, so a long run of small releases is a reason to wait too.
   std::atomic<uint32_t> is_snapshot_due;
   std::atomic<uint32_t> is_closed;
+  /// A thread that has asked for a look, or is about to exit, waits while this is set.
+  std::atomic<uint32_t> is_look_due;
 
   alignas(128) std::atomic<uint32_t> writers_wait;
 

@@ -37,6 +37,8 @@ class RingReader {
   RingHeader& header() const { return *header_; }
   uint64_t lost_records() const { return lost_records_; }
   bool is_closed() const { return is_closed_; }
+  /// Whether it has passed every slot that has been reserved.
+  bool is_up_to_date() const { return tail_ >= header_->head.load(); }
 
   /// Reads about a quarter of the ring at most. True if there may be more.
   template <class Visitor>

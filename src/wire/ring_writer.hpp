@@ -103,6 +103,19 @@ class RingWriter {
   /// Waits until the collector has acted on all that was written before.
   bool flush() const { return wait_for_tail(header_->head.load(std::memory_order_relaxed)); }
 
+  /// Call after `flush`. The collector may have other processes to look at first, so only a dead or stopped
+  /// one ends this early.
+  void wait_for_look() const {
+    constexpr uint64_t kMaxWaitNs = 300'000'000'000;
+    for (WaitClock waited;
+         header_->is_look_due.load() && !header_->is_closed.load() && !job_->is_collector_gone();) {
+      if (job_->without_heartbeat.tick(job_->heartbeat.load()) >= kMaxWithoutHeartbeatNs ||
+          waited.tick(0) >= kMaxWaitNs)
+        return;
+      futex_wait(header_->is_look_due, 1, WaitClock::kMaxNapNs);
+    }
+  }
+
  private:
   static constexpr char kNo = 0;
   static constexpr uint64_t kFirstNapNs = 1'000'000;

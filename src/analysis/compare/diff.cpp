@@ -10,6 +10,7 @@
 #include "analysis/compare/process_metric.hpp"
 #include "analysis/coverage.hpp"
 #include "analysis/memory/buffers.hpp"
+#include "analysis/memory/holders.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/stacks/owners.hpp"
 #include "analysis/work/devices.hpp"
@@ -58,6 +59,17 @@ void list_categories(const Process& process, const AddValue& add) {
 
 void list_heaps(const Process& process, const AddValue& add) {
   for (const Heap& heap : process.named_heaps) add(heap.name, Unit::bytes, heap.totals.peak_bytes);
+}
+
+void list_holders(const Process& process, const AddValue& add) {
+  if (process.looks.kept.empty()) return;
+  const HolderTree tree(process.looks.kept[0]);
+  for (const Holding& holding : tree.holdings())
+    add(holding.title.empty() ? tree.label(holding.step) : holding.title, Unit::bytes, holding.bytes);
+}
+
+bool has_look(const Job& job) {
+  return std::ranges::any_of(job.processes, [](const Process& each) { return !each.looks.kept.empty(); });
 }
 
 void list_buffers(const Process& process, const AddValue& add) {
@@ -205,6 +217,8 @@ Diff diff(const Selection& before, const Selection& after, StackMetric metric, s
   // Format 1 has heaps for its devices alone, so the others would seem to have come or gone.
   if (old_job.files[0].format == new_job.files[0].format)
     result.heaps = changed_by_name(old_job, new_job, list_heaps);
+  if (has_look(old_job) && has_look(new_job))
+    result.holders = changed_by_name(old_job, new_job, list_holders);
   result.buffers = changed_by_name(old_job, new_job, list_buffers);
   result.operations = changed_by_name(old_job, new_job, list_operations);
   result.counters = changed_by_name(old_job, new_job, list_counters);

@@ -40,7 +40,8 @@ struct Diff {
   std::vector<Change> totals;      ///< By the names of the metrics, after "peak-rss" and "peak-pss".
   std::vector<Change> categories;  ///< The parts of RSS.
   std::vector<StackChange> stacks;
-  std::vector<Change> heaps;  ///< The peak of each named heap.
+  std::vector<Change> heaps;    ///< The peak of each named heap.
+  std::vector<Change> holders;  ///< At each process's highest look, if both sides have one.
   std::vector<Change> buffers;
   std::vector<Change> operations;  ///< Self time, allocated bytes and calls, told apart by the unit.
   std::vector<Change> counters;    ///< The devices' among them.

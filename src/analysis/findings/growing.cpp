@@ -6,6 +6,7 @@
 #include "analysis/findings/rules.hpp"
 #include "analysis/memory/growers.hpp"
 #include "analysis/memory/growth_rule.hpp"
+#include "analysis/memory/holders.hpp"
 #include "analysis/memory/library_caches.hpp"
 #include "analysis/memory/rss.hpp"
 #include "analysis/stacks/names.hpp"
@@ -129,6 +130,29 @@ std::string growth_remedy(const Job& job, const Process& process, const Grower& 
          "it.";
 }
 
+std::string holder_text(const Holding& holding) {
+  switch (holding.kind) {
+    case capture::HolderKind::held:
+      return fmt::format(" It is {}held by {}.", holding.is_possible ? "possibly " : "", holding.title);
+    case capture::HolderKind::lost:
+      return " It is lost: nothing points to it.";
+    case capture::HolderKind::cycle:
+      return " It is in cycles that nothing else points to.";
+    default:
+      return " It has reference counts that nothing explains.";
+  }
+}
+
+/// For memory that no variable holds.
+std::string unheld_remedy(capture::HolderKind kind) {
+  if (kind == capture::HolderKind::lost)
+    return "Free each block before its last pointer is overwritten or goes out of scope.";
+  if (kind == capture::HolderKind::cycle)
+    return "Make one reference of each cycle weak, or clear it after use. In Python, gc.collect() also frees "
+           "them.";
+  return "Native code has taken references and not given them back: look for a missing Py_DECREF.";
+}
+
 }  // namespace
 
 Found growth(const Selection& one, const Process& process, const Heap& heap) {
@@ -151,11 +175,18 @@ Found growth(const Selection& one, const Process& process, const Heap& heap) {
                   ? ", on a pool thread that it was waiting for"
                   : ", in a thread that it started";
   }
+  const std::optional<Holding> holder = holder_of(job, process, first.site, first.bytes);
+  std::string remedy = holder && holder->kind != capture::HolderKind::held
+                           ? unheld_remedy(holder->kind)
+                           : growth_remedy(job, process, first);
+  if (job.file_of(process).run.look_directory.empty() && measured_remedy(first.kind).empty() &&
+      heap.device.empty())
+    remedy += " memtally run --holders names the variable.";
   return Finding{"growth",
-                 fmt::format("Memory{} keeps growing by {}{} ({} so far), {}.", where_text(heap),
+                 fmt::format("Memory{} keeps growing by {}{} ({} so far), {}.{}", where_text(heap),
                              first.site.is_estimate ? "about " : about(one), rate_text(total),
-                             bytes_text(total.bytes), source),
-                 growth_remedy(job, process, first), total.bytes};
+                             bytes_text(total.bytes), source, holder ? holder_text(*holder) : ""),
+                 remedy, total.bytes};
 }
 
 }  // namespace memtally::analysis::rules

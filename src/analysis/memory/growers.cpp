@@ -63,17 +63,22 @@ std::vector<Grower> growers(const Selection& selection, size_t depth) {
 }
 
 const Symbol* common_caller(const Stacks& stacks, const Process& process, const Heap& heap) {
-  const std::vector<Growth> all = find_growth(process, heap);
-  if (all.empty()) return nullptr;
+  std::vector<StackValue> values;
+  for (const Growth& growth : find_growth(process, heap)) values.push_back({growth.stack, growth.bytes});
+  return common_caller(stacks, values);
+}
+
+const Symbol* common_caller(const Stacks& stacks, std::span<const StackValue> values) {
+  if (values.empty()) return nullptr;
   uint64_t total = 0;
   std::map<const Symbol*, uint64_t> under;
-  for (const Growth& growth : all) {
-    total += growth.bytes;
-    const auto frames = stacks.frames(growth.stack);
-    for (const Symbol* frame : std::set(frames.begin(), frames.end())) under[frame] += growth.bytes;
+  for (const auto [stack, bytes] : values) {
+    total += bytes;
+    const auto frames = stacks.frames(stack);
+    for (const Symbol* frame : std::set(frames.begin(), frames.end())) under[frame] += bytes;
   }
   const Symbol* found = nullptr;
-  stacks.walk_outwards(all[0].stack, [&](const Symbol& frame) {
+  stacks.walk_outwards(std::ranges::max(values, {}, &StackValue::value).stack, [&](const Symbol& frame) {
     if (frame.role == Role::user && frame.line != 0 && under[&frame] >= total - total / 20) found = &frame;
     return found == nullptr;
   });

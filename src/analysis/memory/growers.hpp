@@ -5,6 +5,7 @@
 
 #include "analysis/job.hpp"
 #include "analysis/memory/growth.hpp"
+#include "analysis/stack_metric.hpp"
 #include "analysis/stacks/site.hpp"
 
 namespace memtally::analysis {
@@ -24,6 +25,8 @@ std::vector<Grower> growers(const Selection& selection, size_t depth = kUsualDep
 
 /// The innermost line of the user's under which 95% of a heap's growth lies. Null if there is none.
 const Symbol* common_caller(const Stacks& stacks, const Process& process, const Heap& heap);
+/// The same for any bytes.
+const Symbol* common_caller(const Stacks& stacks, std::span<const StackValue> values);
 
 /// Less growth than this is not worth a person's time.
 constexpr uint64_t kNotableGrowthBytes = 1 << 20;

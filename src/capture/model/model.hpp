@@ -13,6 +13,7 @@
 #include "capture/model/annotation_model.hpp"
 #include "capture/model/device_model.hpp"
 #include "capture/model/heap_model.hpp"
+#include "capture/model/holder_model.hpp"
 #include "capture/model/memory_model.hpp"
 #include "capture/model/stack_model.hpp"
 
@@ -85,6 +86,8 @@ struct Process {
   std::vector<StackValue> collected;
   uint64_t large_collections = 0;
 
+  Looks looks;
+
   uint64_t step_count = 0;
   std::vector<StepMark> steps;  ///< All of them, or evenly thinned.
   std::vector<Operation> operations;
@@ -130,6 +133,8 @@ struct Run {
   std::string stop_reason;  ///< Why recording stopped before the job ended. Empty if it did not.
   /// Files and folders that an installer put outside the usual places, as `pip install --target` does.
   std::vector<std::string> installed_paths;
+  /// Where a look can be asked for while the job runs. Empty unless it was recorded with --holders.
+  std::string look_directory;
 };
 
 struct Capture {

@@ -64,7 +64,7 @@ void columns(auto& c, Is<Run> auto& r) {
   c("peak_pss_bytes", r.peak_pss_bytes)("peak_pss_time_ns", r.peak_pss_time_ns);
   c("memory_limit_bytes", r.memory_limit_bytes)("picture_time_ns", r.snapshot_time_ns);
   c.since(2)("kernel_peak_rss_bytes", r.kernel_peak_rss_bytes)("peak_pss_bound_bytes", r.peak_pss_bound_bytes);
-  c.since(2)("stop_reason", r.stop_reason);
+  c.since(2)("stop_reason", r.stop_reason)("look_directory", r.look_directory);
 }
 
 void columns(auto& c, Is<CgroupMemory> auto& g) {
@@ -103,7 +103,24 @@ void columns(auto& c, Is<Process> auto& p) {
   c("dropped_spans", p.trace.dropped_spans)("dropped_large_blocks", p.trace.dropped_large_blocks);
   c.since(2)("peak_rss_is_final", p.peak_rss_is_final)("folded_below_bytes", p.folded_below_bytes);
   c.since(2)("is_summarised", p.is_summarised)("large_collections", p.large_collections);
+  c.since(2)("look_pauses", p.looks.pauses)("look_pause_ns", p.looks.pause_ns);
+  c.since(2)("failed_look_requests", p.looks.failed_requests)("look_failure", p.looks.failure);
+  c.since(2)("is_looking", p.looks.is_under_way);
 }
+
+void columns(auto& c, Is<Look> auto& k) {
+  c("time_ns", k.time_ns)("live_bytes", k.live_bytes)("is_requested", k.is_requested)("pause_ns", k.pause_ns);
+  c("analysis_ns", k.analysis_ns)("analysis_bytes", k.analysis_bytes);
+  c("partial_reason", k.partial_reason)("unreached_bytes", k.unreached_bytes);
+}
+
+void columns(auto& c, Is<Holder> auto& h) {
+  c("parent", h.parent)("kind", h.kind)("scope", h.scope)("name", h.name)("type", h.type);
+  c("is_users", h.is_users)("is_possible", h.is_possible)("objects", h.objects);
+  c("bytes", h.bytes)("blocks", h.blocks)("also_reached_from", h.also_reached_from);
+}
+
+void columns(auto& c, Is<HolderSite> auto& s) { c("holder", s.holder)("stack", s.stack)("bytes", s.bytes); }
 
 void columns(auto& c, Is<FailedRequest> auto& f) {
   c("stack", f.stack)("count", f.count)("bytes", f.bytes)("time_ns", f.time_ns)("live_bytes", f.live_bytes);
@@ -224,7 +241,10 @@ void lists(auto& l, Is<Process> auto& p) {
   l("raw_large_block", p.trace.large_blocks);
   l.since(2)("raw_heap_gap", p.heap_gaps)("raw_heap", p.named_heaps)("raw_limit_met", p.limit_met);
   l.since(2)("raw_copied", p.copied)("raw_collected", p.collected)("raw_pinned", p.buffers.pinned);
+  l.since(2)("raw_look", p.looks.kept);
 }
+
+void lists(auto& l, Is<Look> auto& k) { l("raw_holder", k.holders)("raw_holder_site", k.sites); }
 
 void lists(auto& l, Is<Heap> auto& h) {
   l("raw_heap_stack", h.stacks)("raw_heap_failure", h.failures)("raw_heap_timeline", h.timeline);

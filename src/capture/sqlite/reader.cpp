@@ -155,7 +155,23 @@ void read_nodes(Database& database, Capture& capture) {
   }
 }
 
+void validate(const Look& look) {
+  constexpr size_t kMaxDepth = 100;
+  std::vector<size_t> depths;
+  for (const Holder& holder : look.holders) {
+    require_intact(!holder.parent || *holder.parent < depths.size(), "a holder comes before its parent");
+    depths.push_back(holder.parent ? depths[*holder.parent] + 1 : 0);
+    require_intact(depths.back() <= kMaxDepth, "a holder's path is too long");
+    require_intact(holder.kind <= HolderKind::refcount, "a holder is of no known kind");
+    require_intact(holder.also_reached_from.value_or(0) < look.holders.size(),
+                   "a holder refers to an unknown one");
+  }
+  for (const HolderSite& site : look.sites)
+    require_intact(site.holder < look.holders.size(), "a site has no holder");
+}
+
 void validate(Process& process, size_t node_count) {
+  for (const Look& look : process.looks.kept) validate(look);
   for_each_stack(process, [&](StackId& stack) {
     require_intact(index_of(stack) < node_count, "a figure belongs to an unknown stack");
   });

@@ -111,6 +111,23 @@ CREATE VIEW resident_stacks AS SELECT
 
 CREATE VIEW large_blocks AS SELECT process, bytes, allocated_ns, freed_ns, {stack} FROM raw_large_block t;
 
+CREATE VIEW looks AS SELECT
+  process, position AS look, time_ns, live_bytes, is_requested, pause_ns, nullif(partial_reason, '') AS partial_reason,
+  unreached_bytes
+  FROM raw_look;
+
+CREATE VIEW holders AS WITH RECURSIVE paths(process, owner, position, path) AS (
+    SELECT process, owner, position, iif(name = '', scope, name || ', ' || scope) FROM raw_holder WHERE parent IS NULL
+    UNION ALL SELECT h.process, h.owner, h.position, path || ' > ' || iif(name = '', type, name || ': ' || type)
+    FROM paths p JOIN raw_holder h
+    ON h.process = p.process AND h.owner = p.owner AND h.parent = p.position AND h.position > p.position)
+  SELECT process, owner AS look, position AS holder, parent,
+  json_extract('["held","lost","cycle","refcount"]', '$[' || kind || ']') AS kind, path, nullif(name, '') AS name,
+  nullif(type, '') AS type, objects, bytes, blocks, is_possible
+  FROM raw_holder JOIN paths USING (process, owner, position);
+
+CREATE VIEW holder_stacks AS SELECT process, owner AS look, holder, bytes, {stack} FROM raw_holder_site t;
+
 CREATE VIEW buffers AS SELECT
   process, moment, bytes, count, nullif(name, '') AS name, nullif(dtype, '') AS dtype, shape,
   nullif(operation, '') AS operation, nullif(pool, '') AS pool, nullif(device, '') AS device, is_view, {stack}

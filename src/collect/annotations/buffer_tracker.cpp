@@ -73,6 +73,14 @@ void BufferTracker::adopt(const Event& event, uint64_t mapping_address, uint64_t
   });
 }
 
+bool BufferTracker::has_only_numbers(uint64_t address, uint64_t bytes) const {
+  if (const Buffer* tensor = buffers_.find({wire::Source::torch, address})) return tensor->bytes == bytes;
+  // NumPy's records, "V", may have fields that are objects.
+  const Buffer* array = buffers_.find({wire::Source::numpy, address});
+  return array && !array->dtype.empty() && array->dtype != "object" && array->dtype != "string" &&
+         !array->dtype.starts_with('V');
+}
+
 void BufferTracker::create_pool(const Event& event) {
   const auto message = event.as<wire::PoolCreated>();
   const Key key(message.source, message.id);

@@ -58,6 +58,10 @@ class BufferTracker {
   void adopt(const Event& event, uint64_t mapping_address, uint64_t mapping_bytes);
   void on_unmapped(uint64_t address) { destroy_pool({wire::Source::torch, address}); }
 
+  /// Whether the heap block with that address and size is a tensor's data, or that of an array without
+  /// objects.
+  bool has_only_numbers(uint64_t address, uint64_t bytes) const;
+
   /// Fills `buffers`, and adds to `warnings` and `lost_events`.
   void fill(capture::Process& process) const;
 

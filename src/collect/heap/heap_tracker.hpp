@@ -6,6 +6,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "base/top_k.hpp"
@@ -79,6 +80,9 @@ class HeapTracker {
     return sample_bytes_ == 0 ? Amount{bytes, 1} : sampled_amount(bytes);
   }
   bool is_sampled() const { return sample_bytes_ != 0; }
+  bool is_resizing() const {
+    return std::ranges::any_of(threads_, [](const Thread& thread) { return thread.resizing.address != 0; });
+  }
   size_t thread_count() const { return threads_.size(); }
   bool has_seen_blocks_in_arena(uint64_t address) const { return arenas_.contains(address / kArenaBytes); }
 

@@ -27,7 +27,7 @@ void SegmentTracker::adopt(SegmentTracker& ended) {
     if (!segment.is_made_here) continue;
     if (const auto own = segments_.find(key); own != segments_.end()) own->second.is_made_here = true;
     segment.bytes = 0;
-    add(key, std::move(segment));
+    add(key, segment);
   }
 }
 

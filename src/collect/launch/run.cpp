@@ -142,6 +142,8 @@ RunResult run(const RunOptions& options) {
   capture::Run run_info = describe_run(options);
   const BlockedSignals blocked;
   JobSocket socket(options.sample_bytes);
+  socket.page().takes_looks = options.holders;
+  if (options.holders) run_info.look_directory = socket.directory();
   HeldProgram program(path, options.command,
                       probe_environment(socket.directory(), options.devices, run_info.warnings), blocked);
   // The job's orphans become this process's children, so they can be told from strangers.

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,8 @@ struct RunOptions {
   double linger_seconds = 2;
   uint64_t sample_bytes = 0;
   bool all_stacks = false;
+  bool holders = false;
+  std::optional<uint64_t> holders_memory_bytes;
   bool armnn = false;
   DeviceOptions devices;
   std::string version;

@@ -67,7 +67,12 @@ class Collector {
     gave_up_ = page.gave_up.load();
     // From here on, no process waits for its ring.
     socket_.close();
-    if (job_.run.stop_reason.empty()) table_.leave_rest_running();
+    if (!job_.run.stop_reason.empty()) return;
+    table_.leave_rest_running();
+    for (; table_.review_looks() && !is_interrupted_ && job_.run.stop_reason.empty(); read_supervisor()) {
+      page.heartbeat.fetch_add(1);
+      usleep(1000);
+    }
   }
 
   void commit(bool is_last) {
@@ -98,6 +103,8 @@ class Collector {
     if (is_poll) table_.read_statuses();
     for (Connection& connection : socket_.accept()) table_.connect(std::move(connection));
     const bool has_more = table_.drain();
+    if (is_poll) table_.take_look_requests();
+    table_.review_looks();
     malloc_tuning_.review();
     if (!is_poll) return has_more;
 
@@ -229,6 +236,7 @@ void record(const CollectorSetup& setup, Channel& supervisor) {
   const RunOptions& options = setup.options;
   JobRecord job{.path = expand_output_name(options.output, setup.program), .run = setup.run};
   RunContext context{RunClock{monotonic_ns()}, options.sample_bytes, options.devices, {options.all_stacks}};
+  if (options.holders) context.looks = {&setup.socket.page(), options.holders_memory_bytes};
   std::optional<ArmnnReceiver> armnn;
   if (options.armnn) armnn.emplace(context.clock);
   std::optional<CaptureCommitter> committer(std::in_place, job.path, options.force, context.stacks);

@@ -90,6 +90,8 @@ class ProcFiles {
   std::string image_id() const;
   static constexpr std::string_view kHiddenImage = "hidden";
 
+  /// With a folder for each thread.
+  std::string thread_folder() const { return leader_directory_ + "task/"; }
   std::string path(std::string_view name) const { return directory_ + std::string(name); }
 
  private:

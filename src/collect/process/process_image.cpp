@@ -33,6 +33,7 @@ void ProcessImage::start_recording(Connection connection) {
   own_pid_ = hello.pid;
   ProcessListener& listener = *this;
   state_ = std::make_unique<ProcessState>(run_, std::move(connection), listener, process_.start_ns);
+  if (run_.looks.page) looks_ = std::make_unique<ProcessLooks>(run_, *state_, files_);
   if (hello.is_forked) state_->set_inherited(inherited_ranges(files_.mappings(), hello.program_break));
 }
 
@@ -141,6 +142,11 @@ void ProcessImage::on_process_event(const Event& event) {
     }
     case wire::Exiting::kKind:
       if (!process_.exit_status) process_.exit_status = event.as<wire::Exiting>().status & 0xff;
+      if (looks_ && !has_ended()) looks_->before_exit(!process_.parent);
+      return;
+    case wire::LookRequested::kKind:
+      if (looks_) return looks_->request();
+      process_.looks.failure = "it was not recorded with --holders";
       return;
     case wire::ExecBegun::kKind: {
       const auto [pid, path] = event.as<wire::ExecBegun>();
@@ -191,6 +197,8 @@ capture::Process ProcessImage::report(uint64_t now_ns) {
   if (!has_ended()) process.end_ns = now_ns;
   process.timeline = timeline_.points();
   if (state_) state_->fill(process);
+  if (looks_) process.looks = looks_->found();
+  process.looks.is_under_way = is_looking();
   if (hugetlb_bytes_ > 0) {
     process.warnings.push_back(fmt::format(
         "It also held {} MiB of hugetlbfs pages, which the kernel leaves out of RSS.", hugetlb_bytes_ >> 20));

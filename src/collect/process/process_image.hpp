@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "collect/looks/process_looks.hpp"
 #include "collect/process/process_state.hpp"
 #include "collect/rss/timeline.hpp"
 
@@ -30,6 +31,12 @@ class ProcessImage final : ProcessListener {
 
   /// True if there may be more.
   bool drain(uint64_t now_ns) { return state_ && state_->drain(now_ns); }
+  /// Null unless it is recorded with --holders.
+  ProcessLooks* looks() { return looks_.get(); }
+  void review_looks() {
+    if (looks_) looks_->review(!has_ended() && !is_in_exec_);
+  }
+  bool is_looking() const { return looks_ && looks_->is_busy(); }
   std::vector<ProcessEvent> take_process_events() { return std::exchange(process_events_, {}); }
 
   /// Reading and using the status are apart so that the ring can be drained between them: only then is it
@@ -93,6 +100,7 @@ class ProcessImage final : ProcessListener {
   uint64_t copies_measured_ns_ = 0;
   Timeline timeline_;
   std::unique_ptr<ProcessState> state_;
+  std::unique_ptr<ProcessLooks> looks_;
   pid_t own_pid_ = 0;  ///< Differs from the true one inside a pid namespace.
   bool is_in_exec_ = false;
   size_t command_bytes_ = 0;

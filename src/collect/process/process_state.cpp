@@ -61,6 +61,21 @@ bool ProcessState::drain(uint64_t now_ns) {
   return has_more;
 }
 
+bool ProcessState::catch_up(const RunContext& run) {
+  // The reader waits 2 ms for a slot whose writer has been stopped. A thread that was not stopped may write
+  // on.
+  const uint64_t end_ns = run.now_ns() + 50 * kMillisecond;
+  while (!reader_.is_up_to_date() && !reader_.is_closed() && run.now_ns() < end_ns) drain(run.now_ns());
+  return reader_.is_up_to_date() && !heap_.is_resizing();
+}
+
+void ProcessState::set_look_due(bool is_due) {
+  std::atomic<uint32_t>& word = reader_.header().is_look_due;
+  if (word.load() == is_due) return;
+  word.store(is_due);
+  wire::futex_wake_all(word);
+}
+
 void ProcessState::publish_stack_settings() {
   // The program reads this cache line at every allocation, so it is written only for a change.
   const auto set = [](std::atomic<uint32_t>& setting, uint32_t value) {

@@ -11,6 +11,8 @@
 #include "collect/device/device_tracker.hpp"
 #include "collect/heap/cycle_collections.hpp"
 #include "collect/heap/segment_tracker.hpp"
+#include "collect/looks/copy_process.hpp"
+#include "collect/looks/job_looks.hpp"
 #include "collect/loop/job_socket.hpp"
 #include "collect/rss/resident_gauges.hpp"
 #include "collect/rss/snapshot_policy.hpp"
@@ -31,6 +33,7 @@ struct RunContext {
   PoolDirectory pools;
   SegmentTracker::Made segments;
   WorkClock work;
+  JobLooks looks;
 
   uint64_t now_ns() const { return clock.since_start(monotonic_ns()); }
 };
@@ -65,6 +68,19 @@ class ProcessState {
   Gauges& gauges() { return gauges_; }
   SegmentTracker& segments() { return segments_; }
   void set_inherited(std::vector<AddressRange> ranges) { inherited_ = std::move(ranges); }
+
+  // For looks.
+  /// For a process that is paused. False if a block may still be missing.
+  bool catch_up(const RunContext& run);
+  /// While this is set, the process does not exit, nor return from asking for a look.
+  void set_look_due(bool is_due);
+  bool has_missed_blocks() const {
+    return !heap_gaps_.empty() || reader_.lost_records() + damaged_records_ != 0 || reader_.is_closed();
+  }
+  bool has_run_python() const { return origins_.runs_python(); }
+  bool has_ended_work() const { return work_end_.has_value(); }
+  const wire::LookAddresses& look_addresses() const { return connection_.hello.look; }
+  LookSource look_source(const ProcFiles& files) const { return {files, known_, buffers_, look_addresses()}; }
 
   /// The most that was live since the last call: on the host, and on all devices together.
   uint64_t take_live_high() { return stats_.take_high(); }

@@ -224,6 +224,28 @@ bool ProcessTable::drain() {
   return has_more;
 }
 
+bool ProcessTable::review_looks() {
+  if (!run_.looks.page) return false;
+  HelperProcess::reap_killed();
+  bool is_looking = false;
+  const auto review = [&](Entry& entry) {
+    entry.image.review_looks();
+    is_looking |= entry.image.is_looking();
+  };
+  for (const auto& entry : ended_) review(*entry);
+  for (auto& [pid, slots] : live_) {
+    if (slots.recorded) review(*slots.recorded);
+  }
+  return is_looking;
+}
+
+void ProcessTable::take_look_requests() {
+  if (!run_.looks.page) return;
+  for (const pid_t pid : collect::take_look_requests(job_directory_)) {
+    if (state_of(pid)) live_[pid].recorded->image.looks()->request();
+  }
+}
+
 void ProcessTable::read_statuses() {
   for (auto& [pid, slots] : live_) {
     if (slots.recorded) slots.recorded->image.read_status();
@@ -355,6 +377,8 @@ void ProcessTable::settle_ended(bool is_last) {
   const uint64_t now_ns = run_.now_ns();
   ended_.remove_if([&](std::unique_ptr<Entry>& entry) {
     capture::Process& process = entry->image.identity();
+    if (!is_last && entry->image.is_looking()) return false;
+    if (entry->image.looks()) entry->image.looks()->abandon();
     if (!is_last && process.ending == Ending::vanished && now_ns - process.end_ns < kReapingNs) return false;
     if (!is_last && process.pid == program_ && process.ending != Ending::replaced && !is_program_reaped_)
       return false;

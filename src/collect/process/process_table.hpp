@@ -45,6 +45,9 @@ class ProcessTable final : JobPeak::Job {
   void use_statuses();
   /// Takes in the processes that nobody has announced. True if there were any. See ProcessFinder::find_new.
   bool find_others(bool is_needed);
+  /// Call after each drain. True while a look is under way.
+  bool review_looks();
+  void take_look_requests();
   /// Call after each poll. True if the cgroup has come so much nearer to its limit that a commit is due.
   bool has_approached_limit();
   void forget_approach() {

@@ -1,6 +1,7 @@
 // Which pages of another process are resident. The shared zero page is present, but not resident.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <vector>
@@ -29,6 +30,13 @@ class Residency {
 
   uint64_t resident_bytes(uint64_t begin, uint64_t end) const {
     return bytes_below(end) - bytes_below(begin);
+  }
+
+  /// Calls `visit(begin, end)` for each part of that range that has resident pages.
+  void for_each_run(uint64_t begin, uint64_t end, auto visit) const {
+    for (auto run = std::ranges::upper_bound(runs_, begin, {}, &Run::end);
+         run != runs_.end() && run->begin < end; ++run)
+      visit(std::max(begin, run->begin), std::min(end, run->end));
   }
 
  private:

@@ -38,6 +38,7 @@ class ThreadOrigins {
   bool on(const wire::ThreadStarted& event, wire::ThreadIndex sender);
   void set_waiting(wire::ThreadIndex thread, bool is_waiting, base::StackId stack);
   void set_runs_python() { runs_python_ = true; }
+  bool runs_python() const { return runs_python_; }
 
   /// The row to charge for a request that the thread makes from the stack of `own`.
   [[gnu::always_inline]] Row continued(wire::ThreadIndex thread, Row own, uint64_t bytes) {

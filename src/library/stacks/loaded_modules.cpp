@@ -123,7 +123,7 @@ CallSites call_sites_of(std::span<const unwind::Frame> frames) {
   ModuleFile* file = nullptr;
   for (const unwind::Frame& frame : frames) {
     const uintptr_t call = frame.ip - 1;
-    if (!module || !module->contains(call)) {
+    if (!module || !module->segment_at(call)) {
       module = unwind::find_module(call);
       file = module ? loaded_modules().file_of(*module) : nullptr;
       found.are_permanent &= module && is_permanent(*module);

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "probe/runtime/emit.hpp"
+#include "probe/runtime/looks.hpp"
 #include "probe/runtime/next.hpp"
 #include "probe/runtime/side_stack.hpp"
 #include "wire/seccomp.hpp"
@@ -76,6 +77,7 @@ bool is_under_valgrind() {
   if (!job || job->magic != wire::kJobMagic) return;
   connection.job = job;
   connection.sample_bytes = job->sample_bytes;
+  connection.takes_looks = job->takes_looks != 0;
 }
 
 uint64_t soft_limit(int resource) {
@@ -112,7 +114,8 @@ bool open_ring() {
       .parent_pid = is_forked ? connection.pid : static_cast<pid_t>(system_call(SYS_getppid)),
       .is_forked = is_forked,
       .time_ns = wire::kernel_monotonic_ns(),
-      .program_break = static_cast<uint64_t>(system_call(SYS_brk, 0))};
+      .program_break = static_cast<uint64_t>(system_call(SYS_brk, 0)),
+      .look = look_addresses()};
   const size_t slots = is_forked ? std::min(ring_slots, affordable_slots()) : affordable_slots();
   const Descriptor socket(system_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   const Descriptor file(system_call(SYS_memfd_create, wire::kRingName, MFD_CLOEXEC | MFD_ALLOW_SEALING));
@@ -126,6 +129,7 @@ bool open_ring() {
   void* place = is_forked ? &connection.ring.header() : nullptr;
   void* ring = map_directly(place, wire::ring_bytes(slots), MAP_SHARED | (place ? MAP_FIXED : 0), file.get());
   if (!ring || !hand_over(socket.get(), file.get(), hello)) return false;
+  if (connection.takes_looks) allow_tracing_by_peer(socket.get());
   ring_slots = slots;
   connection.ring = {static_cast<wire::RingHeader*>(ring), slots, connection.job};
   connection.pid = hello.pid;

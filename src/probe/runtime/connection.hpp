@@ -45,6 +45,7 @@ struct Connection {
   wire::RingWriter ring;
   wire::JobPage* job = nullptr;
   uint64_t sample_bytes = 0;
+  bool takes_looks = false;
   pid_t pid = 0;  ///< Of the image that connected.
   /// The probe only forwards calls, here and in every forked child, and makes no system call of its own.
   std::atomic<bool> is_disconnected_for_good;

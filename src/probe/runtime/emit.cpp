@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "probe/runtime/looks.hpp"
 #include "probe/runtime/side_stack.hpp"
 #include "probe/runtime/stacks.hpp"
 #include "wire/annotations.hpp"
@@ -85,4 +86,5 @@ MEMTALLY_HOOK void memtally_probe_send_v1(uint32_t kind, const uint64_t* words, 
   if (!probe::is_recording()) return;
   if (innermost) probe::with_stack_room([&] { start = unwind::skip_to(start, probe::id_of(innermost)); });
   probe::send_words(static_cast<wire::Kind>(kind), {words, count}, innermost ? &start : nullptr);
+  if (kind == wire::LookRequested::kKind) probe::with_stack_room([] { probe::wait_for_collector(); });
 }

@@ -93,6 +93,9 @@ void resolve_next() {
   const unwind::Module allocator = first_after_probe(
       [&](const auto& module) { return module.contains(reinterpret_cast<uintptr_t>(next.malloc)); });
   if (allocator.map != next.libc.map) next.allocator = allocator;
+  if (next.is_glibc())
+    next.usable_size =
+        reinterpret_cast<decltype(next.usable_size)>(SymbolTable(allocator).address_of("malloc_usable_size"));
   find_operators();
   next.is_resolved.store(true, std::memory_order_release);
 

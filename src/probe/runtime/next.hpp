@@ -60,6 +60,8 @@ struct NextFunctions {
   MEMTALLY_CHANGED_FUNCTIONS(MEMTALLY_OLDEST_MEMBER)
 #undef MEMTALLY_MEMBER
 #undef MEMTALLY_OLDEST_MEMBER
+  /// Null unless it comes from the same library as malloc.
+  decltype(&::malloc_usable_size) usable_size;
 
   unwind::Module probe;
   unwind::Module libc;

@@ -1,6 +1,7 @@
 #include "probe/runtime/rss_snapshots.hpp"
 
 #include "probe/runtime/emit.hpp"
+#include "probe/runtime/looks.hpp"
 #include "probe/runtime/side_stack.hpp"
 #include "wire/process_events.hpp"
 
@@ -10,6 +11,7 @@ namespace {
 
 [[gnu::noinline]] void ask_and_wait(bool is_last_chance) {
   send(wire::AboutToShrink{is_last_chance});
+  if (is_last_chance) return wait_for_collector();
   if (is_recording() && !connection.ring.flush()) stop_recording();
 }
 

@@ -82,6 +82,9 @@ std::vector<Table> process_tables(const Subject& subject) {
   const bool grows = analysis::highest_growth(process, heaps).bytes >= analysis::kNotableGrowthBytes;
   const Table growth = growth_table(subject, subject.only());
   std::vector<Table> tables{failures_table(subject, heaps), grows ? growth : Table(), owners_table(subject)};
+  for (auto look = process.looks.kept.rbegin(); subject.heap().is_host() && look != process.looks.kept.rend();
+       ++look)
+    tables.insert(tables.begin() + 1, holder_tree_table(subject, *look));
   if (subject.heap().is_host()) {
     tables.insert(tables.end(),
                   {heaps_table(subject), tensors_table(subject), pools_table(subject),

@@ -116,6 +116,8 @@ std::vector<std::string_view> classes_of(const Column& column) {
       return {"site", "code", "faint"};
     case Kind::trend:
       return {"trend"};
+    case Kind::tree:
+      return {"tree"};
     default:
       return {(column.flags & Column::bar) != 0 || column.kind == Kind::share ? "bar" : "number"};
   }
@@ -144,6 +146,7 @@ Json table_json(const Table& table, std::span<const View> views) {
         rows[row].push_back({{"text", printable(text)}});
       Json& entry = rows[row].back();
       if (const auto number = number_in(cell)) entry["value"] = json::number(*number);
+      if (column.kind == Kind::tree) entry["depth"] = cell.depth;
       if (const auto* trend = std::get_if<std::vector<uint64_t>>(&cell.value)) entry["trend"] = *trend;
       const auto view = std::ranges::find(views, cell.link, &View::heap);
       if (cell.link != nullptr && view != views.end()) entry["view"] = view - views.begin();

@@ -49,6 +49,27 @@ Json folded_json(const Subject& subject) {
           {"leaked_bytes", folded.leaked_bytes}};
 }
 
+/// Null unless looks were asked for. The highest comes first.
+Json looks_json(const Subject& subject) {
+  const capture::Looks& looks = subject.process.looks;
+  if (subject.run().look_directory.empty()) return {};
+  const Json kept = array_of(looks.kept, [&](const capture::Look& look) {
+    return Json{{"time_ns", look.time_ns},
+                {"live_bytes", look.live_bytes},
+                {"requested", look.is_requested},
+                {"pause_ns", look.pause_ns},
+                {"analysis_ns", look.analysis_ns},
+                {"analysis_bytes", look.analysis_bytes},
+                {"partial", or_null(look.partial_reason)},
+                {"unreached_bytes", look.unreached_bytes},
+                {"holders", rows_json(holder_paths_table(subject, look))}};
+  });
+  return {{"pauses", looks.pauses},
+          {"pause_ns", looks.pause_ns},
+          {"failure", or_null(looks.failure)},
+          {"kept", kept}};
+}
+
 Json gap_json(const capture::DeviceGap& gap) { return {{"api", gap.api}, {"reason", gap.reason}}; }
 
 /// Only the lists of owners and leaks are cut to the subject's extent.
@@ -96,6 +117,10 @@ Json process_json(const Subject& limited) {
   entry["buffer_anomalies"] = recorded(process.buffers.anomalies);
   entry["pools"] = rows_json(pools_table(subject));
   entry["growth"] = rows_json(growth_table(subject, subject.only()));
+  entry["holders"] = process.looks.kept.empty()
+                         ? Json::array()
+                         : rows_json(holder_paths_table(subject, process.looks.kept[0]));
+  entry["looks"] = looks_json(subject);
   entry["operations"] = rows_json(operations_table(subject));
   entry["devices"] = devices_json(subject);
   entry["devices_not_recorded"] = array_of(process.device_gaps, gap_json);

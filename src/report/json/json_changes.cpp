@@ -14,6 +14,7 @@ void write_diff_json(std::ostream& out, const analysis::Job& old_job, const anal
   report["totals"] = json::rows_json(changes_table("", diff.totals));
   report["stacks"] = json::rows_json(stack_changes_table(diff.stacks, {kEveryRow}, kEveryRow));
   report["heaps"] = json::rows_json(changes_table("", diff.heaps));
+  report["holders"] = json::rows_json(changes_table("", diff.holders));
   report["categories"] = json::rows_json(changes_table("", diff.categories));
   report["buffers"] = json::rows_json(changes_table("", diff.buffers));
   report["operations"] = json::rows_json(changes_table("", diff.operations));

@@ -135,6 +135,7 @@ std::vector<Table> diff_tables(const analysis::Diff& diff, const Extent& extent)
       tables.push_back(changes_table(titles[static_cast<size_t>(unit)], some, extent.rows_or(kManyRows)));
     }
   };
+  add("Holders", diff.holders);
   add("Resident memory at the peak", parts);
   add("Heaps at their peak", diff.heaps);
   add("Tensors at their peak", diff.buffers);

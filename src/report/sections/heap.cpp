@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "analysis/memory/growers.hpp"
+#include "analysis/memory/holders.hpp"
 #include "analysis/memory/leaks.hpp"
 #include "analysis/memory/library_caches.hpp"
 #include "analysis/memory/timeline.hpp"
@@ -278,7 +279,8 @@ Table growth_table(const Subject& subject, const Selection& processes) {
                {"heap", "heap", Kind::name},
                {"process", "", Kind::name},
                {"", "", Kind::site},
-               {"", "stack", Kind::name, Column::json_only}},
+               {"", "stack", Kind::name, Column::json_only},
+               {"held by", "holder", Kind::name, Column::detail}},
               "",
               StackMetric::growth};
   table.add_rows(all, subject.extent.shown(kFewRows, all, &Grower::bytes), [&](const Grower& each) {
@@ -290,7 +292,10 @@ Table growth_table(const Subject& subject, const Selection& processes) {
                heap_cell(*each.heap, is_in_other_heaps),
                {is_elsewhere ? process_label(processes.job, *each.process) : ""},
                {each.site},
-               stack_cell(processes.job, each.stack)};
+               stack_cell(processes.job, each.stack),
+               known(holder_of(processes.job, *each.process, each.site, each.bytes, subject.extent.depth)
+                         .value_or(analysis::Holding())
+                         .title)};
   });
   const auto rest = std::span(all).subspan(table.rows.size());
   if (!rest.empty() &&

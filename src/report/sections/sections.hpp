@@ -94,6 +94,17 @@ Table heaps_table(const Subject& subject);
 void add_owners(Table& table, const analysis::Leaders& all, size_t shown, bool is_estimate = false);
 inline uint64_t first_value(const analysis::Owner& owner) { return owner.values[0]; }
 
+// holders.cpp: one of the subject's looks.
+
+/// The variables that hold most, in a few lines each.
+Table holders_table(const Subject& subject, const capture::Look& look);
+/// Every step, under the one before it.
+Table holder_tree_table(const Subject& subject, const capture::Look& look);
+/// Every step that has bytes of its own, with its whole path. For JSON.
+Table holder_paths_table(const Subject& subject, const capture::Look& look);
+/// Why a look is missing that the user expects. Empty if none is.
+std::string no_look_text(const capture::Run& run, const Process& process);
+
 // rss.cpp
 
 Table rss_table(const Subject& subject);

@@ -29,6 +29,7 @@ struct Column {
     aside,   ///< The first to be cut when there is too little room.
     site,    ///< Drawn as three: where, through what, and called from where.
     trend,   ///< A series, drawn as a small chart.
+    tree,    ///< A name under the last one of less depth. The page can open and close those.
   };
   enum Flags : uint8_t {
     bar = 1,        ///< The page draws each value's share of the largest.
@@ -52,6 +53,7 @@ struct Cell {
   bool is_estimate = false;
   std::optional<std::string> text;      ///< What people read, if that is not the plain value.
   const capture::Heap* link = nullptr;  ///< The page leads to its view. The host's stands for its process.
+  size_t depth = 0;                     ///< How far it is indented.
 };
 
 using Row = std::vector<Cell>;

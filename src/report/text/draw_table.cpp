@@ -19,6 +19,7 @@ std::vector<Grid::Column> grid_columns(const Column& column) {
     case Column::Kind::label:
       return {{column.title, Fit::whole}};
     case Column::Kind::name:
+    case Column::Kind::tree:
       return {{column.title, Fit::name}};
     case Column::Kind::frame:
       return {{column.title, Fit::name, Tone::accent}};
@@ -46,6 +47,7 @@ Grid::Row grid_row(const Table& table, const Row& row, size_t terminal_width) {
     const Column& column = table.columns[i];
     if (!is_drawn(column)) continue;
     std::ranges::move(cell_texts(column, row[i]), std::back_inserter(drawn.cells));
+    drawn.cells.back().insert(0, 2 * row[i].depth, ' ');
     if (column.kind == Column::Kind::share)
       drawn.cells.push_back(share_bar(number_in(row[i]).value_or(0), terminal_width));
     // More callers than fit in a column get a line each.

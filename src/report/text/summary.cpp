@@ -7,12 +7,14 @@
 #include "analysis/coverage.hpp"
 #include "analysis/endings.hpp"
 #include "analysis/memory/growers.hpp"
+#include "analysis/memory/holders.hpp"
 #include "analysis/memory/rss.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/stacks/names.hpp"
 #include "analysis/units.hpp"
 #include "analysis/work/devices.hpp"
 #include "report/printable.hpp"
+#include "report/sections/sections.hpp"
 
 namespace memtally::report {
 namespace {
@@ -115,6 +117,16 @@ std::string summary(const capture::Run& run, std::span<const Process> processes,
         fastest.heap->is_host() ? about : "", rate_text(fastest), bytes_text(fastest.bytes),
         grower == main ? "" : fmt::format(" in {} (pid {})", analysis::program_name(*grower), grower->pid)));
   }
+  if (main != nullptr && !main->looks.kept.empty()) {
+    const analysis::HolderTree tree(main->looks.kept[0]);
+    const auto first = std::ranges::find_if(tree.holdings(), [](const analysis::Holding& each) {
+      return each.is_users || each.kind != capture::HolderKind::held;
+    });
+    if (first != tree.holdings().end() && first->bytes >= tree.total_bytes() / 10)
+      say(fmt::format("largest holder, with {}: {}", bytes_text(first->bytes), first->title));
+  }
+  if (const std::string missing = main != nullptr ? no_look_text(run, *main) : ""; !missing.empty())
+    say(missing);
   constexpr size_t kMaxWarnings = 5;
   const std::vector<std::string> warnings = analysis::warnings(run, processes);
   for (size_t i = 0; i < std::min(warnings.size(), kMaxWarnings); ++i) say("warning: " + warnings[i]);

@@ -30,6 +30,7 @@ class TextReport {
     if (is_of_host) draw(rss_table(main_));
     if (is_of_host && main_.extent.rows) draw(files_table(main_));
     write_findings(findings, false);
+    if (is_of_host) write_looks();
     draw(owners_table(main_));
     if (is_of_host) write_heaps_and_tensors();
     // A finding has said all that one row would.
@@ -115,6 +116,16 @@ class TextReport {
       }
       terminal_.paragraph("  • ", finding.evidence, urgent ? Tone::alarm : Tone::caution);
       terminal_.paragraph("    → ", finding.remedy, Tone::good);
+    }
+  }
+
+  void write_looks() {
+    const Subject subject = subject_with(
+        [](const Process& each) { return each.looks.kept.empty() ? 0 : each.looks.kept[0].live_bytes; });
+    for (const capture::Look& look : subject.process.looks.kept) draw(holders_table(subject, look), subject);
+    if (const std::string text = no_look_text(main_.run(), main_.process); !text.empty()) {
+      terminal_.gap();
+      terminal_.paragraph("Note: ", text + ".", Tone::caution);
     }
   }
 
@@ -222,6 +233,13 @@ void write_text(std::ostream& out, const Selection& selection, const analysis::S
   Subject subject{selection, *main, suppressions, options.extent};
   subject.extent.is_crowded = !options.extent.wants_more() && is_crowded(selection);
   TextReport(terminal, subject).write(ranks, all_findings);
+}
+
+void write_look_text(std::ostream& out, const Selection& one, const capture::Look& look,
+                     const TextOptions& options) {
+  TerminalWriter terminal(out, options.style);
+  terminal.line(process_label(one.job, *one.processes[0]), Tone::strong);
+  draw_section(terminal, holders_table({one, *one.processes[0], {}, options.extent}, look));
 }
 
 void write_diff_text(std::ostream& out, const analysis::Diff& diff, const TextOptions& options) {

@@ -23,6 +23,10 @@ void write_text(std::ostream& out, const analysis::Selection& selection,
 void write_some(TerminalWriter& terminal, const std::string& lead, std::span<const std::string> sentences,
                 const Extent& extent);
 
+/// A look at the selection's one process.
+void write_look_text(std::ostream& out, const analysis::Selection& one, const capture::Look& look,
+                     const TextOptions& options);
+
 void write_diff_text(std::ostream& out, const analysis::Diff& diff, const TextOptions& options);
 
 void write_verdicts(std::ostream& out, const analysis::Job& job, const analysis::Budgets& budgets,

@@ -10,6 +10,7 @@
 #include "probe/runtime/adapters.hpp"
 #include "probe/runtime/emit.hpp"
 #include "probe/runtime/imports/field.hpp"
+#include "probe/runtime/looks.hpp"
 #include "unwind/code.hpp"
 #include "unwind/module.hpp"
 #include "wire/notice.hpp"
@@ -41,9 +42,14 @@ void count_and_free_code(void* code) {
   // A program that embeds it may start it again.
   if (adopted.is_finalizing()) {
     has_started = false;
+    python_facts.interpreter = 0;
     report_collection();
   } else if (!has_started) {
     has_started = true;
+    constexpr size_t kInterpreterOfThread = 16;
+    const void* thread = adopted.thread_state();
+    python_facts = {adopted.layout.minor_version, adopted.layout.object_header,
+                    thread ? id_of(field(thread, kInterpreterOfThread)) : 0};
     watch_small_objects(adopted);
   }
   free_code(code);

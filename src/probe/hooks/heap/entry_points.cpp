@@ -121,6 +121,7 @@ void report_unseen_heap() {
   if (entry.kind == release && !skip_release(block)) record_release(block);
   if (entry.kind == open_heap) report_unseen_heap();
   void* const result = real();
+  if (entry.kind == allocate && connection.takes_looks) erase_old_contents(result, 0, bytes);
   if (entry.kind == allocate && !skip_block(bytes)) record_allocation(result, bytes, caller);
   if (entry.kind == allocate_through_pointer && static_cast<int>(id_of(result)) == 0 && !skip_block(bytes))
     record_allocation(*static_cast<void**>(block), bytes, caller);

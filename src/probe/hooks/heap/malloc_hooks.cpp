@@ -46,6 +46,7 @@ MEMTALLY_HOOK void* reallocarray(void* block, size_t count, size_t size) noexcep
 MEMTALLY_HOOK int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
   if (skip_block(bytes)) return resolved_next.posix_memalign(block, alignment, bytes);
   const int error = next().posix_memalign(block, alignment, bytes);
+  if (error == 0 && connection.takes_looks) erase_old_contents(*block, 0, bytes);
   if (error == ENOMEM || (error == 0 && *block))
     record_allocation(error ? nullptr : *block, bytes, unwind::caller());
   return error;

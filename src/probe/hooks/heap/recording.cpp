@@ -95,6 +95,14 @@ bool has_skipped() { return local.bytes_to_sample() != local.bytes_to_sample_at_
 
 }  // namespace
 
+void erase_old_contents(void* block, size_t kept_bytes, size_t bytes) {
+  // With 1 KiB, stale pointers gave an eighth of PyTorch's leaked graphs to false holders. Larger blocks
+  // mostly hold numbers, and zeroing them would make untouched pages resident.
+  constexpr size_t kMaxErasedBytes = 4096;
+  if (block && bytes > kept_bytes && bytes - kept_bytes <= kMaxErasedBytes)
+    std::memset(static_cast<char*>(block) + kept_bytes, 0, bytes - kept_bytes);
+}
+
 void record_allocation(void* block, size_t bytes, const unwind::Registers& caller) {
   if (local.rounded_bytes != 0) [[unlikely]] {
     if (bytes == local.rounded_bytes) bytes = local.requested_bytes;
@@ -152,7 +160,15 @@ void end_resize(const ThreadState* thread, void* block, void* moved, size_t byte
 
 [[gnu::noinline]] void* resize_recorded(void* block, size_t bytes) {
   const auto realloc = next().realloc;
-  return record_resize(block, bytes, unwind::caller(), [=] { return realloc(block, bytes); });
+  return record_resize(block, bytes, unwind::caller(), [=] {
+    if (!connection.takes_looks || !resolved_next.usable_size) [[likely]]
+      return realloc(block, bytes);
+    // A program may have used all that the allocator gave it.
+    const size_t kept_bytes = block ? resolved_next.usable_size(block) : 0;
+    void* moved = realloc(block, bytes);
+    erase_old_contents(moved, kept_bytes, bytes);
+    return moved;
+  });
 }
 
 }  // namespace memtally::probe

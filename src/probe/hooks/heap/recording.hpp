@@ -19,6 +19,11 @@ inline size_t array_bytes(size_t count, size_t size) {
   return __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes;
 }
 
+/// A reused block still has its last owner's pointers, and a look would take them for the new one's. So while
+/// looks are taken, what is new in a block is zeroed if that is little. Call this before the program has
+/// written to it.
+void erase_old_contents(void* block, size_t kept_bytes, size_t bytes);
+
 /// A null `block` is a failure.
 void record_allocation(void* block, size_t bytes, const unwind::Registers& caller);
 void record_release(void* block);
@@ -43,6 +48,8 @@ void end_resize(const ThreadState* thread, void* block, void* moved, size_t byte
 template <class Allocate>
 [[gnu::noinline]] void* allocate_recorded(size_t bytes, Allocate allocate) {
   void* block = allocate(next());
+  if (connection.takes_looks) [[unlikely]]
+    erase_old_contents(block, 0, bytes);
   record_allocation(block, bytes, unwind::caller());
   return block;
 }

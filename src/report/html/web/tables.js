@@ -1,6 +1,7 @@
 // A view's tables, one to a tab, with sorting and a filter.
 import { choices, h } from "./dom.js";
 import { valueText } from "./format.js";
+import { treeRows } from "./tree_rows.js";
 
 const USUAL_ROWS = 12;
 const NUMERIC_KINDS = ["number", "bar", "change"];
@@ -50,18 +51,23 @@ function tablePanel(table, reveal) {
     .map((column, index) => ({ ...column, index, largest: d3.max(table.rows, (row) => row[index].value) }))
     .filter(({ index }) => table.rows.some((row) => row[index].text || row[index].trend));
   const rows = [...table.rows];
-  let limit = USUAL_ROWS;
+  const treeColumn = columns.find(({ kind }) => kind === "tree");
+  const tree = treeColumn && treeRows(rows, treeColumn.index, draw);
+  const usualRows = tree ? 2 * USUAL_ROWS : USUAL_ROWS;
+  let limit = usualRows;
   let wanted = "";
 
   const body = h("tbody");
   const count = h("p", { class: "note" });
-  const more = h("button", { onclick: () => draw((limit = limit === USUAL_ROWS ? Infinity : USUAL_ROWS)) });
+  const more = h("button", { onclick: () => draw((limit = limit === usualRows ? Infinity : usualRows)) });
   function draw() {
-    const kept = rows.filter((row) => row.some((cell) => cell.text.toLowerCase().includes(wanted)));
+    const matches = (row) => row.some((cell) => cell.text.toLowerCase().includes(wanted));
+    const kept = tree ? tree.visible(wanted && matches) : rows.filter(matches);
     body.replaceChildren(...kept.slice(0, limit).map((row) =>
-      h("tr", {}, columns.map((column) => cellElement(row[column.index], column, reveal)))));
-    more.hidden = kept.length <= USUAL_ROWS;
-    more.textContent = limit === USUAL_ROWS ? `Show all ${kept.length}` : "Show fewer";
+      h("tr", {}, columns.map((column) =>
+        (column === treeColumn ? tree.cell(row) : cellElement(row[column.index], column, reveal))))));
+    more.hidden = kept.length <= usualRows;
+    more.textContent = limit === usualRows ? `Show all ${kept.length}` : "Show fewer";
     const missing = `${valueText("count", table.leftOut)} lesser rows are not in this page.`;
     count.textContent = `${kept.length === 0 ? "No row matches. " : ""}${table.leftOut > 0 ? missing : ""}`;
   }
@@ -76,7 +82,7 @@ function tablePanel(table, reveal) {
       draw();
     };
     const header = h("th", { scope: "col", class: `is-${column.kind}` },
-      column.kind === "trend" ? column.title : h("button", { onclick: sort }, column.title));
+      tree || column.kind === "trend" ? column.title : h("button", { onclick: sort }, column.title));
     return header;
   });
   const element = h("div", { role: "tabpanel", "aria-label": table.title },

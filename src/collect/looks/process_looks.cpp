@@ -1,0 +1,201 @@
+#include "collect/looks/process_looks.hpp"
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
+#include "collect/looks/interrupted_calls.hpp"
+
+namespace memtally::collect {
+namespace {
+
+/// A thread inside realloc has a block that the collector cannot know yet. It is soon out again.
+constexpr size_t kMaxTries = 5;
+
+/// Copying takes about a second for each GiB.
+uint64_t pause_deadline_ns(uint64_t rss_bytes) { return (5000 + 5 * (rss_bytes >> 20)) * kMillisecond; }
+
+}  // namespace
+
+ProcessLooks::~ProcessLooks() { abandon(); }
+
+void ProcessLooks::abandon() {
+  if (pause_ && !pause_->is_over) {
+    job_.is_pausing = false;
+    // Killing the tracer might leave a call without its repair.
+    pause_->record->release();
+    for (int naps = 0; naps < 100 && !pause_->tracer->wait_status(); ++naps) usleep(1000);
+  }
+  pause_.reset();
+  job_.analysers -= analyses_.size();
+  analyses_.clear();
+  state_.set_look_due(false);
+}
+
+void ProcessLooks::request() {
+  ++requests_;
+  state_.set_look_due(true);
+}
+
+void ProcessLooks::before_exit(bool is_first_process) {
+  if (state_.has_run_python()) return;
+  is_exit_due_ = job_.has_room() && rule_.wants_last_look(state_.known().stats.live_bytes(), is_first_process,
+                                                          job_.pauses.scarcity());
+  // A look that has begun needs the process for a moment longer.
+  if (is_exit_due_ || (pause_ && !pause_->is_over)) state_.set_look_due(true);
+}
+
+void ProcessLooks::review(bool can_be_paused) {
+  const uint64_t now_ns = run_.now_ns();
+  if (pause_) continue_pause(can_be_paused);
+  constexpr uint64_t kCheckNs = 2 * kMillisecond;
+  if (!analyses_.empty() && now_ns >= next_check_ns_) {
+    next_check_ns_ = now_ns + kCheckNs;
+    drop_outdated(!can_be_paused);
+    job_.analysers -= analyses_.remove_if([&](Analysis& analysis) {
+      std::optional<Analyser::Result> result = analysis.analyser->take_result();
+      if (result) finish(analysis, std::move(*result));
+      return result.has_value();
+    });
+  }
+  if (!can_be_paused) {
+    if (requests_ != 0) fail(std::exchange(requests_, 0), refusal_text(ESRCH));
+    return state_.set_look_due(false);
+  }
+  const bool has_risen =
+      rule_.wants_look(now_ns, state_.known().stats.live_bytes(), job_.pauses.scarcity()) &&
+      !state_.has_ended_work();
+  if (!pause_ && job_.has_room() && (requests_ != 0 || is_exit_due_ || has_risen)) begin_pause();
+}
+
+void ProcessLooks::begin_pause() {
+  void* shared =
+      mmap(nullptr, sizeof(PauseRecord), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  Pause& pause = pause_.emplace();
+  pause.start_ns = run_.now_ns();
+  pause.requests = std::exchange(requests_, 0);
+  try {
+    if (shared == MAP_FAILED) throw std::system_error(errno, std::generic_category());
+    pause.record = {static_cast<PauseRecord*>(shared), Unmap{sizeof(PauseRecord)}};
+    pause.tracer.emplace("memtally-pause", -1, [&] {
+      const uint64_t rss_bytes = ProcFiles(files_).status().value_or(MemoryStatus{}).rss_bytes;
+      hold_process(files_, state_.look_addresses(), pause_deadline_ns(rss_bytes), *pause.record, *job_.page);
+    });
+    job_.is_pausing = true;
+  } catch (const std::system_error& error) {
+    fail(pause.requests, "memtally could not start a process: " + error.code().message());
+    pause_.reset();
+    is_exit_due_ = false;
+    state_.set_look_due(false);
+  }
+}
+
+void ProcessLooks::continue_pause(bool can_be_paused) {
+  Pause& pause = *pause_;
+  const bool has_tracer_ended = pause.tracer->wait_status().has_value();
+  if (!pause.is_over && (has_tracer_ended || pause.record->pause_ns.load() != 0)) end_pause();
+  if (has_tracer_ended) return pause_.reset();
+  if (pause.record->phase.load() != PauseRecord::stopped) return;
+
+  if (!pause.analysis && can_be_paused) return begin_analysis();
+  std::optional<Analyser::Result> result = pause.analysis ? pause.analysis->analyser->take_result()
+                                                          : Analyser::Result{.failure = refusal_text(ESRCH)};
+  if (!result) return;
+  // It may have released the pause and finished since the phase was read.
+  pause.record->release();
+  if (result->failure.empty()) return;
+  pause.analysis.reset();
+  fail(std::exchange(pause.requests, 0), std::move(result->failure));
+}
+
+void ProcessLooks::begin_analysis() {
+  Pause& pause = *pause_;
+  const bool is_settled = state_.catch_up(run_);
+  if (!is_settled && ++tries_ < kMaxTries) {
+    requests_ += std::exchange(pause.requests, 0);
+    return pause.record->release();
+  }
+  tries_ = 0;
+  capture::Look look{.time_ns = run_.now_ns(),
+                     .live_bytes = state_.known().stats.live_bytes(),
+                     .is_requested = pause.requests != 0};
+  if (!is_settled) look.partial_reason = "a thread was in the middle of moving a block";
+  if (pause.record->running_threads != 0) {
+    look.partial_reason = kCanRepairCalls ? "a thread was in a system call that it could not be stopped in"
+                                          : "its threads are stopped only on x86-64";
+  }
+  if (state_.has_missed_blocks()) look.partial_reason = "some of its blocks were not recorded";
+  rule_.on_look(look.live_bytes);
+  try {
+    pause.analysis = {std::make_unique<Analyser>(state_.look_source(files_), run_.stacks.installed().found(),
+                                                 *pause.record, look, job_.max_bytes()),
+                      look.live_bytes, pause.requests};
+  } catch (const std::system_error& error) {
+    pause.record->release();
+    fail(std::exchange(pause.requests, 0), "memtally could not start a process: " + error.code().message());
+  }
+}
+
+void ProcessLooks::end_pause() {
+  Pause& pause = *pause_;
+  pause.is_over = true;
+  job_.is_pausing = false;
+  const uint64_t now_ns = run_.now_ns(), held_ns = pause.record->pause_ns.load();
+  const uint64_t spent_ns = held_ns != 0 ? held_ns : now_ns - pause.start_ns;
+  job_.pauses.spend(spent_ns);
+  rule_.on_resumed(now_ns, spent_ns);
+  if (const int error = pause.record->error.load()) {
+    fail(pause.requests, refusal_text(error));
+  } else {
+    ++found_.pauses;
+    found_.pause_ns += spent_ns;
+    if (held_ns == 0) fail(pause.requests, "the program was let go before it had been copied");
+  }
+  if (held_ns != 0 && pause.analysis) {
+    analyses_.emplace_back(std::move(*pause.analysis)).pause_ns = held_ns;
+    ++job_.analysers;
+  }
+  pause.analysis.reset();
+  if (held_ns == 0) tries_ = 0;
+  is_exit_due_ &= tries_ != 0;
+  state_.set_look_due(requests_ != 0 || is_exit_due_);
+}
+
+// While memory rises fast, each look would replace the last before that has a result. So the oldest runs to
+// its end, in case the job is killed.
+void ProcessLooks::drop_outdated(bool has_ended) {
+  const Analysis* spared = has_ended ? nullptr : &analyses_.front();
+  const uint64_t highest = std::ranges::max_element(analyses_, {}, &Analysis::live_bytes)->live_bytes;
+  job_.analysers -= analyses_.remove_if([&](const Analysis& each) {
+    return &each != spared && each.requests == 0 && each.live_bytes < highest;
+  });
+}
+
+void ProcessLooks::finish(const Analysis& analysis, Analyser::Result result) {
+  if (!result.failure.empty()) return fail(analysis.requests, std::move(result.failure));
+  if (result.look.time_ns > failed_ns_ && (analysis.requests != 0 || found_.failed_requests == 0))
+    found_.failure.clear();
+  result.look.pause_ns = analysis.pause_ns;
+  std::vector<capture::Look>& kept = found_.kept;
+  kept.push_back(std::move(result.look));
+  std::ranges::stable_sort(kept, std::greater{}, &capture::Look::live_bytes);
+  uint64_t latest_ns = 0;
+  for (const capture::Look& look : kept)
+    latest_ns = std::max(latest_ns, look.is_requested ? look.time_ns : 0);
+  const auto is_outdated = [&](const capture::Look& look) {
+    return !look.is_requested || look.time_ns != latest_ns;
+  };
+  kept.erase(std::remove_if(kept.begin() + 1, kept.end(), is_outdated), kept.end());
+}
+
+void ProcessLooks::fail(uint64_t requests, std::string reason) {
+  found_.failed_requests += requests;
+  failed_ns_ = run_.now_ns();
+  // A look that came too late is no fault if there is an earlier one.
+  if (requests != 0 || found_.kept.empty() || reason != refusal_text(ESRCH))
+    found_.failure = std::move(reason);
+  // Trying again at this height would only fail again.
+  rule_.on_look(state_.known().stats.live_bytes());
+}
+
+}  // namespace memtally::collect

@@ -1,0 +1,1 @@
+memtally_part(holders memtally_wire memtally_symbols memtally_capture)
