@@ -44,11 +44,11 @@ def packages_of(source):
     return sorted(imported - sys.stdlib_module_names - {"numpy"})
 
 
-def record_case(source, builds, **env):
+def record_case(source, builds, options=(), **env):
     program = Path.cwd() / source.stem
     for line in builds:
         output(*shlex.split(line.format(src=shlex.quote(str(source)), out=program)))
-    result = run_recorded(*([program] if builds else [PYTHON, source]), **env)
+    result = run_recorded(*([program] if builds else [PYTHON, source]), options=options, **env)
     assert result.status == 0, result.err
 
 

@@ -1,14 +1,32 @@
 #include "holders/memory_copy.hpp"
 
+#include <sys/mman.h>
+
 namespace memtally::holders {
+
+uint64_t MemoryCopy::packed_word(const Page& page, uint64_t address) {
+  const size_t index = address % kPageBytes / 8;
+  return unpack(page.item(index), page.width_code(index), address);
+}
 
 void MemoryCopy::add_page(uint64_t address, std::span<const uint64_t, kPageWords> words, bool keeps_numbers) {
   if (address >= kAddressEnd) return;
   // Every load and store of a packed word takes 8 bytes, whatever its width.
-  constexpr size_t kMaxWords = sizeof(Page) / 8 + kPageWords + 1, kStoreWords = 1 << 19;
-  if (room_.size() < kMaxWords)
-    room_ = {stores_.emplace_back(std::make_unique_for_overwrite<uint64_t[]>(kStoreWords)).get(),
-             kStoreWords};
+  constexpr size_t kMaxWords = sizeof(Page) / 8 + kPageWords + 1, kStoreBytes = 2 << 20;
+  if (room_.size() < kMaxWords) {
+    auto* store = static_cast<uint64_t*>(std::aligned_alloc(kStoreBytes, kStoreBytes));
+    if (!store) throw std::bad_alloc();
+    // Faulting small pages in would be most of the pause.
+    madvise(store, kStoreBytes, MADV_HUGEPAGE);
+    room_ = {stores_.emplace_back(store).get(), kStoreBytes / 8};
+  }
+  if (plain_pages_left_ > 0) {
+    --plain_pages_left_;
+    std::ranges::copy(words, room_.begin());
+    pages_.at(address) = reinterpret_cast<uintptr_t>(room_.data()) | kPlain;
+    room_ = room_.subspan(kPageWords);
+    return;
+  }
   Page* page = new (room_.data()) Page;
   char* const first = reinterpret_cast<char*>(page + 1);
   char* item = first;
@@ -18,7 +36,7 @@ void MemoryCopy::add_page(uint64_t address, std::span<const uint64_t, kPageWords
     for (size_t i = 0; i < kGroupWords; ++i) {
       uint64_t word = words[group * kGroupWords + i];
       // Arithmetic in place of branches, which the data would defeat.
-      word *= keeps_numbers | ((word > UINT16_MAX) & (word < kAddressEnd));
+      word *= keeps_numbers | may_be_address(word);
       const uint64_t is_large = word > UINT16_MAX;
       const uint64_t is_far = (word - address + (uint64_t{1} << 31)) >> 32 != 0;
       const uint64_t code = (word != 0) + is_large + (is_large & is_far);
@@ -29,7 +47,7 @@ void MemoryCopy::add_page(uint64_t address, std::span<const uint64_t, kPageWords
     }
     page->codes[group] = codes;
   }
-  pages_.at(address) = page;
+  pages_.at(address) = reinterpret_cast<uintptr_t>(page);
   room_ = room_.subspan((sizeof(Page) + (item - first) + 7) / 8);
 }
 

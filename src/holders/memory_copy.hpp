@@ -21,16 +21,19 @@ class MemoryCopy {
  public:
   static constexpr size_t kPageWords = kPageBytes / 8;
 
-  /// Unless `keeps_numbers`, a word that cannot be an address is stored as zero.
+  /// Packing takes as long as copying does, and slows the search. So the first `plain_bytes` are stored as
+  /// they are.
+  explicit MemoryCopy(uint64_t plain_bytes = 0) : plain_pages_left_(plain_bytes / kPageBytes) {}
+
+  /// Unless `keeps_numbers`, a word that cannot be an address may be stored as zero.
   void add_page(uint64_t address, std::span<const uint64_t, kPageWords> words, bool keeps_numbers);
-  bool has_page(uint64_t address) const { return pages_.get(address) != nullptr; }
+  bool has_page(uint64_t address) const { return pages_.get(address) != 0; }
 
   /// The aligned word that contains `address`.
-  uint64_t word(uint64_t address) const {
-    const Page* page = pages_.get(address);
-    if (!page) return 0;
-    const size_t index = address % kPageBytes / 8;
-    return unpack(page->item(index), page->width_code(index), address);
+  [[gnu::always_inline]] uint64_t word(uint64_t address) const {
+    const uintptr_t entry = pages_.get(address);
+    if (entry & kPlain) return plain(entry)[address % kPageBytes / 8];
+    return entry != 0 ? packed_word(*reinterpret_cast<const Page*>(entry), address) : 0;
   }
   /// A field that lies within one aligned word.
   template <class Field>
@@ -43,18 +46,24 @@ class MemoryCopy {
     end = std::min(end, kAddressEnd) / 8 * 8;
     for (uint64_t at = (std::min(begin, end) + 7) / 8 * 8; at < end;) {
       const uint64_t stop = std::min(end, (at | (kPageBytes - 1)) + 1);
-      const Page* page = pages_.get(at);
-      for (const char* item = page ? page->item(at % kPageBytes / 8) : nullptr; page && at < stop; at += 8) {
-        const unsigned code = page->width_code(at % kPageBytes / 8);
-        if (code >= kNear) visit(at, unpack(item, code, at));
-        item += kWidths[code];
+      const uintptr_t entry = pages_.get(at);
+      if (entry & kPlain) {
+        for (; at < stop; at += 8) {
+          if (const uint64_t word = plain(entry)[at % kPageBytes / 8]; may_be_address(word)) visit(at, word);
+        }
+      } else if (const auto* page = reinterpret_cast<const Page*>(entry)) {
+        for (const char* item = page->item(at % kPageBytes / 8); at < stop; at += 8) {
+          const unsigned code = page->width_code(at % kPageBytes / 8);
+          if (const uint64_t word = unpack(item, code, at); may_be_address(word)) visit(at, word);
+          item += kWidths[code];
+        }
       }
       at = stop;
     }
   }
 
  private:
-  enum Code : unsigned { kZero, kSmall, kNear, kWhole };
+  /// By code: zero, a small number, the distance from its page, and the whole word.
   static constexpr std::array<uint8_t, 4> kWidths{0, 2, 4, 8};
   static constexpr size_t kGroupWords = 32;
   static constexpr size_t kGroups = kPageWords / kGroupWords;
@@ -70,7 +79,7 @@ class MemoryCopy {
     const char* item(size_t index) const {
       constexpr uint64_t kLowBits = 0x5555555555555555, kLowPairs = 0x3333333333333333;
       const uint64_t before = codes[index / kGroupWords] & ((uint64_t{1} << index % kGroupWords * 2) - 1);
-      // Half of a width is the code itself, and one more for kWhole. These are summed side by side.
+      // Half of a width is the code itself, and one more for the last. These are summed side by side.
       const uint64_t whole = before & before >> 1 & kLowBits;
       const uint64_t pairs =
           (before & kLowPairs) + (before >> 2 & kLowPairs) + (whole & kLowPairs) + (whole >> 2 & kLowPairs);
@@ -89,8 +98,18 @@ class MemoryCopy {
     return values[code];
   }
 
-  PageMap<const Page*> pages_;
-  std::vector<std::unique_ptr<uint64_t[]>> stores_;
+  static uint64_t packed_word(const Page& page, uint64_t address);
+  static bool may_be_address(uint64_t word) {
+    return word - (UINT16_MAX + 1) < kAddressEnd - (UINT16_MAX + 1);
+  }
+
+  /// An entry of `pages_` is the address of a Page, or with this bit that of plain words.
+  static constexpr uintptr_t kPlain = 1;
+  static const uint64_t* plain(uintptr_t entry) { return reinterpret_cast<const uint64_t*>(entry - kPlain); }
+
+  PageMap<uintptr_t> pages_;
+  uint64_t plain_pages_left_;
+  std::vector<std::unique_ptr<uint64_t, Free>> stores_;
   std::span<uint64_t> room_;
 };
 

@@ -96,7 +96,7 @@ void NativeLocals::add_variables(Dwarf_Die scope, const NativeFrame& frame, uint
     const char* file = dwarf_decl_file(&scope);
     // The functions of the system's headers, such as those of std::vector, only pass on what their callers
     // hold.
-    if (file && std::string_view(file).find("/include/c++/") != std::string_view::npos) return;
+    root.is_users = !file || std::string_view(file).find("/include/c++/") == std::string_view::npos;
     const std::string_view function = name_of(scope);
     root.variable.scope = names_.intern(
         fmt::format("a local of {}{}{}{}", function, function.ends_with(')') ? "" : "()", file ? " in " : "",
@@ -111,7 +111,7 @@ void NativeLocals::add_variables(Dwarf_Die scope, const NativeFrame& frame, uint
       return;
     }
     // The compiler makes such variables for a range-based loop.
-    if (name_of(child).empty() || name_of(child).starts_with("__")) return;
+    if (!root.is_users || name_of(child).empty() || name_of(child).starts_with("__")) return;
     root.variable.name = names_.intern(name_of(child));
     for (const Piece& piece : locate(child, DW_AT_location, frame, call)) {
       root.value = piece.is_in_memory ? 0 : piece.value;

@@ -13,6 +13,10 @@ constexpr uint64_t kPageBytes = 4096;
 /// Linux maps nothing above this unless a program asks for it.
 constexpr uint64_t kAddressEnd = uint64_t{1} << 48;
 
+struct Free {
+  void operator()(void* memory) const { std::free(memory); }
+};
+
 /// A `Value` of zero bytes stands for a page that has not been set.
 template <class Value>
 class PageMap {
@@ -34,9 +38,6 @@ class PageMap {
  private:
   static constexpr unsigned kTableBits = 32;
   static constexpr uint64_t kTablePages = (uint64_t{1} << kTableBits) / kPageBytes;
-  struct Free {
-    void operator()(Value* table) const { std::free(table); }
-  };
   using Table = std::unique_ptr<Value, Free>;
 
   static size_t index_in_table(uint64_t address) { return address / kPageBytes % kTablePages; }

@@ -128,7 +128,8 @@ class EdgeReader {
     own(word(dict + 40));
     const bool shares_keys = word(dict + 40) != 0;
     memory_.for_each_entry(dict, [&](uint64_t key, uint64_t value) {
-      if (!shares_keys) refer(key);
+      // A dict whose keys are objects mostly says something about objects that belong elsewhere.
+      if (!shares_keys) visit_({key, Evidence::object_word});
       refer(value, has_attributes ? memory_.attribute_name(key) : NameId::none);
     });
   }

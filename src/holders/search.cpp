@@ -19,13 +19,14 @@ size_t Search::pass_of(Evidence evidence, bool is_users) {
 }
 
 // Every reference to an object is in its count. If other objects account for all of it, then a native word
-// with its address is left over from earlier, or is borrowed.
+// with its address is left over from earlier, or is borrowed. So is a doubtful word that points to an
+// object's own buffer.
 bool Search::is_stale(const Graph::Target& target) {
-  if (is_classifying_ || target.evidence < Evidence::pointer || !graph_.is_object(target.node) ||
-      references_.empty())
-    return false;
+  if (is_classifying_ || target.evidence < Evidence::pointer || references_.empty()) return false;
+  const uint64_t known = references_[target.node] & kMaxCount;
+  if (!graph_.is_object(target.node)) return target.evidence >= Evidence::interior && known != 0;
   const uint64_t references = graph_.object_in(target.node).references;
-  return references != 0 && references <= (references_[target.node] & kMaxCount);
+  return references != 0 && references <= known;
 }
 
 void Search::claim(NodeId node, StepId parent, NameId name, Evidence evidence) {
@@ -37,7 +38,7 @@ void Search::claim(NodeId node, StepId parent, NameId name, Evidence evidence) {
 void Search::note_crossing(StepId from, const Graph::Target& target) {
   constexpr size_t kMaxCrossings = 1 << 20;
   const StepId root = paths_[from].root;
-  if (target.evidence > Evidence::pointer || !paths_[from].is_users ||
+  if (target.evidence > Evidence::pointer || !paths_[from].is_users || paths_[root].name == NameId::none ||
       root == paths_[steps_[target.node]].root || crossings_.size() >= kMaxCrossings)
     return;
   crossings_.push_back({root, target.node});

@@ -243,6 +243,21 @@ def test_tables_sort_and_filter(show):
     assert (column(page, "Peak"), column(page, "Launches")) == (["2.00 MiB"], ["40"])
 
 
+def test_holders_are_a_tree_that_opens_and_closes(show):
+    record(build(ROOT / "tests/programs/holders/static_map.cpp"), options=["--holders"])
+    page = show("run.db")
+    choose(page, "Holders")
+    path = ["g_sessions, a static of static_map", "40,000 blocks", "40,000 Session", "40,000 blocks"]
+    assert column(page, "Path")[:4] == path
+    assert column(page, "Where")[3].startswith("Session::Session (static_map.cpp:")
+    page.get_by_role("button", name=path[0]).press("Enter")
+    assert path[2] not in column(page, "Path")
+    page.keyboard.press("Enter")
+    assert column(page, "Path")[:4] == path
+    page.get_by_label("Filter rows").fill("000 session")
+    assert column(page, "Path") == path[:3]
+
+
 def test_tab_reaches_every_part(show):
     page = show(captured("train"))
     visited = []

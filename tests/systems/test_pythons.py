@@ -35,6 +35,13 @@ def test_small_objects_and_cycles_are_seen(version, env):
     succeed(*pytest_there, tests, MEMTALLY_BUILD_DIR=str(env), ML_PYTHON=str(cpython(version)))
 
 
+@pytest.mark.parametrize("version", KNOWN)
+def test_holders_are_named(version, env):
+    tests = (ROOT / "tests/e2e/test_holders.py", "-k", "is_named")
+    pytest_there = (sys.executable, "-m", "pytest", "--quiet", "--basetemp", Path.cwd() / "scratch")
+    succeed(*pytest_there, *tests, MEMTALLY_BUILD_DIR=str(env), ML_PYTHON=str(cpython(version)), CI="")
+
+
 @pytest.mark.parametrize("version", OTHERS)
 def test_another_version_has_the_right_frames_or_a_warning(version, env):
     memtally = env / "bin/memtally"

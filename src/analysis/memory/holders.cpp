@@ -102,6 +102,10 @@ std::string HolderTree::chain(const Holding& holding) const {
         std::ranges::find_if(children_[step], [&](uint32_t child) { return !is_variable(child); });
     if (next == children_[step].end() || bytes_from_[*next] < holding.bytes / 4) return text;
     step = *next;
+    // A plain block on the way says nothing.
+    const bool leads_on = !children_[step].empty() && bytes_from_[children_[step][0]] >= holding.bytes / 4;
+    if (look_.holders[step].type == capture::kBlockStep && leads_on && !look_.holders[step].is_possible)
+      continue;
     text += (text.empty() ? "" : " → ") + label(step);
   }
 }

@@ -76,7 +76,10 @@ Analyser::Analyser(const LookSource& source, const std::vector<std::string>& ins
                    PauseRecord& pause, const capture::Look& look, uint64_t max_bytes)
     : max_bytes_(max_bytes), file_(memfd_create("memtally-look", MFD_CLOEXEC)) {
   if (!file_) throw std::system_error(errno, std::generic_category());
-  process_.emplace("memtally-look", file_.get(), [&] { analyse(source, installed_paths, pause, look); });
+  process_.emplace("memtally-look", file_.get(), [&, collector = getpid()] {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() == collector) analyse(source, installed_paths, pause, look);
+  });
 }
 
 void Analyser::analyse(const LookSource& source, const std::vector<std::string>& installed_paths,
@@ -89,9 +92,11 @@ void Analyser::analyse(const LookSource& source, const std::vector<std::string>&
   mallopt(M_MMAP_MAX, 1 << 16);
 
   Result result{std::move(look)};
+  constexpr uint64_t kMaxPlainBytes = 256 << 20;
   // Taking it apart would only delay the result.
   holders::Scene& scene =
-      *new holders::Scene{.threads = {pause.threads.begin(), pause.threads.begin() + pause.thread_count},
+      *new holders::Scene{.memory = holders::MemoryCopy(std::min(kMaxPlainBytes, max_bytes_ / 4)),
+                          .threads = {pause.threads.begin(), pause.threads.begin() + pause.thread_count},
                           .installed_paths = installed_paths};
   try {
     const std::string problem = copy_process(source, max_bytes_, scene);

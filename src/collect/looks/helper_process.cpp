@@ -22,12 +22,9 @@ std::vector<pid_t>& killed_helpers() {
 }  // namespace
 
 HelperProcess::HelperProcess(const char* name, int kept, absl::FunctionRef<void()> work) {
-  const pid_t collector = getpid();
   pid_ = fork();
   if (pid_ < 0) throw std::system_error(errno, std::generic_category());
   if (pid_ > 0) return;
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != collector) _exit(1);
   prctl(PR_SET_NAME, name);
   // The capture's lock, and the pipe of the program's errors, must not outlast the collector.
   for (const int descriptor : list_numbers("/proc/self/fd")) {

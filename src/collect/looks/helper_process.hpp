@@ -13,7 +13,7 @@ class HelperProcess {
  public:
   static constexpr int kOutOfMemory = 12;
 
-  /// It dies with the collector. Of the collector's descriptors, it keeps only `kept`. Throws
+  /// Of the collector's descriptors, it keeps only `kept`. Throws
   /// std::system_error.
   HelperProcess(const char* name, int kept, absl::FunctionRef<void()> work);
   /// Kills it, unless it has ended.

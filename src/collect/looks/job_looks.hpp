@@ -18,7 +18,7 @@ struct JobLooks {
   std::optional<uint64_t> given_max_bytes;
 
   /// Once the pauses have taken this much, memory must rise by more and more to be worth another.
-  TimeBudget pauses{4000 * kMillisecond, 0.05};
+  TimeBudget pauses{6000 * kMillisecond, 0.05};
   /// Only one process is paused at a time, so that no pause is made longer by another.
   bool is_pausing = false;
   size_t analysers = 0;

@@ -143,10 +143,10 @@ void hold_process(const ProcFiles& files, const wire::LookAddresses& addresses, 
   uint32_t phase = PauseRecord::stopping;
   record.phase.compare_exchange_strong(phase, PauseRecord::stopped);
   job.wake_collector();
-  for (; record.phase.load() == PauseRecord::stopped; tracer.notice_stops())
+  for (; record.phase.load() == PauseRecord::stopped && !job.is_collector_gone(); tracer.notice_stops())
     wire::futex_wait(record.phase, PauseRecord::stopped, kMillisecond);
   tracer.resume_stopped();
-  record.pause_ns.store(monotonic_ns() - start_ns);
+  if (record.phase.load() == PauseRecord::released) record.pause_ns.store(monotonic_ns() - start_ns);
   job.wake_collector();
   // The call of a thread that stops late needs its repair too.
   for (bool is_waiting = true; is_waiting; tracer.resume_stopped()) {

@@ -1,7 +1,8 @@
 // Stops the threads of a process for a look, in such a way that it cannot tell afterwards.
 //
 // A process of its own is the tracer. Whatever ends that process lets the program go on, and a timer kills it
-// at a deadline, which works even if all of memtally has been stopped.
+// at a deadline, which works even if all of memtally has been stopped. If the collector dies, it ends in good
+// order.
 #pragma once
 
 #include <array>

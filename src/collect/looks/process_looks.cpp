@@ -39,8 +39,8 @@ void ProcessLooks::request() {
 
 void ProcessLooks::before_exit(bool is_first_process) {
   if (state_.has_run_python()) return;
-  is_exit_due_ = job_.has_room() && rule_.wants_last_look(state_.known().stats.live_bytes(), is_first_process,
-                                                          job_.pauses.scarcity());
+  rule_.observe(run_.now_ns(), state_.known().stats.live_bytes());
+  is_exit_due_ = job_.has_room() && rule_.wants_last_look(is_first_process, job_.pauses.scarcity());
   // A look that has begun needs the process for a moment longer.
   if (is_exit_due_ || (pause_ && !pause_->is_over)) state_.set_look_due(true);
 }
@@ -62,10 +62,10 @@ void ProcessLooks::review(bool can_be_paused) {
     if (requests_ != 0) fail(std::exchange(requests_, 0), refusal_text(ESRCH));
     return state_.set_look_due(false);
   }
-  const bool has_risen =
-      rule_.wants_look(now_ns, state_.known().stats.live_bytes(), job_.pauses.scarcity()) &&
-      !state_.has_ended_work();
-  if (!pause_ && job_.has_room() && (requests_ != 0 || is_exit_due_ || has_risen)) begin_pause();
+  if (pause_) return;
+  rule_.observe(now_ns, state_.known().stats.live_bytes());
+  const bool has_risen = rule_.wants_look(now_ns, job_.pauses.scarcity()) && !state_.is_outside_work();
+  if (job_.has_room() && (requests_ != 0 || is_exit_due_ || has_risen)) begin_pause();
 }
 
 void ProcessLooks::begin_pause() {
@@ -125,11 +125,12 @@ void ProcessLooks::begin_analysis() {
                                           : "its threads are stopped only on x86-64";
   }
   if (state_.has_missed_blocks()) look.partial_reason = "some of its blocks were not recorded";
-  rule_.on_look(look.live_bytes);
+  rule_.observe(look.time_ns, look.live_bytes);
+  rule_.on_look();
   try {
     pause.analysis = {std::make_unique<Analyser>(state_.look_source(files_), run_.stacks.installed().found(),
                                                  *pause.record, look, job_.max_bytes()),
-                      look.live_bytes, pause.requests};
+                      rule_.height(), pause.requests};
   } catch (const std::system_error& error) {
     pause.record->release();
     fail(std::exchange(pause.requests, 0), "memtally could not start a process: " + error.code().message());
@@ -165,10 +166,9 @@ void ProcessLooks::end_pause() {
 // its end, in case the job is killed.
 void ProcessLooks::drop_outdated(bool has_ended) {
   const Analysis* spared = has_ended ? nullptr : &analyses_.front();
-  const uint64_t highest = std::ranges::max_element(analyses_, {}, &Analysis::live_bytes)->live_bytes;
-  job_.analysers -= analyses_.remove_if([&](const Analysis& each) {
-    return &each != spared && each.requests == 0 && each.live_bytes < highest;
-  });
+  const uint64_t highest = std::ranges::max_element(analyses_, {}, &Analysis::height)->height;
+  job_.analysers -= analyses_.remove_if(
+      [&](const Analysis& each) { return &each != spared && each.requests == 0 && each.height < highest; });
 }
 
 void ProcessLooks::finish(const Analysis& analysis, Analyser::Result result) {
@@ -176,16 +176,14 @@ void ProcessLooks::finish(const Analysis& analysis, Analyser::Result result) {
   if (result.look.time_ns > failed_ns_ && (analysis.requests != 0 || found_.failed_requests == 0))
     found_.failure.clear();
   result.look.pause_ns = analysis.pause_ns;
-  std::vector<capture::Look>& kept = found_.kept;
-  kept.push_back(std::move(result.look));
-  std::ranges::stable_sort(kept, std::greater{}, &capture::Look::live_bytes);
-  uint64_t latest_ns = 0;
-  for (const capture::Look& look : kept)
-    latest_ns = std::max(latest_ns, look.is_requested ? look.time_ns : 0);
-  const auto is_outdated = [&](const capture::Look& look) {
-    return !look.is_requested || look.time_ns != latest_ns;
-  };
-  kept.erase(std::remove_if(kept.begin() + 1, kept.end(), is_outdated), kept.end());
+  if (result.look.is_requested && (!requested_ || requested_->time_ns < result.look.time_ns))
+    requested_ = result.look;
+  if (found_.kept.empty() || analysis.height >= highest_) {
+    highest_ = analysis.height;
+    found_.kept = {std::move(result.look)};
+  }
+  found_.kept.resize(1);
+  if (requested_ && requested_->time_ns != found_.kept[0].time_ns) found_.kept.push_back(*requested_);
 }
 
 void ProcessLooks::fail(uint64_t requests, std::string reason) {
@@ -195,7 +193,7 @@ void ProcessLooks::fail(uint64_t requests, std::string reason) {
   if (requests != 0 || found_.kept.empty() || reason != refusal_text(ESRCH))
     found_.failure = std::move(reason);
   // Trying again at this height would only fail again.
-  rule_.on_look(state_.known().stats.live_bytes());
+  rule_.on_look();
 }
 
 }  // namespace memtally::collect

@@ -39,7 +39,7 @@ class ProcessLooks {
  private:
   struct Analysis {
     std::unique_ptr<Analyser> analyser;
-    uint64_t live_bytes = 0;
+    uint64_t height = 0;
     uint64_t requests = 0;  ///< How many it answers.
     uint64_t pause_ns = 0;
   };
@@ -72,6 +72,8 @@ class ProcessLooks {
   std::list<Analysis> analyses_;  ///< The oldest first.
   uint64_t next_check_ns_ = 0;
   uint64_t failed_ns_ = 0;
+  uint64_t highest_ = 0;
+  std::optional<capture::Look> requested_;
   capture::Looks found_;
 };
 

@@ -152,6 +152,7 @@ void ProcessState::on_stack(const wire::Message& message) {
   if (is_folded) folded_below_bytes_ = wire::kHeavyStackBytes << budget_.heavy_shift();
   // An import adds to its one row for as long as it lasts, which is no growth.
   if (is_folded && is_import) stats_.exclude_from_history(row);
+  importing_ns_ = is_import ? std::optional(now_ns_) : std::nullopt;
   if (is_import) stats_.set_series_kind(row, capture::SeriesKind::import);
 }
 

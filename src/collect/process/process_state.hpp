@@ -78,7 +78,11 @@ class ProcessState {
     return !heap_gaps_.empty() || reader_.lost_records() + damaged_records_ != 0 || reader_.is_closed();
   }
   bool has_run_python() const { return origins_.runs_python(); }
-  bool has_ended_work() const { return work_end_.has_value(); }
+  /// Python is importing a library, or is taking its interpreter down.
+  bool is_outside_work() const {
+    constexpr uint64_t kMaxQuietNs = 300 * kMillisecond;
+    return work_end_ || (importing_ns_ && now_ns_ < *importing_ns_ + kMaxQuietNs);
+  }
   const wire::LookAddresses& look_addresses() const { return connection_.hello.look; }
   LookSource look_source(const ProcFiles& files) const { return {files, known_, buffers_, look_addresses()}; }
 
@@ -131,6 +135,7 @@ class ProcessState {
   const WorkClock& work_;
   Moment start_ = work_.now();
   std::optional<Moment> work_end_;
+  std::optional<uint64_t> importing_ns_;  ///< When the latest new stack came, if that was an import's.
 
   bool waits_for_parent_ = connection_.hello.is_forked;
   uint64_t used_slots_ = 0;

@@ -37,7 +37,10 @@ std::string origin_text(const Subject& subject, const Holding& holding) {
       is_all(longer[0]))
     return "allocated in " + longer[0].site.text();
   if (is_all(sites[0])) return "allocated in " + sites[0].site.head();
-  if (const analysis::Symbol* caller = analysis::common_caller(subject.job().stacks, stacks))
+  // Everything is under the program's outermost line.
+  const analysis::Symbol* caller = analysis::common_caller(subject.job().stacks, stacks);
+  constexpr size_t kMaxFrames = 1000;
+  if (caller && caller != analysis::site_of(subject.job().stacks, sites[0].stack, kMaxFrames).frames.back())
     return "allocated under " + caller->text();
   std::string text = "allocated in ";
   for (size_t i = 0; i < std::min<size_t>(2, sites.size()); ++i)

@@ -1,0 +1,1 @@
+memtally_unit_test(holders memtally_holders)
