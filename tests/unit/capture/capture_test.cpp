@@ -148,6 +148,7 @@ TEST_F(CaptureFile, WhatFormat1LacksReadsAsNotRecorded) {
   expected.run.kernel_peak_rss_bytes = expected.run.peak_pss_bound_bytes = std::nullopt;
   expected.run.cgroup.reset();
   expected.processes[0].named_heaps.resize(1);
+  expected.processes[0].looks = {};
   expected.processes[1].peak_rss_is_final = true;
   expected.processes[1].heap_gaps.clear();
 

@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "base/descriptor.hpp"
+#include "base/proc_status.hpp"
 #include "holders/find_holders.hpp"
 #include "holders/graph.hpp"
 #include "holders/native_types.hpp"
@@ -91,7 +92,9 @@ main()")sh",
     int pid = 0;
     facts_.object_header = 16;
     ASSERT_EQ(fscanf(python, "%d %lu %lu", &pid, &facts_.minor_version, &facts_.interpreter), 3);
-    read("/proc/" + std::to_string(pid));
+    const std::string folder = "/proc/" + std::to_string(pid);
+    while (base::read_file(folder + "/stat").value().find(") S ") == std::string::npos) usleep(1000);
+    read(folder);
     kill(pid, SIGKILL);
     pclose(python);
     if (!knows_python(facts_)) GTEST_SKIP() << "python3 is of another version";
@@ -127,7 +130,7 @@ main()")sh",
       char dash = 0;
       fields >> std::hex >> begin >> dash >> end >> access >> offset >> skipped >> skipped >> path;
       if (path.starts_with('/') && offset == 0) modules_.try_emplace(path, begin);
-      if (access != "rw-p" || path == "[stack]") continue;
+      if (access != "rw-p") continue;
       for (uint64_t page = begin; page < end; page += kPageBytes)
         ASSERT_EQ(pread(memory.get(), pages_[page].data(), kPageBytes, page),
                   static_cast<ssize_t>(kPageBytes));
