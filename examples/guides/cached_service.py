@@ -5,6 +5,7 @@ docs/guides/growing-memory.md finds the growth.
 
 import functools
 import sys
+import time
 
 import memtally
 import numpy as np
@@ -19,6 +20,7 @@ def serve():
     for request in range(300):
         embed(request).sum()
         memtally.step()
+        time.sleep(0.004)  # Until the next request.
     embed.cache_clear()
 
 

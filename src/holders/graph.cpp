@@ -73,9 +73,18 @@ void Graph::for_each_edge(NodeId id, EdgeVisitor visit) {
   }
 }
 
+std::optional<Graph::Target> Graph::target_beside(uint64_t address) const {
+  // An array that is indexed from 1 is known by the place before it, and a stack that grows down by its end.
+  for (const uint64_t inside : {address + 8, address - 1}) {
+    if (const std::optional<NodeId> node = scene_.nodes.find(inside); node && !is_object(*node))
+      return Target{*node, Evidence::interior};
+  }
+  return {};
+}
+
 std::optional<Graph::Target> Graph::target_of(const Edge& edge) const {
   const std::optional<NodeId> node = scene_.nodes.find(edge.address);
-  if (!node) return {};
+  if (!node) return edge.evidence == Evidence::pointer ? target_beside(edge.address) : std::nullopt;
   const uint64_t offset = edge.address - scene_.nodes[*node].begin;
   if (edge.is_part) return Target{*node, edge.evidence};
   if (!is_object(*node))

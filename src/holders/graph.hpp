@@ -44,6 +44,7 @@ class Graph {
   static constexpr uint8_t kDead = 0x80;
 
   uint8_t find_object(const Node& node);
+  std::optional<Target> target_beside(uint64_t address) const;
 
   const Scene& scene_;
   Names& names_;

@@ -34,6 +34,15 @@ Modules::Place Modules::place_of(uint64_t address) const {
   return after != places_.begin() && address < after[-1].segment->end ? after[-1] : Place{};
 }
 
+const Module* Modules::with_data_in(uint64_t begin, uint64_t end) const {
+  const auto segment_end = [](const Place& place) { return place.segment->end; };
+  for (auto place = std::ranges::upper_bound(places_, begin, {}, segment_end);
+       place != places_.end() && place->segment->begin < end; ++place) {
+    if (place->segment->is_writable) return place->module;
+  }
+  return nullptr;
+}
+
 uint64_t Modules::word(const MemoryCopy& memory, uint64_t address) const {
   if (memory.has_page(address)) return memory.word(address);
   const Module::Segment* segment = segment_at(address);

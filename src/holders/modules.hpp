@@ -37,6 +37,8 @@ class Modules {
   const std::deque<Module>& all() const { return modules_; }
   const Module* at(uint64_t address) const { return place_of(address).module; }
   const Module::Segment* segment_at(uint64_t address) const { return place_of(address).segment; }
+  /// The one that has a writable segment in that range, or null.
+  const Module* with_data_in(uint64_t begin, uint64_t end) const;
 
   /// From the copy if that has the page, and otherwise from a file.
   uint64_t word(const MemoryCopy& memory, uint64_t address) const;

@@ -55,8 +55,7 @@ Variable NativeRoots::variable_named(const char* symbol, std::string_view kind, 
 }
 
 void NativeRoots::add_statics(const Region& region, std::vector<Root>& roots) {
-  const Module* module = scene_.modules.at(region.begin);
-  if (!module) module = scene_.modules.at((region.begin | (kPageBytes - 1)));
+  const Module* module = scene_.modules.with_data_in(region.begin, region.end);
   Root root{.evidence = Evidence::pointer,
             .begin = region.begin,
             .end = region.end,
@@ -122,6 +121,11 @@ void NativeRoots::add_to(std::vector<Root>& roots) {
   for (const Region& region : scene_.regions) {
     if (region.kind == Region::Kind::static_data) add_statics(region, roots);
     if (region.kind == Region::Kind::stack) add_stack(region, roots);
+  }
+  for (const uint64_t value : scene_.epoll_data) {
+    roots.push_back({.evidence = Evidence::pointer,
+                     .value = value,
+                     .variable = {names_.intern("the data of an epoll set")}});
   }
   NativeLocals locals(scene_, names_);
   for (const Thread& thread : scene_.threads) {

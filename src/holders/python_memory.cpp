@@ -91,11 +91,12 @@ void Memory::read_bases(Type& type) {
       type.shape_bytes = word(base + kTypeBasicSize);
       return;
     }
-    read_members(type, word(base + kTypeMembers));
+    read_members(type, base);
   }
 }
 
-void Memory::read_members(Type& type, uint64_t members) {
+void Memory::read_members(Type& type, uint64_t base) {
+  const uint64_t members = word(base + kTypeMembers);
   constexpr uint64_t kMemberBytes = 40;
   constexpr uint32_t kObject = 6, kObjectOrError = 16;
   const auto read = [&](uint64_t address) { return scene_.modules.word(scene_.memory, address); };
@@ -105,8 +106,10 @@ void Memory::read_members(Type& type, uint64_t members) {
     const uint64_t offset = read(at + 16);
     if ((kind != kObject && kind != kObjectOrError) || offset >= type.basic_bytes) continue;
     if (offset == type.weak_list_offset || offset == static_cast<uint64_t>(type.dict_offset)) continue;
-    type.members.push_back(
-        {offset, names_.intern(scene_.modules.text(scene_.memory, read(at), kMaxNameBytes))});
+    const NameId name = names_.intern(scene_.modules.text(scene_.memory, read(at), kMaxNameBytes));
+    // `__slots__` may have been made from data.
+    const bool is_written = !(word(base + kTypeFlags) & kHeapTypeFlag) || written_names_.contains(name);
+    type.members.push_back({offset, is_written ? name : NameId::none});
   }
 }
 
@@ -151,11 +154,15 @@ void Memory::learn_names(uint64_t code) {
   for_each_item(word(code + layout_.code.names), [&](uint64_t name) { source_names_.try_emplace(name); });
 }
 
-NameId Memory::attribute_name(uint64_t key) {
+void Memory::finish_learning() {
+  for (auto& [address, name] : source_names_) written_names_.insert(name = names_.intern(text(address)));
+  types_.clear();
+  recent_types_ = {};
+}
+
+NameId Memory::attribute_name(uint64_t key) const {
   const auto known = source_names_.find(key);
-  if (known == source_names_.end()) return NameId::none;
-  if (!known->second) known->second = names_.intern(text(key));
-  return *known->second;
+  return known != source_names_.end() ? known->second : NameId::none;
 }
 
 uint64_t Memory::bounded_count(uint64_t address, uint64_t claimed, uint64_t item_bytes) const {

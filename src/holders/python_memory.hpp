@@ -88,10 +88,12 @@ class Memory {
   /// Null unless there is a code object at that address.
   const Code* code_at(uint64_t address);
 
-  /// Notes the names that the code uses. Call it for all code before `attribute_name`.
+  /// Notes the names that the code uses.
   void learn_names(uint64_t code);
+  /// Call after that has been called for all code, and before any name is needed. No Type outlasts it.
+  void finish_learning();
   /// A program can make an attribute of any text, with setattr. So a name counts only if its source has it.
-  NameId attribute_name(uint64_t key);
+  NameId attribute_name(uint64_t key) const;
 
   /// How many items of that size can lie at `address`, if `claimed` say that they do.
   uint64_t bounded_count(uint64_t address, uint64_t claimed, uint64_t item_bytes) const;
@@ -105,7 +107,7 @@ class Memory {
  private:
   bool is_type(uint64_t address) const;
   void read_bases(Type& type);
-  void read_members(Type& type, uint64_t members);
+  void read_members(Type& type, uint64_t base);
 
   const Scene& scene_;
   const Layout& layout_;
@@ -114,8 +116,8 @@ class Memory {
   std::array<const Type*, 256> recent_types_{};
   absl::node_hash_map<uint64_t, Code> codes_;
   absl::flat_hash_set<uint64_t> learnt_codes_;
-  /// By the address of the interned string. A name is read when it is first needed.
-  absl::flat_hash_map<uint64_t, std::optional<NameId>> source_names_;
+  absl::flat_hash_map<uint64_t, NameId> source_names_;  ///< By the address of the interned string.
+  absl::flat_hash_set<NameId> written_names_;
 };
 
 }  // namespace memtally::holders::python

@@ -21,11 +21,14 @@ class PythonRootFinder {
     find_namespaces();
     const std::vector<uint64_t> frames = running_frames();
     for (const uint64_t frame : frames) memory_.learn_names(code_of(frame));
+    memory_.finish_learning();
 
-    for (const uint64_t module : modules_) add_globals(memory_.word(module + python::kModuleDict), false);
+    for (const uint64_t module : modules_) add_module(memory_.word(module + python::kModuleDict));
+    // The code that exec or eval runs may have any dict as its globals, so nothing in that is read as a name.
     for (const uint64_t frame : frames) {
       if (const python::Code* code = memory_.code_at(code_of(frame)))
-        add_globals(memory_.word(frame + memory_.layout().frame.globals), is_users(code->file));
+        add_globals(memory_.word(frame + memory_.layout().frame.globals), file_name(code->file),
+                    is_users(code->file));
     }
     for (const uint64_t type : classes_) add_class(type);
     for (const uint64_t frame : frames) add_locals(frame);
@@ -102,15 +105,18 @@ class PythonRootFinder {
     });
   }
 
-  void add_globals(uint64_t dict, bool runs_users_code) {
-    if (!memory_.is(dict, Shape::dict) || !seen_globals_.insert(dict).second) return;
+  void add_globals(uint64_t dict, std::string_view place, bool is_users) {
+    if (memory_.is(dict, Shape::dict) && seen_globals_.insert(dict).second)
+      add_namespace(dict, place.empty() ? "a global" : fmt::format("a global of {}", place), is_users);
+  }
+
+  void add_module(uint64_t dict) {
     const std::string module = memory_.text(memory_.look_up(dict, "__name__"));
     const std::string file = memory_.text(memory_.look_up(dict, "__file__"));
-    const bool is_own = runs_users_code || (file.empty() ? module == "__main__" : is_users(file));
+    const bool is_own = file.empty() ? module == "__main__" : is_users(file);
     if (is_own) users_modules_.insert(module);
-    const std::string_view place =
-        is_own && !file.empty() && !file.ends_with("/__init__.py") ? file_name(file) : module;
-    add_namespace(dict, place.empty() ? "a global" : fmt::format("a global of {}", place), is_own);
+    add_globals(dict, is_own && !file.empty() && !file.ends_with("/__init__.py") ? file_name(file) : module,
+                is_own);
   }
 
   void add_class(uint64_t address) {

@@ -44,7 +44,8 @@ struct Scene {
   Modules modules;
   Nodes nodes;
   std::vector<Region> regions;
-  std::vector<Thread> threads;  ///< The first thread first.
+  std::vector<Thread> threads;       ///< The first thread first.
+  std::vector<uint64_t> epoll_data;  ///< What the program has given the kernel to hand back with events.
   wire::PythonFacts python;
   std::vector<Sample> samples;
   std::vector<std::string> installed_paths;  ///< As in capture::Run.

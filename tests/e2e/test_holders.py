@@ -95,7 +95,6 @@ def test_without_looks_a_finding_gives_the_command():
     process = record_script(SERVICE, 60, **MODULE)
     assert (process["holders"], process["looks"], process["growth"][0]["holder"]) == ([], None, None)
     assert "memtally run --holders" in report()["findings"][0]["remedy"]
-    assert "not recorded with --holders" in output(MEMTALLY, "report", "run.db")
 
 
 def test_a_look_that_is_asked_for_is_kept_beside_a_higher_one():
@@ -140,6 +139,25 @@ def test_asking_a_job_that_takes_no_looks_names_the_option():
     assert finish(job).status == 0
 
 
+def test_each_of_many_busy_workers_gets_its_look():
+    source = """
+        import os, time
+        for _ in range(6):
+            if os.fork() == 0:
+                kept = []
+                for _ in range(40):
+                    kept.append(bytearray(1 << 20))
+                    end = time.process_time() + 0.005
+                    while time.process_time() < end:
+                        pass
+                time.sleep(1.5)
+                os._exit(0)
+        for _ in range(6):
+            os.wait()"""
+    record_script(source, options=HOLDERS)
+    assert [held_by("kept", each["holders"]) // MIB >= 30 for each in report()["processes"][1:]] == [True] * 6
+
+
 def test_sampling_is_refused():
     result = run_recorded("true", options=[*HOLDERS, "--sample", "512KiB"])
     assert result.status == 125 and "cannot be used with --sample" in result.err
@@ -158,7 +176,9 @@ def test_the_capture_has_none_of_the_programs_data():
             as_keyword = types.SimpleNamespace(**{secret: bytearray(2 << 20)})
             setattr(Box, secret, bytearray(2 << 20))
             globals()[secret] = bytearray(2 << 20)
-            memtally.look()
+            as_slot = type("Row", (), {"__slots__": [secret]})()
+            setattr(as_slot, secret, bytearray(2 << 20))
+            eval("look()", {"__name__": secret, "look": memtally.look, "row": bytearray(2 << 20)})
         main(sys.intern(os.environ["PLANTED"]))"""
     secret = "hunter2_swordfish"
     holders = record_script(source, options=HOLDERS, PLANTED=secret, **MODULE)["holders"]
@@ -167,6 +187,7 @@ def test_the_capture_has_none_of_the_programs_data():
         "as_key",
         "as_attribute",
         "as_keyword",
+        "as_slot",
         "an attribute of the class Box",
         "a global of job.py",
     ):

@@ -149,6 +149,47 @@ def test_a_pause_ends_by_itself_if_all_of_memtally_is_stopped(busy_calls):
     assert job.finish().status == 0
 
 
+def test_a_signal_during_the_pause_still_interrupts_the_first_threads_write():
+    source = """
+        import os, signal, threading, time
+        def give_up(*_):
+            print("ok", flush=True)
+            os._exit(0)
+        signal.signal(signal.SIGUSR1, give_up)
+        for _ in range(8):
+            threading.Thread(target=time.sleep, args=[100], daemon=True).start()
+        pipe = os.pipe()
+        print(os.getpid(), flush=True)
+        os.write(pipe[1], bytes(1 << 20))"""
+    job = Job(PYTHON, script(source))
+    wait_until(lambda: Path(f"/proc/{job.pid}/syscall").read_text().startswith("1 0x4 "))
+    hold_in_pause(job)
+    os.kill(job.pid, signal.SIGUSR1)
+    job.send(signal.SIGCONT, "memtally-record", "memtally-look")
+    assert job.finish().status == 0
+
+
+def test_an_exec_does_not_wait_for_a_look_that_is_stopping_its_threads():
+    Path("again.c").write_text("""
+        #include <pthread.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        void* volatile kept;
+        void* rest(void* unused) { for (;;) pause(); }
+        int main(int argc, char** argv) {
+          for (int i = 0; i < 100; ++i) pthread_create(&(pthread_t){0}, NULL, rest, NULL);
+          kept = malloc(20 << 20);
+          usleep(400 * atoi(argv[1]));
+          char next[16];
+          sprintf(next, "%d", atoi(argv[1]) + 1);
+          return atoi(next) < 30 ? execl(argv[0], argv[0], next, NULL) : 0;
+        }""")
+    record(build("again.c"), 0, options=["--holders"])
+    # That is what the tracer's deadline leaves, when it has to end such a wait.
+    assert not rows("SELECT 1 FROM raw_process WHERE look_pause_ns >= 5e9")
+
+
 def test_where_ptrace_is_refused_it_says_so_and_records_as_usual():
     Path("leaky.c").write_text(LEAKY)
     Path("no_ptrace.c").write_text("""

@@ -5,8 +5,18 @@ from answers import CASES, judge, packages_of
 from harness import MEMTALLY, MIB, folded_total, output, report, rows, run_recorded
 from python_programs import PYTHON, record_script, require, script
 
+# Each of these takes over 10 s.
+LONG = "cls_embeddings grid_search open_figures validation_loss xgboost_trials".split()
 
-@pytest.mark.parametrize("source", [case for case in CASES if packages_of(case)], ids=lambda case: case.stem)
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        pytest.param(case, id=case.stem, marks=[pytest.mark.long] * (case.stem in LONG))
+        for case in CASES
+        if packages_of(case)
+    ],
+)
 def test_the_answer_is_right(source):
     judge(source)
 

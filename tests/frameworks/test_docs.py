@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 from e2e.test_docs import follow
-from python_programs import require
+from harness import output
+from python_programs import PYTHON, require
 
 LLAMA_BENCH = shutil.which(os.environ.get("LLAMA_BENCH", "llama-bench"))
 
@@ -15,7 +16,9 @@ def test_the_pytorch_guide():
     require("torch")
     # torchrun reads its options from these too. They keep the ranks on loopback, at a free port.
     loopback = {"PET_RDZV_BACKEND": "c10d", "PET_RDZV_ENDPOINT": "127.0.0.1:0", "PET_LOCAL_ADDR": "127.0.0.1"}
-    follow("guides/pytorch.md", GLOO_SOCKET_IFNAME="lo", **loopback)
+    # The interpreter may be a virtual environment on top of the one that has torchrun.
+    scripts = Path(output(PYTHON, "-c", "import sys; print(sys.base_prefix)").strip()) / "bin"
+    follow("guides/pytorch.md", folders=[scripts], GLOO_SOCKET_IFNAME="lo", **loopback)
 
 
 def test_the_llama_cpp_guide():

@@ -101,8 +101,9 @@ void Analyser::analyse(const LookSource& source, const std::vector<std::string>&
   try {
     const std::string problem = copy_process(source, max_bytes_, scene);
     pause.release();
-    constexpr int kLowestPriority = 19;
-    setpriority(PRIO_PROCESS, 0, kLowestPriority);
+    // It gives way to the program, but must still finish on a busy machine.
+    constexpr int kNiceness = 5;
+    setpriority(PRIO_PROCESS, 0, kNiceness);
     if (!problem.empty()) result.look.partial_reason = problem;
     scene.is_partial = !result.look.partial_reason.empty();
     const uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);

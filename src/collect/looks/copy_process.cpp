@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/descriptor.hpp"
+#include "collect/process/proc_numbers.hpp"
 #include "collect/rss/residency.hpp"
 #include "holders/graph.hpp"
 #include "holders/pymalloc.hpp"
@@ -40,6 +41,7 @@ class Copier {
 
   std::string copy(uint64_t max_bytes) {
     add_modules();
+    add_epoll_data();
     mark_blocks();
     choose_pages();
     uint64_t bytes = 0;
@@ -77,6 +79,20 @@ class Copier {
     }
   }
 
+  void add_epoll_data() {
+    for (const int descriptor : list_numbers(source_.files.path("fd").c_str())) {
+      std::error_code error;
+      const std::string number = std::to_string(descriptor);
+      if (std::filesystem::read_symlink(source_.files.path("fd/" + number), error) !=
+          "anon_inode:[eventpoll]")
+        continue;
+      const std::string entries = base::read_file(source_.files.path("fdinfo/" + number)).value_or("");
+      constexpr std::string_view kLabel = "data:";
+      for (size_t at = 0; (at = entries.find(kLabel, at)) != entries.npos;)
+        scene_.epoll_data.push_back(std::strtoull(&entries[at += kLabel.size()], nullptr, 16));
+    }
+  }
+
   void mark_blocks() {
     const auto mark = [&](const Block& block) {
       if (block.address + block.bytes >= holders::kAddressEnd || is_buffer(source_, block)) return;
@@ -107,8 +123,7 @@ class Copier {
     if (part == RssPart::inherited) add_region(range, Region::Kind::inherited);
     if (part == RssPart::untracked) add_region(range, Region::Kind::other);
     // The loader protects the tables of virtual functions once it has filled them in.
-    const holders::Module::Segment* last = scene_.modules.segment_at(range.end - 1);
-    if (part == RssPart::code && (mapping.is_writable || (last && last->is_writable)))
+    if (part == RssPart::code && (mapping.is_writable || scene_.modules.with_data_in(range.begin, range.end)))
       add_region(range, Region::Kind::static_data);
   }
 

@@ -104,4 +104,13 @@ void CallRepairs::read_and_repair([[maybe_unused]] holders::Thread& thread) cons
 #endif
 }
 
+void CallRepairs::leave_transfer_short([[maybe_unused]] pid_t tid) const {
+#ifdef __x86_64__
+  user_regs_struct r{};
+  if (ptrace(PTRACE_GETREGS, tid, nullptr, &r) != 0 || r.rip != finish_transfer_) return;
+  r.rip = r.rcx;
+  ptrace(PTRACE_SETREGS, tid, nullptr, &r);
+#endif
+}
+
 }  // namespace memtally::collect

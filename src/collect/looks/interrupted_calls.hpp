@@ -42,6 +42,8 @@ class CallRepairs {
 
   /// For a thread that has just stopped under ptrace. It gives the registers as they were.
   void read_and_repair(holders::Thread& thread) const;
+  /// Lets a transfer return early after all, as it must if a signal has come for the thread's handler.
+  void leave_transfer_short(pid_t tid) const;
 
  private:
   uint64_t finish_transfer_;

@@ -23,10 +23,10 @@ struct JobLooks {
   bool is_pausing = false;
   size_t analysers = 0;
 
-  bool has_room() const {
-    constexpr size_t kMaxAnalysers = 4;
-    return !is_pausing && analysers < kMaxAnalysers;
-  }
+  /// Whether a process may start an analyser that neither replaces one of its own nor was asked for.
+  bool has_room() const { return analysers < 16; }
+  /// Whether a process may keep an older analyser beside its newest.
+  bool has_spare_room() const { return analysers <= 4; }
   /// The memory that one more analyser may take: half of what is free, on the machine and in the cgroup.
   uint64_t max_bytes() const;
 };

@@ -15,6 +15,7 @@ class LookRule {
  public:
   void observe(uint64_t now_ns, uint64_t live_bytes) {
     if (std::max(live_bytes, level_bytes_) - std::min(live_bytes, level_bytes_) > kMinLevelBytes / 4) {
+      is_rising_ = live_bytes > level_bytes_;
       level_bytes_ = live_bytes;
       level_since_ns_ = now_ns;
     }
@@ -29,13 +30,17 @@ class LookRule {
 
   /// `scarcity` is that of the job's budget for pauses.
   bool wants_look(uint64_t now_ns, double scarcity) const {
-    return now_ns >= next_ns_ && is_higher(is_level_, scarcity);
+    return now_ns >= next_ns_ && (is_rising_ || is_level_) && is_higher(is_level_, scarcity);
   }
 
   /// A native program's statics are still there at its exit, and what it has lost is plainest then.
   bool wants_last_look(bool is_first_process, double scarcity) const {
     return (is_first_process && looked_height_ == 0 && live_bytes_ != 0) ||
            (scarcity == 1 && is_higher(true, scarcity));
+  }
+
+  static bool has_fallen(uint64_t high_bytes, uint64_t live_bytes) {
+    return static_cast<double>(live_bytes) < (1 - kRisingMargin) * static_cast<double>(high_bytes);
   }
 
   void on_look() { looked_height_ = std::max(looked_height_, height()); }
@@ -61,6 +66,7 @@ class LookRule {
   uint64_t level_bytes_ = 0;
   uint64_t level_since_ns_ = 0;
   bool is_level_ = false;
+  bool is_rising_ = false;
   uint64_t looked_height_ = 0;
   uint64_t next_ns_ = 0;  ///< Between two looks, the program runs for at least as long as it was paused.
 };

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 #include <span>
+#include <utility>
 
 #include "collect/looks/interrupted_calls.hpp"
 #include "collect/loop/time_budget.hpp"
@@ -29,6 +30,47 @@ void die_after(uint64_t ns) {
   if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0 || timer_settime(timer, 0, &when, nullptr) != 0)
     _exit(1);
 }
+
+/// An exec kills the process's other threads, and waits until their tracer has collected them. Meanwhile it
+/// holds a lock for which the tracer may be waiting in PTRACE_SEIZE. So they are collected by a signal
+/// handler.
+class EndedThreads {
+ public:
+  static void collect_from_now_on() {
+    struct sigaction action {};
+    action.sa_handler = collect;
+    action.sa_flags = SA_RESTART | SA_NOCLDSTOP;
+    sigaction(SIGCHLD, &action, nullptr);
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, SIGCHLD);
+    sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  }
+
+  /// Call before seizing it. False if there is no room.
+  static bool watch(pid_t tid) {
+    if (count_ == tids_.size()) return false;
+    tids_[count_] = tid;
+    ++count_;
+    return true;
+  }
+
+ private:
+  static void collect(int) {
+    const int saved_errno = errno;
+    for (const pid_t tid : std::span(tids_).first(count_)) {
+      // A tracer is told of stops even if it does not ask, and those must stay as they are.
+      siginfo_t info{};
+      if (waitid(P_PID, tid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 && info.si_pid != 0 &&
+          info.si_code != CLD_TRAPPED)
+        waitid(P_PID, tid, &info, WEXITED | WNOHANG | __WALL);
+    }
+    errno = saved_errno;
+  }
+
+  static inline std::array<pid_t, PauseRecord::kMaxThreads> tids_;
+  static inline std::atomic<size_t> count_;
+};
 
 class Tracer {
  public:
@@ -79,8 +121,15 @@ class Tracer {
   void resume_stopped() {
     for (Traced& thread : threads_) {
       if (thread.state != State::stopped) continue;
-      ptrace(PTRACE_DETACH, thread.found.tid, nullptr, static_cast<long>(thread.signal));
+      // A signal for the process goes to its first thread, and should interrupt that one's call. But once it
+      // is pending, any thread that goes on may take it.
+      const bool is_first = &thread == &threads_.front();
+      const uint64_t pending = pending_handlers(thread, is_first);
+      if (pending != 0) repairs_.leave_transfer_short(thread.found.tid);
+      ptrace(PTRACE_DETACH, thread.found.tid, nullptr, static_cast<long>(std::exchange(thread.signal, 0)));
       thread.state = State::gone;
+      for (int naps = 0; is_first && naps < 100 && (pending & pending_handlers(thread, true)) != 0; ++naps)
+        usleep(500);
     }
   }
 
@@ -93,15 +142,27 @@ class Tracer {
     int signal = 0;  ///< That it was about to receive.
   };
 
+  /// The signals whose handlers the thread is about to run, with a bit for each.
+  static uint64_t pending_handlers(const Traced& thread, bool with_shared) {
+    const base::ProcStatus status(thread.folder + "/status");
+    const auto set = [&](const char* label) {
+      return std::strtoull(std::string(status.field(label)).c_str(), nullptr, 16);
+    };
+    const uint64_t taken = thread.signal != 0 ? uint64_t{1} << (thread.signal - 1) : 0;
+    return (taken | ((set("SigPnd:") | (with_shared ? set("ShdPnd:") : 0)) & ~set("SigBlk:"))) &
+           set("SigCgt:");
+  }
+
   /// Seizing a thread does not disturb it.
   int seize_new() {
     int error = 0;
     for (const pid_t number : list_numbers(tasks_.c_str())) {
       if (!seen_.insert(number).second) continue;
       Traced thread{tasks_ + std::to_string(number), {.tid = pid_of_proc_number(number)}};
-      if (kCanRepairCalls && ptrace(PTRACE_SEIZE, thread.found.tid, nullptr, nullptr) == 0) {
+      const bool is_wanted = kCanRepairCalls && EndedThreads::watch(thread.found.tid);
+      if (is_wanted && ptrace(PTRACE_SEIZE, thread.found.tid, nullptr, nullptr) == 0) {
         thread.state = State::asleep;
-      } else if (kCanRepairCalls) {
+      } else if (is_wanted) {
         const int refusal = errno;
         const base::ProcStatus status(thread.folder + "/status");
         // The first thread stays in the list when it has ended.
@@ -134,6 +195,7 @@ class Tracer {
 void hold_process(const ProcFiles& files, const wire::LookAddresses& addresses, uint64_t deadline_ns,
                   PauseRecord& record, wire::JobPage& job) {
   die_after(deadline_ns);
+  EndedThreads::collect_from_now_on();
   Tracer tracer(files, addresses, record);
   const uint64_t start_ns = monotonic_ns();
   if (const int error = tracer.stop_all()) {

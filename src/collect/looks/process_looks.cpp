@@ -40,7 +40,8 @@ void ProcessLooks::request() {
 void ProcessLooks::before_exit(bool is_first_process) {
   if (state_.has_run_python()) return;
   rule_.observe(run_.now_ns(), state_.known().stats.live_bytes());
-  is_exit_due_ = job_.has_room() && rule_.wants_last_look(is_first_process, job_.pauses.scarcity());
+  is_exit_due_ =
+      !job_.is_pausing && job_.has_room() && rule_.wants_last_look(is_first_process, job_.pauses.scarcity());
   // A look that has begun needs the process for a moment longer.
   if (is_exit_due_ || (pause_ && !pause_->is_over)) state_.set_look_due(true);
 }
@@ -51,7 +52,7 @@ void ProcessLooks::review(bool can_be_paused) {
   constexpr uint64_t kCheckNs = 2 * kMillisecond;
   if (!analyses_.empty() && now_ns >= next_check_ns_) {
     next_check_ns_ = now_ns + kCheckNs;
-    drop_outdated(!can_be_paused);
+    drop_outdated();
     job_.analysers -= analyses_.remove_if([&](Analysis& analysis) {
       std::optional<Analyser::Result> result = analysis.analyser->take_result();
       if (result) finish(analysis, std::move(*result));
@@ -65,7 +66,8 @@ void ProcessLooks::review(bool can_be_paused) {
   if (pause_) return;
   rule_.observe(now_ns, state_.known().stats.live_bytes());
   const bool has_risen = rule_.wants_look(now_ns, job_.pauses.scarcity()) && !state_.is_outside_work();
-  if (job_.has_room() && (requests_ != 0 || is_exit_due_ || has_risen)) begin_pause();
+  const bool has_room = job_.has_room() || !analyses_.empty();
+  if (!job_.is_pausing && (requests_ != 0 || is_exit_due_ || (has_risen && has_room))) begin_pause();
 }
 
 void ProcessLooks::begin_pause() {
@@ -74,6 +76,8 @@ void ProcessLooks::begin_pause() {
   Pause& pause = pause_.emplace();
   pause.start_ns = run_.now_ns();
   pause.requests = std::exchange(requests_, 0);
+  pause.live_bytes = state_.known().stats.live_bytes();
+  pause.peak_bytes = state_.known().stats.peak_bytes();
   try {
     if (shared == MAP_FAILED) throw std::system_error(errno, std::generic_category());
     pause.record = {static_cast<PauseRecord*>(shared), Unmap{sizeof(PauseRecord)}};
@@ -116,6 +120,11 @@ void ProcessLooks::begin_analysis() {
     return pause.record->release();
   }
   tries_ = 0;
+  // The ring may have held the start of a teardown. What is being freed has lost its name.
+  const HeapStats& stats = state_.known().stats;
+  const uint64_t high_bytes = stats.peak_bytes() > pause.peak_bytes ? stats.peak_bytes() : pause.live_bytes;
+  if (pause.requests == 0 && !is_exit_due_ && LookRule::has_fallen(high_bytes, stats.live_bytes()))
+    return pause.record->release();
   capture::Look look{.time_ns = run_.now_ns(),
                      .live_bytes = state_.known().stats.live_bytes(),
                      .is_requested = pause.requests != 0};
@@ -163,12 +172,13 @@ void ProcessLooks::end_pause() {
 }
 
 // While memory rises fast, each look would replace the last before that has a result. So the oldest runs to
-// its end, in case the job is killed.
-void ProcessLooks::drop_outdated(bool has_ended) {
-  const Analysis* spared = has_ended ? nullptr : &analyses_.front();
+// its end, in case the job is killed or the newest turns out to be poor.
+void ProcessLooks::drop_outdated() {
+  const Analysis* oldest = job_.has_spare_room() ? &analyses_.front() : nullptr;
   const uint64_t highest = std::ranges::max_element(analyses_, {}, &Analysis::height)->height;
-  job_.analysers -= analyses_.remove_if(
-      [&](const Analysis& each) { return &each != spared && each.requests == 0 && each.height < highest; });
+  job_.analysers -= analyses_.remove_if([&](const Analysis& each) {
+    return each.requests == 0 && (each.height < highest_ || (each.height < highest && &each != oldest));
+  });
 }
 
 void ProcessLooks::finish(const Analysis& analysis, Analyser::Result result) {
@@ -178,8 +188,12 @@ void ProcessLooks::finish(const Analysis& analysis, Analyser::Result result) {
   result.look.pause_ns = analysis.pause_ns;
   if (result.look.is_requested && (!requested_ || requested_->time_ns < result.look.time_ns))
     requested_ = result.look;
-  if (found_.kept.empty() || analysis.height >= highest_) {
-    highest_ = analysis.height;
+  // A look that has met a teardown after all finds the memory only on a stack.
+  uint64_t height = analysis.height;
+  for (const capture::Holder& holder : result.look.holders)
+    height -= std::min(height, holder.is_possible ? holder.bytes / 4 * 3 : 0);
+  if (found_.kept.empty() || height >= highest_) {
+    highest_ = height;
     found_.kept = {std::move(result.look)};
   }
   found_.kept.resize(1);

@@ -47,6 +47,8 @@ class ProcessLooks {
     std::unique_ptr<PauseRecord, Unmap> record;
     std::optional<HelperProcess> tracer;
     uint64_t start_ns = 0;
+    uint64_t live_bytes = 0;  ///< As the collector knew it at the start, like `peak_bytes`.
+    uint64_t peak_bytes = 0;
     uint64_t requests = 0;
     std::optional<Analysis> analysis;
     bool is_over = false;  ///< The program goes on, though the tracer may still have work.
@@ -56,7 +58,7 @@ class ProcessLooks {
   void continue_pause(bool can_be_paused);
   void begin_analysis();
   void end_pause();
-  void drop_outdated(bool has_ended);
+  void drop_outdated();
   void finish(const Analysis& analysis, Analyser::Result result);
   void fail(uint64_t requests, std::string reason);
 

@@ -145,8 +145,7 @@ void ProcessImage::on_process_event(const Event& event) {
       if (looks_ && !has_ended()) looks_->before_exit(!process_.parent);
       return;
     case wire::LookRequested::kKind:
-      if (looks_) return looks_->request();
-      process_.looks.failure = "it was not recorded with --holders";
+      if (looks_) looks_->request();
       return;
     case wire::ExecBegun::kKind: {
       const auto [pid, path] = event.as<wire::ExecBegun>();

@@ -33,12 +33,17 @@ bool is_stream(long socket) {
   return system_call(SYS_getsockopt, socket, SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_STREAM;
 }
 
+struct stat status_of(long descriptor) {
+  struct stat status {};
+  system_call(SYS_fstat, descriptor, &status);
+  return status;
+}
+
 /// Such as /dev/urandom, which always gives all that is asked for.
 bool is_memory_device(long descriptor) {
-  struct stat status {};
+  const struct stat status = status_of(descriptor);
   constexpr unsigned kMemoryDevices = 1;
-  return system_call(SYS_fstat, descriptor, &status) == 0 && S_ISCHR(status.st_mode) &&
-         status.st_rdev >> 8 == kMemoryDevices;
+  return S_ISCHR(status.st_mode) && status.st_rdev >> 8 == kMemoryDevices;
 }
 
 /// Passes what lies beyond `done` bytes to `transfer`, and stops as the first call would have: at an error or
@@ -74,6 +79,9 @@ extern "C" [[gnu::used]] long memtally_finish_transfer(const InterruptedCall* in
   const auto waits_for_all = [&](long flags) {
     return (flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL && is_stream(call.descriptor);
   };
+  // Stopping a thread does not shorten its write to a file, so that has met a limit.
+  if ((call.number == SYS_write || call.number == SYS_writev) && S_ISREG(status_of(call.descriptor).st_mode))
+    return call.done;
   switch (call.number) {
     case SYS_write:
       return rest_by({&whole, 1}, SYS_write);

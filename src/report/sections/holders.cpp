@@ -20,10 +20,27 @@ std::string look_note(const Subject& subject, const capture::Look& look) {
                      bytes_text(look.live_bytes), duration_text(look.pause_ns));
 }
 
-std::vector<std::string> look_remarks(const capture::Look& look) {
-  if (look.partial_reason.empty()) return {};
-  return {fmt::format("The look was partial, as {}. It found no path to {}, which need not be lost.",
-                      look.partial_reason, bytes_text(look.unreached_bytes))};
+std::vector<std::string> look_remarks(const Subject& subject, const capture::Look& look,
+                                      const HolderTree& tree) {
+  std::vector<std::string> remarks;
+  if (!look.partial_reason.empty()) {
+    remarks.push_back(fmt::format("The look was partial, as {}.", look.partial_reason));
+    if (look.unreached_bytes != 0)
+      remarks.back() +=
+          fmt::format(" It found no path to {}, which need not be lost.", bytes_text(look.unreached_bytes));
+  }
+  const uint64_t searched = tree.total_bytes() + look.unreached_bytes;
+  if (searched + analysis::kMiB < look.live_bytes - look.live_bytes / 10) {
+    remarks.push_back(
+        fmt::format("The other {} is in the arenas of allocators inside the program, and has no holders.",
+                    bytes_text(look.live_bytes - searched)));
+  }
+  const uint64_t peak = subject.process.host.totals.peak_bytes;
+  if (!look.is_requested && look.live_bytes < peak - peak / 4)
+    remarks.push_back(fmt::format(
+        "No look came nearer to the peak of {}. memtally.look() takes one at a line of your choice.",
+        bytes_text(peak)));
+  return remarks;
 }
 
 /// "allocated under f (a.c:3)", with the shares if several lines matter.
@@ -87,7 +104,7 @@ Table holders_table(const Subject& subject, const capture::Look& look) {
     table.rows.push_back({{rest},
                           {std::string(shown == 0 ? "many small variables, and those of libraries"
                                                   : "… smaller variables, and those of libraries")}});
-  table.remarks = look_remarks(look);
+  table.remarks = look_remarks(subject, look, tree);
   return table;
 }
 
@@ -102,7 +119,7 @@ Table holder_tree_table(const Subject& subject, const capture::Look& look) {
               "",
               StackMetric::peak};
   for (const uint32_t root : tree.children()) add_subtree(table, subject, tree, root, 0);
-  table.remarks = look_remarks(look);
+  table.remarks = look_remarks(subject, look, tree);
   return table;
 }
 
@@ -145,8 +162,7 @@ std::string no_look_text(const capture::Run& run, const Process& process) {
   const bool was_expected = !run.look_directory.empty() && process.not_recorded.empty() &&
                             process.ending != capture::Ending::running;
   return was_expected && process.looks.kept.empty()
-             ? "there was no look for holders: it ended before its memory had risen by 8 MiB, or had stayed "
-               "level for 0.1 s"
+             ? "there was no look for holders, as the process ended too soon"
              : "";
 }
 
