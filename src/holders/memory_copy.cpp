@@ -9,7 +9,7 @@ uint64_t MemoryCopy::packed_word(const Page& page, uint64_t address) {
   return unpack(page.item(index), page.width_code(index), address);
 }
 
-void MemoryCopy::add_page(uint64_t address, std::span<const uint64_t, kPageWords> words, bool keeps_numbers) {
+void MemoryCopy::add_page(uint64_t address, std::span<const uint64_t, kPageWords> words) {
   if (address >= kAddressEnd) return;
   // Every load and store of a packed word takes 8 bytes, whatever its width.
   constexpr size_t kMaxWords = sizeof(Page) / 8 + kPageWords + 1, kStoreBytes = 2 << 20;
@@ -20,13 +20,13 @@ void MemoryCopy::add_page(uint64_t address, std::span<const uint64_t, kPageWords
     madvise(store, kStoreBytes, MADV_HUGEPAGE);
     room_ = {stores_.emplace_back(store).get(), kStoreBytes / 8};
   }
-  if (plain_pages_left_ > 0) {
-    --plain_pages_left_;
+  if (form_ == Form::plain) {
     std::ranges::copy(words, room_.begin());
     pages_.at(address) = reinterpret_cast<uintptr_t>(room_.data()) | kPlain;
     room_ = room_.subspan(kPageWords);
     return;
   }
+  const bool keeps_numbers = form_ == Form::packed;
   Page* page = new (room_.data()) Page;
   char* const first = reinterpret_cast<char*>(page + 1);
   char* item = first;

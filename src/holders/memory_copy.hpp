@@ -21,12 +21,15 @@ class MemoryCopy {
  public:
   static constexpr size_t kPageWords = kPageBytes / 8;
 
-  /// Packing takes as long as copying does, and slows the search. So the first `plain_bytes` are stored as
-  /// they are.
-  explicit MemoryCopy(uint64_t plain_bytes = 0) : plain_pages_left_(plain_bytes / kPageBytes) {}
+  enum class Form {
+    plain,  ///< Packing takes as long as copying does, and slows the search, so a small copy does without.
+    packed,
+    addresses,  ///< Packed, with zero for each word that cannot be an address.
+  };
+  MemoryCopy() = default;
+  explicit MemoryCopy(Form form) : form_(form) {}
 
-  /// Unless `keeps_numbers`, a word that cannot be an address may be stored as zero.
-  void add_page(uint64_t address, std::span<const uint64_t, kPageWords> words, bool keeps_numbers);
+  void add_page(uint64_t address, std::span<const uint64_t, kPageWords> words);
   bool has_page(uint64_t address) const { return pages_.get(address) != 0; }
 
   /// The aligned word that contains `address`.
@@ -108,7 +111,7 @@ class MemoryCopy {
   static const uint64_t* plain(uintptr_t entry) { return reinterpret_cast<const uint64_t*>(entry - kPlain); }
 
   PageMap<uintptr_t> pages_;
-  uint64_t plain_pages_left_;
+  Form form_ = Form::plain;
   std::vector<std::unique_ptr<uint64_t, Free>> stores_;
   std::span<uint64_t> room_;
 };

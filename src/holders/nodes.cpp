@@ -17,7 +17,10 @@ void Nodes::add(const Node& node) {
   if (node.bytes >= kSmallBelow) return large_.push_back(node);
   const auto id = static_cast<NodeId>(places_.size());
   places_.push_back(node.begin << kSizeBits | node.bytes);
-  stacks_.push_back(node.stack);
+  if (node.stack != base::StackId::empty) {
+    stacks_.resize(id);
+    stacks_.push_back(node.stack);
+  }
   flags_.push_back(node.flags);
 
   Page& page = pages_.at(node.begin);

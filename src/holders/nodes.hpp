@@ -1,6 +1,6 @@
 // The pieces of memory that can be held: heap blocks, mappings and the slots of Python's allocator.
 //
-// A process may have hundreds of millions, so a small one takes 13 bytes here.
+// A process may have hundreds of millions, so a small one takes 13 bytes here, or 9 if it has no stack.
 #pragma once
 
 #include <optional>
@@ -40,7 +40,8 @@ class Nodes {
   NodeId size() const { return static_cast<NodeId>(places_.size() + large_.size()); }
   Node operator[](NodeId id) const {
     if (id >= places_.size()) return large_[id - places_.size()];
-    return {places_[id] >> kSizeBits, places_[id] % kSmallBelow, stacks_[id], flags_[id]};
+    return {places_[id] >> kSizeBits, places_[id] % kSmallBelow,
+            id < stacks_.size() ? stacks_[id] : base::StackId{}, flags_[id]};
   }
   /// The one that contains `address`, or that is empty and begins there.
   std::optional<NodeId> find(uint64_t address) const;
@@ -58,8 +59,8 @@ class Nodes {
     NodeId reaching_in;  ///< One that begins in an earlier page, plus one.
   };
 
-  std::vector<uint64_t> places_;  ///< The address and the size.
-  std::vector<base::StackId> stacks_;
+  std::vector<uint64_t> places_;       ///< The address and the size.
+  std::vector<base::StackId> stacks_;  ///< Without those of the last nodes that have none.
   std::vector<uint8_t> flags_;
   PageMap<Page> pages_;
   std::vector<Node> large_;  ///< In order of address.

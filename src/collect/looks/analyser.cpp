@@ -92,11 +92,9 @@ void Analyser::analyse(const LookSource& source, const std::vector<std::string>&
   mallopt(M_MMAP_MAX, 1 << 16);
 
   Result result{std::move(look)};
-  constexpr uint64_t kMaxPlainBytes = 256 << 20;
   // Taking it apart would only delay the result.
   holders::Scene& scene =
-      *new holders::Scene{.memory = holders::MemoryCopy(std::min(kMaxPlainBytes, max_bytes_ / 4)),
-                          .threads = {pause.threads.begin(), pause.threads.begin() + pause.thread_count},
+      *new holders::Scene{.threads = {pause.threads.begin(), pause.threads.begin() + pause.thread_count},
                           .installed_paths = installed_paths};
   try {
     const std::string problem = copy_process(source, max_bytes_, scene);

@@ -48,6 +48,11 @@ class Copier {
     for (const AddressRange& run : runs_) bytes += run.end - run.begin;
     // No copy of Python's objects is as compact as this.
     if (scene_.python.minor_version != 0 && bytes / 4 > max_bytes) throw std::bad_alloc();
+    constexpr uint64_t kMaxPlainBytes = 384 << 20;
+    using Form = holders::MemoryCopy::Form;
+    scene_.memory = holders::MemoryCopy(bytes <= std::min(kMaxPlainBytes, max_bytes / 4) ? Form::plain
+                                        : scene_.python.minor_version != 0               ? Form::packed
+                                                                                         : Form::addresses);
     for (const AddressRange& run : runs_) copy_run(run);
     // A process that was killed meanwhile has nothing left to read.
     if (wire::PythonFacts again; !read(source_.addresses.python_facts, &again, sizeof again))
@@ -171,9 +176,8 @@ class Copier {
         continue;
       }
       for (size_t page = 0; page < bytes / kPageBytes; ++page, run.begin += kPageBytes)
-        scene_.memory.add_page(run.begin,
-                               std::span<const uint64_t, kPageWords>(&buffer_[page * kPageWords], kPageWords),
-                               scene_.python.minor_version != 0);
+        scene_.memory.add_page(
+            run.begin, std::span<const uint64_t, kPageWords>(&buffer_[page * kPageWords], kPageWords));
     }
   }
 

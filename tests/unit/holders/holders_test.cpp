@@ -30,8 +30,8 @@ RC_GTEST_PROP(MemoryCopy, GivesEveryWordBack, (bool is_plain)) {
                                  near(INT32_MIN), near(INT32_MIN) - 1));
   Page words{};
   std::ranges::copy(*rc::gen::container<std::vector<uint64_t>>(words.size(), word), words.begin());
-  MemoryCopy memory(is_plain ? kPageBytes : 0);
-  memory.add_page(address, words, true);
+  MemoryCopy memory(is_plain ? MemoryCopy::Form::plain : MemoryCopy::Form::packed);
+  memory.add_page(address, words);
 
   std::map<uint64_t, uint64_t> expected, visited;
   for (size_t i = 0; i < words.size(); ++i) {
@@ -102,8 +102,10 @@ main()")sh",
 
   /// It also checks that every byte has exactly one holder.
   capture::Look look_at(const std::map<uint64_t, Page>& pages, bool is_packed) const {
-    Scene scene{.memory = MemoryCopy(is_packed ? 0 : UINT64_MAX), .regions = regions_, .python = facts_};
-    for (const auto& [address, words] : pages) scene.memory.add_page(address, words, true);
+    Scene scene{.memory = MemoryCopy(is_packed ? MemoryCopy::Form::packed : MemoryCopy::Form::plain),
+                .regions = regions_,
+                .python = facts_};
+    for (const auto& [address, words] : pages) scene.memory.add_page(address, words);
     for (const auto& [path, begin] : modules_) scene.modules.add(path, symbols::ElfFile(path), begin, false);
     for (const Node& block : blocks_) scene.nodes.add(block);
     add_pymalloc_slots(scene);
