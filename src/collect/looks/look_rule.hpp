@@ -20,17 +20,22 @@ class LookRule {
       level_since_ns_ = now_ns;
     }
     live_bytes_ = live_bytes;
+    low_bytes_ = std::min(low_bytes_, live_bytes);
     is_level_ = now_ns - level_since_ns_ >= kLevelNs;
   }
 
   /// By which looks are compared. A process that is busy allocating has memory that no variable holds yet,
   /// such as the new table of a dict that grows. So a look at one that is level replaces a slightly higher
   /// look.
-  uint64_t height() const { return live_bytes_ + (is_level_ ? live_bytes_ / 8 : 0); }
+  uint64_t height() const {
+    const uint64_t bytes = live_bytes_ + (is_level_ ? live_bytes_ / 8 : 0);
+    return is_back_from_higher_low() ? std::max(bytes, looked_height_ + looked_height_ / 50) : bytes;
+  }
 
   /// `scarcity` is that of the job's budget for pauses.
   bool wants_look(uint64_t now_ns, double scarcity) const {
-    return now_ns >= next_ns_ && (is_rising_ || is_level_) && is_higher(is_level_, scarcity);
+    return now_ns >= next_ns_ && (is_rising_ || is_level_) &&
+           (is_higher(is_level_, scarcity) || (scarcity == 1 && is_back_from_higher_low()));
   }
 
   /// A native program's statics are still there at its exit, and what it has lost is plainest then.
@@ -43,7 +48,12 @@ class LookRule {
     return static_cast<double>(live_bytes) < (1 - kRisingMargin) * static_cast<double>(high_bytes);
   }
 
-  void on_look() { looked_height_ = std::max(looked_height_, height()); }
+  void on_look() {
+    const uint64_t looked_height = std::max(looked_height_, height());
+    if (has_fallen(looked_height_, low_bytes_)) last_low_bytes_ = low_bytes_;
+    looked_height_ = looked_height;
+    low_bytes_ = UINT64_MAX;
+  }
   void on_resumed(uint64_t now_ns, uint64_t pause_ns) {
     next_ns_ = now_ns + pause_ns;
     level_since_ns_ = std::min(now_ns, level_since_ns_ + pause_ns);
@@ -54,6 +64,13 @@ class LookRule {
   static constexpr double kRisingMargin = 0.05, kLevelMargin = 0.02;
   static constexpr uint64_t kMinRisingBytes = 8 << 20, kMinLevelBytes = 1 << 20;
   static constexpr uint64_t kLevelNs = 100 * kMillisecond;
+
+  /// A training loop rises and falls with each step, and its last peak may be too brief to catch. If its lows
+  /// rise, it keeps something, so a look near the height of the last one shows more of that.
+  bool is_back_from_higher_low() const {
+    return has_fallen(looked_height_, low_bytes_) && !has_fallen(looked_height_, live_bytes_) &&
+           low_bytes_ >= last_low_bytes_ + std::max(kMinRisingBytes, looked_height_ / 50);
+  }
 
   bool is_higher(bool may_be_last, double scarcity) const {
     const double margin =
@@ -68,6 +85,8 @@ class LookRule {
   bool is_level_ = false;
   bool is_rising_ = false;
   uint64_t looked_height_ = 0;
+  uint64_t low_bytes_ = 0;  ///< Since the last look.
+  uint64_t last_low_bytes_ = 0;
   uint64_t next_ns_ = 0;  ///< Between two looks, the program runs for at least as long as it was paused.
 };
 
