@@ -67,8 +67,10 @@ void Graph::for_each_edge(NodeId id, EdgeVisitor visit) {
     const Object object = object_in(id);
     python::for_each_edge(*python_, object.address, object.type, node.end(), visit);
   } else if (!(node.flags & Node::kBuffer)) {
+    // Python keeps its frames in mappings, and the frames that have returned stay there.
+    const Evidence evidence = python_ && node.flags & Node::kMapping ? Evidence::raw : Evidence::pointer;
     scene_.memory.for_each_address(node.begin, node.end(), [&](uint64_t, uint64_t value) {
-      visit({value, Evidence::pointer});
+      visit({value, evidence});
     });
   }
 }

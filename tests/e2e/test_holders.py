@@ -112,6 +112,21 @@ def test_a_look_that_is_asked_for_is_kept_beside_a_higher_one():
     assert (held_by("early", asked["holders"]), held_by("late", asked["holders"]) // MIB) == (0, 10)
 
 
+def test_a_higher_look_during_a_teardown_does_not_replace_one_that_has_the_name():
+    source = """
+        import memtally
+        class Last:
+            def __del__(self):
+                self.more = bytearray(7 << 20)
+                memtally.look()
+        def main():
+            last = Last()
+            history = [bytearray(1 << 20) for _ in range(40)]
+            memtally.look()
+        main()"""
+    assert held_by("history", record_script(source, options=HOLDERS, **MODULE)["holders"]) // MIB == 40
+
+
 def test_a_running_job_can_be_asked_from_the_command_line():
     source = """
         pending = []

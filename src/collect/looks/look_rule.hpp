@@ -68,7 +68,7 @@ class LookRule {
   /// A training loop rises and falls with each step, and its last peak may be too brief to catch. If its lows
   /// rise, it keeps something, so a look near the height of the last one shows more of that.
   bool is_back_from_higher_low() const {
-    return has_fallen(looked_height_, low_bytes_) && !has_fallen(looked_height_, live_bytes_) &&
+    return has_fallen(looked_height_, low_bytes_) && live_bytes_ >= looked_height_ - looked_height_ / 10 &&
            low_bytes_ >= last_low_bytes_ + std::max(kMinRisingBytes, looked_height_ / 50);
   }
 

@@ -188,10 +188,11 @@ void ProcessLooks::finish(const Analysis& analysis, Analyser::Result result) {
   result.look.pause_ns = analysis.pause_ns;
   if (result.look.is_requested && (!requested_ || requested_->time_ns < result.look.time_ns))
     requested_ = result.look;
-  // A look that has met a teardown after all finds the memory only on a stack.
-  uint64_t height = analysis.height;
+  // A look that has met a teardown after all finds much of the memory only on a stack.
+  uint64_t possible_bytes = 0;
   for (const capture::Holder& holder : result.look.holders)
-    height -= std::min(height, holder.is_possible ? holder.bytes / 4 * 3 : 0);
+    possible_bytes += holder.is_possible ? holder.bytes : 0;
+  const uint64_t height = possible_bytes > analysis.height / 5 ? analysis.height / 2 : analysis.height;
   if (found_.kept.empty() || height >= highest_) {
     highest_ = height;
     found_.kept = {std::move(result.look)};

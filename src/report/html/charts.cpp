@@ -41,6 +41,7 @@ Chart rss_chart(const Subject& subject) {
       process.not_recorded.empty() && !chart.series.empty() ? std::span(process.snapshots)
                                                             : std::span<const capture::RssSnapshot>();
   if (!snapshots.empty()) {
+    if (process.peak_snapshot) chart.parts_time_ns = process.peak_snapshot->snapshot.time_ns;
     chart.note =
         "RSS is measured throughout, and its parts at the ticks on the axis. Colours join those ticks, and "
         "hatching is RSS that they do not explain.";

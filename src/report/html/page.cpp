@@ -178,6 +178,7 @@ Json chart_json(const Chart& chart) {
           {"note", printable(chart.note)},
           {"unit", unit_name(chart.unit)},
           {"series", array_of(chart.series, series_json)},
+          {"partsTime", json::or_null(chart.parts_time_ns)},
           {"limit", json::or_null(chart.limit)}};
 }
 

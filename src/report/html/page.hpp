@@ -43,6 +43,9 @@ struct Chart {
   Unit unit = Unit::bytes;
   std::vector<Series> series;
   std::optional<uint64_t> limit;
+  /// The time of the parts that the legend shows at first. Later ones may be a little higher, but are of a
+  /// teardown.
+  std::optional<uint64_t> parts_time_ns;
 };
 
 /// The flame graphs of one metric.

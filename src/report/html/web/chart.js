@@ -98,6 +98,8 @@ export class Chart {
     const { times } = this.snapshots;
     const { cursor, range: [from, to] } = this.clock;
     if (cursor !== null) return nearest(times, cursor);
+    const { partsTime } = this.data;
+    if (partsTime !== null && partsTime >= from && partsTime <= to) return nearest(times, partsTime);
     const isAnyShown = times.some((time) => time >= from && time <= to);
     return nearest(times, isAnyShown ? this.peakTime([this.snapshots]) : this.peak);
   }
