@@ -24,18 +24,15 @@ class LookRule {
     is_level_ = now_ns - level_since_ns_ >= kLevelNs;
   }
 
-  /// By which looks are compared. A process that is busy allocating has memory that no variable holds yet,
-  /// such as the new table of a dict that grows. So a look at one that is level replaces a slightly higher
-  /// look.
+  /// By which looks are compared. One at a better moment replaces a slightly higher one.
   uint64_t height() const {
-    const uint64_t bytes = live_bytes_ + (is_level_ ? live_bytes_ / 8 : 0);
-    return is_back_from_higher_low() ? std::max(bytes, looked_height_ + looked_height_ / 50) : bytes;
+    return is_better_moment() ? std::max(live_bytes_, looked_height_ + 1) : live_bytes_;
   }
 
   /// `scarcity` is that of the job's budget for pauses.
   bool wants_look(uint64_t now_ns, double scarcity) const {
     return now_ns >= next_ns_ && (is_rising_ || is_level_) &&
-           (is_higher(is_level_, scarcity) || (scarcity == 1 && is_back_from_higher_low()));
+           (is_higher(is_level_, scarcity) || (scarcity == 1 && is_better_moment()));
   }
 
   /// A native program's statics are still there at its exit, and what it has lost is plainest then.
@@ -48,11 +45,11 @@ class LookRule {
     return static_cast<double>(live_bytes) < (1 - kRisingMargin) * static_cast<double>(high_bytes);
   }
 
-  void on_look() {
-    const uint64_t looked_height = std::max(looked_height_, height());
+  void on_look(uint64_t height) {
     if (has_fallen(looked_height_, low_bytes_)) last_low_bytes_ = low_bytes_;
-    looked_height_ = looked_height;
+    looked_height_ = std::max(looked_height_, height);
     low_bytes_ = UINT64_MAX;
+    was_level_ = is_level_;
   }
   void on_resumed(uint64_t now_ns, uint64_t pause_ns) {
     next_ns_ = now_ns + pause_ns;
@@ -65,18 +62,26 @@ class LookRule {
   static constexpr uint64_t kMinRisingBytes = 8 << 20, kMinLevelBytes = 1 << 20;
   static constexpr uint64_t kLevelNs = 100 * kMillisecond;
 
-  /// A training loop rises and falls with each step, and its last peak may be too brief to catch. If its lows
-  /// rise, it keeps something, so a look near the height of the last one shows more of that.
-  bool is_back_from_higher_low() const {
-    return has_fallen(looked_height_, low_bytes_) && live_bytes_ >= looked_height_ - looked_height_ / 10 &&
-           low_bytes_ >= last_low_bytes_ + std::max(kMinRisingBytes, looked_height_ / 50);
+  /// Near the height of the last look, two moments are better than that was:
+  /// - A process that is busy allocating has memory that no variable holds yet, such as the new table of a
+  /// dict that
+  ///   grows. So it is looked at again once it is level.
+  /// - A training loop rises and falls with each step, and its last peak may be too brief to catch. If its
+  /// lows rise,
+  ///   it keeps something, and a later look shows more of that.
+  bool is_better_moment() const {
+    if (looked_height_ == 0 || live_bytes_ < looked_height_ - looked_height_ / 8) return false;
+    const bool has_higher_low =
+        has_fallen(looked_height_, low_bytes_) &&
+        low_bytes_ >= last_low_bytes_ + std::max(kMinRisingBytes, looked_height_ / 50);
+    return (is_level_ && !was_level_) || (has_higher_low && is_rising_);
   }
 
   bool is_higher(bool may_be_last, double scarcity) const {
     const double margin =
         std::max(static_cast<double>(may_be_last ? kMinLevelBytes : kMinRisingBytes),
                  (may_be_last ? kLevelMargin : kRisingMargin) * static_cast<double>(looked_height_));
-    return static_cast<double>(height()) >= static_cast<double>(looked_height_) + margin * scarcity;
+    return static_cast<double>(live_bytes_) >= static_cast<double>(looked_height_) + margin * scarcity;
   }
 
   uint64_t live_bytes_ = 0;
@@ -84,6 +89,7 @@ class LookRule {
   uint64_t level_since_ns_ = 0;
   bool is_level_ = false;
   bool is_rising_ = false;
+  bool was_level_ = false;  ///< At the last look.
   uint64_t looked_height_ = 0;
   uint64_t low_bytes_ = 0;  ///< Since the last look.
   uint64_t last_low_bytes_ = 0;

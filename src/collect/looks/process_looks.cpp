@@ -77,6 +77,7 @@ void ProcessLooks::begin_pause() {
   pause.start_ns = run_.now_ns();
   pause.requests = std::exchange(requests_, 0);
   pause.live_bytes = state_.known().stats.live_bytes();
+  pause.height = rule_.height();
   pause.peak_bytes = state_.known().stats.peak_bytes();
   try {
     if (shared == MAP_FAILED) throw std::system_error(errno, std::generic_category());
@@ -135,11 +136,13 @@ void ProcessLooks::begin_analysis() {
   }
   if (state_.has_missed_blocks()) look.partial_reason = "some of its blocks were not recorded";
   rule_.observe(look.time_ns, look.live_bytes);
-  rule_.on_look();
+  // What the ring still held may have made the moment look worse than it was when it was chosen.
+  const uint64_t height = std::max(rule_.height(), pause.requests == 0 ? pause.height : 0);
+  rule_.on_look(height);
   try {
     pause.analysis = {std::make_unique<Analyser>(state_.look_source(files_), run_.stacks.installed().found(),
                                                  *pause.record, look, job_.max_bytes()),
-                      rule_.height(), pause.requests};
+                      height, pause.requests};
   } catch (const std::system_error& error) {
     pause.record->release();
     fail(std::exchange(pause.requests, 0), "memtally could not start a process: " + error.code().message());
@@ -188,11 +191,14 @@ void ProcessLooks::finish(const Analysis& analysis, Analyser::Result result) {
   result.look.pause_ns = analysis.pause_ns;
   if (result.look.is_requested && (!requested_ || requested_->time_ns < result.look.time_ns))
     requested_ = result.look;
-  // A look that has met a teardown after all finds much of the memory only on a stack.
-  uint64_t possible_bytes = 0;
-  for (const capture::Holder& holder : result.look.holders)
-    possible_bytes += holder.is_possible ? holder.bytes : 0;
-  const uint64_t height = possible_bytes > analysis.height / 5 ? analysis.height / 2 : analysis.height;
+  // A look that has met a teardown after all finds the memory under none of the user's variables. It must be
+  // a quarter higher to replace one that does.
+  uint64_t explained_bytes = 0;
+  for (const capture::Holder& holder : result.look.holders) {
+    if ((holder.is_users && !holder.is_possible) || holder.kind != capture::HolderKind::held)
+      explained_bytes += holder.bytes;
+  }
+  const uint64_t height = analysis.height - (explained_bytes < analysis.height / 4 ? analysis.height / 5 : 0);
   if (found_.kept.empty() || height >= highest_) {
     highest_ = height;
     found_.kept = {std::move(result.look)};
@@ -208,7 +214,7 @@ void ProcessLooks::fail(uint64_t requests, std::string reason) {
   if (requests != 0 || found_.kept.empty() || reason != refusal_text(ESRCH))
     found_.failure = std::move(reason);
   // Trying again at this height would only fail again.
-  rule_.on_look();
+  rule_.on_look(rule_.height());
 }
 
 }  // namespace memtally::collect

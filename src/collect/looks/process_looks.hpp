@@ -47,8 +47,9 @@ class ProcessLooks {
     std::unique_ptr<PauseRecord, Unmap> record;
     std::optional<HelperProcess> tracer;
     uint64_t start_ns = 0;
-    uint64_t live_bytes = 0;  ///< As the collector knew it at the start, like `peak_bytes`.
+    uint64_t live_bytes = 0;  ///< As the collector knew it at the start, like the next two.
     uint64_t peak_bytes = 0;
+    uint64_t height = 0;
     uint64_t requests = 0;
     std::optional<Analysis> analysis;
     bool is_over = false;  ///< The program goes on, though the tracer may still have work.
