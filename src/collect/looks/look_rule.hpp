@@ -52,7 +52,7 @@ class LookRule {
     was_level_ = is_level_;
   }
   void on_resumed(uint64_t now_ns, uint64_t pause_ns) {
-    next_ns_ = now_ns + pause_ns;
+    next_ns_ = now_ns + std::min(pause_ns, kMaxRestNs);
     level_since_ns_ = std::min(now_ns, level_since_ns_ + pause_ns);
   }
 
@@ -61,6 +61,9 @@ class LookRule {
   static constexpr double kRisingMargin = 0.05, kLevelMargin = 0.02;
   static constexpr uint64_t kMinRisingBytes = 8 << 20, kMinLevelBytes = 1 << 20;
   static constexpr uint64_t kLevelNs = 100 * kMillisecond;
+  /// Between two looks, the program runs for as long as it was paused. A longer rest than this could hide its
+  /// peak.
+  static constexpr uint64_t kMaxRestNs = 200 * kMillisecond;
 
   /// Near the height of the last look, two moments are better than that was:
   /// - A process that is busy allocating has memory that no variable holds yet, such as the new table of a
@@ -93,7 +96,7 @@ class LookRule {
   uint64_t looked_height_ = 0;
   uint64_t low_bytes_ = 0;  ///< Since the last look.
   uint64_t last_low_bytes_ = 0;
-  uint64_t next_ns_ = 0;  ///< Between two looks, the program runs for at least as long as it was paused.
+  uint64_t next_ns_ = 0;
 };
 
 }  // namespace memtally::collect
