@@ -101,7 +101,7 @@ def test_a_look_that_is_asked_for_is_kept_beside_a_higher_one():
     source = """
         import time, memtally
         early = bytearray(50 << 20)
-        time.sleep(0.5)
+        time.sleep(1)
         del early
         late = bytearray(10 << 20)
         memtally.look()
@@ -165,7 +165,7 @@ def test_each_of_many_busy_workers_gets_its_look():
                     end = time.process_time() + 0.005
                     while time.process_time() < end:
                         pass
-                time.sleep(1.5)
+                time.sleep(3)
                 os._exit(0)
         for _ in range(6):
             os.wait()"""

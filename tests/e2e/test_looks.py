@@ -35,7 +35,7 @@ LEAKY = """
     void* volatile last;
     int main(void) {
       for (int i = 0; i < 4000; ++i) last = memset(malloc(10000), 1, 10000);
-      return usleep(400000);
+      return sleep(1);
     }"""
 
 
@@ -215,7 +215,7 @@ def test_where_ptrace_is_refused_it_says_so_and_records_as_usual():
 
 
 def test_a_look_that_would_pass_its_memory_cap_is_skipped():
-    source = "import os, time; data = [os.urandom(1 << 20) for _ in range(200)]; time.sleep(0.5)"
+    source = "import os, time; data = [os.urandom(1 << 20) for _ in range(200)]; time.sleep(1)"
     process = record(PYTHON, script(source), options=["--holders", "--holders-memory", "30MiB"])
     assert "more than the 30 MiB" in process["looks"]["failure"] and process["peak_bytes"] > 200 * MIB
     assert all(look["live_bytes"] < 150 * MIB for look in process["looks"]["kept"])

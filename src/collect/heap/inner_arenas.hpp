@@ -6,8 +6,7 @@
 //     Python's pymalloc            Its arenas, less the sampled objects that have gone to their own lines
 //     One that an adapter reports  Nothing, since its blocks are recorded one by one
 //     Python's mimalloc            Nothing, since its objects are sampled
-//     Any other                    The resident part of its arenas, since it may reserve far more than it
-//     uses
+//     Any other                    The resident part of its arenas, since it may reserve far more
 #pragma once
 
 #include <absl/container/flat_hash_map.h>

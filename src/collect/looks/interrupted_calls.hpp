@@ -1,11 +1,9 @@
 // Keeps the system calls of a thread from noticing that it was stopped.
 //
 // The kernel resumes most calls by itself. There are three exceptions:
-//
-//     epoll_wait, sigtimedwait, semop, sockets with a timeout    It would fail with EINTR, and is made to
-//     start again Those with a timeout of over a second                      Starting again would add too
-//     much, so it is left asleep A large write, or a read that must be complete             It would return
-//     early, and the probe finishes it
+// - epoll_wait, sigtimedwait, semop and a socket with a timeout would fail with EINTR, so they start again.
+// - If that would repeat a timeout of over a second, the thread is left asleep.
+// - A large write, or a read that must be complete, would return early. The probe finishes it.
 #pragma once
 
 #include <array>

@@ -67,11 +67,9 @@ class LookRule {
 
   /// Near the height of the last look, two moments are better than that was:
   /// - A process that is busy allocating has memory that no variable holds yet, such as the new table of a
-  /// dict that
-  ///   grows. So it is looked at again once it is level.
+  ///   dict that grows. So it is looked at again once it is level.
   /// - A training loop rises and falls with each step, and its last peak may be too brief to catch. If its
-  /// lows rise,
-  ///   it keeps something, and a later look shows more of that.
+  ///   lows rise, it keeps something, and a later look shows more of that.
   bool is_better_moment() const {
     if (looked_height_ == 0 || live_bytes_ < looked_height_ - looked_height_ / 8) return false;
     const bool has_higher_low =

@@ -73,7 +73,8 @@ void ProcessLooks::review(bool can_be_paused) {
 void ProcessLooks::begin_pause() {
   void* shared =
       mmap(nullptr, sizeof(PauseRecord), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  Pause& pause = pause_.emplace();
+  pause_ = std::make_unique<Pause>();
+  Pause& pause = *pause_;
   pause.start_ns = run_.now_ns();
   pause.requests = std::exchange(requests_, 0);
   pause.live_bytes = state_.known().stats.live_bytes();

@@ -1,8 +1,8 @@
 // Takes the looks at one process, and keeps the highest and the latest that was asked for.
 //
-//     tracer      stops the threads ───────── holds them ───────── lets them go
-//     collector                  reads the rest of the ring, forks                           stores the
-//     result analyser                                           copies ──┘ searches the copy ──────┘
+//     tracer      stops the threads ─────── holds them ─────── lets them go
+//     collector                 drains the ring, forks                       stores the result
+//     analyser                                        copies ─┘ searches ───┘
 //
 // The collector never waits for either, so it goes on draining the other processes' rings.
 #pragma once
@@ -71,7 +71,7 @@ class ProcessLooks {
   uint64_t requests_ = 0;
   bool is_exit_due_ = false;
   size_t tries_ = 0;
-  std::optional<Pause> pause_;
+  std::unique_ptr<Pause> pause_;
   std::list<Analysis> analyses_;  ///< The oldest first.
   uint64_t next_check_ns_ = 0;
   uint64_t failed_ns_ = 0;

@@ -10,4 +10,4 @@ rows = [np.ones((128, 1024))[5] for _ in range(20)]
 table = np.empty(20, object)
 for i in range(20):
     table[i] = np.ones(1 << 17)
-time.sleep(0.5)
+time.sleep(1)

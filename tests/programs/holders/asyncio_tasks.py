@@ -14,7 +14,7 @@ async def main():
     for _ in range(40):
         asyncio.create_task(handle(never))
     await asyncio.sleep(0)
-    time.sleep(0.5)
+    time.sleep(1)
 
 
 asyncio.run(main())

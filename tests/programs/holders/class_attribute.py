@@ -19,4 +19,4 @@ class Job:
 
 for _ in range(40):
     Job()
-time.sleep(0.5)
+time.sleep(1)

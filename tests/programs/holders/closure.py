@@ -10,7 +10,7 @@ def make(i):
 
 def main():
     callbacks = [make(i) for i in range(40)]
-    time.sleep(0.5)
+    time.sleep(1)
 
 
 main()

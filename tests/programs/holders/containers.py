@@ -52,4 +52,4 @@ per_thread.data = chunk() * 64
 for i in range(64):
     remembered(i)
 threading.Thread(target=lambda: wait(chunk() * 64), daemon=True).start()
-time.sleep(0.5)
+time.sleep(1)

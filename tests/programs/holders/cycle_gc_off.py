@@ -18,4 +18,4 @@ def pair():
 
 for _ in range(40):
     pair()
-time.sleep(0.5)
+time.sleep(1)

@@ -10,7 +10,7 @@ table = [bytes(1 << 20) for _ in range(8)]
 
 def work():
     results = [bytearray(b"x") * (1 << 20) for _ in range(40)]
-    time.sleep(0.5)
+    time.sleep(1)
     return results
 
 

@@ -18,5 +18,5 @@ int main(void) {
   const int events = epoll_create1(0);
   for (int i = 0; i < 40; ++i)
     epoll_ctl(events, EPOLL_CTL_ADD, eventfd(0, 0), &(struct epoll_event){EPOLLIN, {calloc(1, 1 << 20)}});
-  return usleep(500000);
+  return sleep(1);
 }

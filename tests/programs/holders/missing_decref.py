@@ -11,4 +11,4 @@ def leak():
 
 for _ in range(40):
     leak()
-time.sleep(0.5)
+time.sleep(1)

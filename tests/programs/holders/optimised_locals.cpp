@@ -23,7 +23,7 @@ int main() {
     std::list<std::string> queue(1000, std::string(16 << 10, 'x'));
     t_scratch.resize(8 << 20);
     use(&queue);
-    usleep(500000);
+    sleep(1);
   }).join();
   use(table);
 }

@@ -15,5 +15,5 @@ struct Peer {
 }
 int main() {
   for (int i = 0; i < 2000; ++i) connect();
-  usleep(500000);
+  sleep(1);
 }

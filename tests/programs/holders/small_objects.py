@@ -19,7 +19,7 @@ def main(rows):
     store = Store()
     for i in range(rows):
         store.index[i] = Record(i)
-    time.sleep(0.5)
+    time.sleep(1)
 
 
 main(200_000)

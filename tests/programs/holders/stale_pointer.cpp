@@ -25,5 +25,5 @@ static std::vector<Record*> g_log;
 }
 int main() {
   for (int i = 0; i < 4000; ++i) serve();
-  usleep(500000);
+  sleep(1);
 }

@@ -12,5 +12,5 @@ struct Session {
 static std::map<int, std::shared_ptr<Session>> g_sessions;
 int main() {
   for (int i = 0; i < 40000; ++i) g_sessions[i] = std::make_shared<Session>();
-  usleep(500000);
+  sleep(1);
 }

@@ -9,7 +9,7 @@ def main():
     weight, total = torch.ones(1, requires_grad=True), 0
     for _ in range(40):
         total += (weight * torch.ones(1 << 18)).sum()
-    time.sleep(0.5)
+    time.sleep(1)
 
 
 main()

@@ -20,4 +20,4 @@ def attempt(i):
 
 for i in range(40):
     attempt(i)
-time.sleep(0.5)
+time.sleep(1)

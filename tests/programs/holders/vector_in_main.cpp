@@ -11,6 +11,6 @@ struct Request {
 int main() {
   std::vector<Request*> requests;
   for (int i = 0; i < 4000; ++i) requests.push_back(new Request);
-  usleep(500000);
+  sleep(1);
   for (Request* request : requests) delete request;
 }

@@ -15,5 +15,5 @@ std::vector<std::shared_ptr<Page>> g_owners;
 
 int main() {
   for (int i = 0; i < 2000; ++i) g_observers.push_back(g_owners.emplace_back(std::make_shared<Page>()));
-  usleep(500000);
+  sleep(1);
 }

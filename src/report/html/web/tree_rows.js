@@ -1,8 +1,8 @@
-// The rows of a table that is a tree: each lies under the last one of less depth, and can be opened and closed.
+// The rows of a table that is a tree: each lies under the last one of less depth, and opens and closes.
 import { h } from "./dom.js";
 
-// `index` is that of the tree's column, and the first column has each row's total. At first, the rows are open that
-// lead to a tenth of everything.
+// `index` is that of the tree's column, and the first column has each row's total. At first, the rows
+// are open that lead to a tenth of everything.
 export function treeRows(rows, index, redraw) {
   const whole = d3.sum(rows, (row) => (row[index].depth === 0 ? row[0].value : 0));
   const nodes = new Map();
@@ -36,7 +36,8 @@ export function treeRows(rows, index, redraw) {
       node.button.focus();
     };
     node.button = node.hasChildren && h("button", { "aria-expanded": node.isOpen, onclick: toggle }, text);
-    return h("td", { class: "is-tree", title: text, style: `--depth: ${depth}` }, node.button || h("span", {}, text));
+    const content = node.button || h("span", {}, text);
+    return h("td", { class: "is-tree", title: text, style: `--depth: ${depth}` }, content);
   }
   return { visible, cell };
 }
