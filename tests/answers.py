@@ -32,6 +32,12 @@ from python_programs import PYTHON, require
 CASES = sorted((ROOT / "tests/programs/answers").glob("[a-z]*.*"))
 FIGURES = {
     "growth": lambda: folded_total(folded("growth")),
+    # For PyTorch, whose aligned blocks can fragment glibc's heap so that RSS grows even after the remedy.
+    "requested_growth": lambda: sum(
+        each["bytes"]
+        for each in largest(report())["growth"]
+        if (each["heap"], each["kind"]) == ("host", "blocks")
+    ),
     "peak_rss": lambda: largest(report())["peak_rss_bytes"],
     "peak_pss": lambda: report()["peak_pss_bytes"],
     "usual_rss": lambda: statistics.median(rss for (rss,) in rows("SELECT rss_bytes FROM timeline")),

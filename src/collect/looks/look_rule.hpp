@@ -20,7 +20,9 @@ class LookRule {
       level_since_ns_ = now_ns;
     }
     live_bytes_ = live_bytes;
-    low_bytes_ = std::min(low_bytes_, live_bytes);
+    // A look may be taken on the way up from a dip. The rest of that way is no new dip.
+    is_climbing_back_ &= has_fallen(looked_height_, live_bytes);
+    if (!is_climbing_back_) low_bytes_ = std::min(low_bytes_, live_bytes);
     is_level_ = now_ns - level_since_ns_ >= kLevelNs;
   }
 
@@ -50,6 +52,7 @@ class LookRule {
     looked_height_ = std::max(looked_height_, height);
     low_bytes_ = UINT64_MAX;
     was_level_ = is_level_;
+    is_climbing_back_ = true;
   }
   void on_resumed(uint64_t now_ns, uint64_t pause_ns) {
     next_ns_ = now_ns + std::min(pause_ns, kMaxRestNs);
@@ -90,6 +93,7 @@ class LookRule {
   uint64_t level_since_ns_ = 0;
   bool is_level_ = false;
   bool is_rising_ = false;
+  bool is_climbing_back_ = false;
   bool was_level_ = false;  ///< At the last look.
   uint64_t looked_height_ = 0;
   uint64_t low_bytes_ = 0;  ///< Since the last look.

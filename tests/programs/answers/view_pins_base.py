@@ -4,7 +4,7 @@
 # says: clone
 # never-says: \.detach\(\)
 # mend: .detach() => .clone()
-# falls: growth
+# falls: requested_growth
 import time
 
 import torch

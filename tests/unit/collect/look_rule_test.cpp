@@ -21,11 +21,11 @@ std::vector<uint64_t> looks_at(const std::vector<uint64_t>& course, double scarc
   return looks;
 }
 
-/// Each step rises by 100 MiB and falls again, and keeps `kept` of that.
+/// Each step rises by 200 MiB and falls again, and keeps `kept` of that.
 std::vector<uint64_t> training_steps(uint64_t steps, uint64_t kept) {
   std::vector<uint64_t> course;
   for (uint64_t step = 0; step < steps; ++step) {
-    for (uint64_t rise = 0; rise <= 100; rise += 10) course.push_back(1000 + step * kept + rise);
+    for (uint64_t rise = 0; rise <= 200; rise += 10) course.push_back(1000 + step * kept + rise);
   }
   return course;
 }
