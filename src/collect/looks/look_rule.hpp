@@ -52,7 +52,7 @@ class LookRule {
     looked_height_ = std::max(looked_height_, height);
     low_bytes_ = UINT64_MAX;
     was_level_ = is_level_;
-    is_climbing_back_ = true;
+    is_climbing_back_ = has_fallen(looked_height_, live_bytes_);
   }
   void on_resumed(uint64_t now_ns, uint64_t pause_ns) {
     next_ns_ = now_ns + std::min(pause_ns, kMaxRestNs);

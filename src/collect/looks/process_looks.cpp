@@ -15,6 +15,18 @@ constexpr size_t kMaxTries = 5;
 /// Copying takes about a second for each GiB.
 uint64_t pause_deadline_ns(uint64_t rss_bytes) { return (5000 + 5 * (rss_bytes >> 20)) * kMillisecond; }
 
+/// What is surely under one of the user's variables, or under none at all.
+uint64_t explained_bytes(const capture::Look& look) {
+  uint64_t bytes = 0;
+  std::vector<bool> is_named;
+  for (const capture::Holder& holder : look.holders) {
+    is_named.push_back(holder.parent ? is_named[*holder.parent] : holder.is_users && !holder.name.empty());
+    if ((is_named.back() && !holder.is_possible) || holder.kind != capture::HolderKind::held)
+      bytes += holder.bytes;
+  }
+  return bytes;
+}
+
 }  // namespace
 
 ProcessLooks::~ProcessLooks() { abandon(); }
@@ -194,12 +206,8 @@ void ProcessLooks::finish(const Analysis& analysis, Analyser::Result result) {
     requested_ = result.look;
   // A look that has met a teardown after all finds the memory under none of the user's variables. It must be
   // a quarter higher to replace one that does.
-  uint64_t explained_bytes = 0;
-  for (const capture::Holder& holder : result.look.holders) {
-    if ((holder.is_users && !holder.is_possible) || holder.kind != capture::HolderKind::held)
-      explained_bytes += holder.bytes;
-  }
-  const uint64_t height = analysis.height - (explained_bytes < analysis.height / 4 ? analysis.height / 5 : 0);
+  const uint64_t explained = explained_bytes(result.look);
+  const uint64_t height = analysis.height - (explained < analysis.height / 4 ? analysis.height / 5 : 0);
   if (found_.kept.empty() || height >= highest_) {
     highest_ = height;
     found_.kept = {std::move(result.look)};
