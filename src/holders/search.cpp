@@ -61,7 +61,10 @@ void Search::expand(NodeId node) {
       claim(target->node, step, edge.name, target->evidence);
     }
   });
-  if (postponed) waiting_[pass_of(*postponed, pass.is_users)].push_back(node);
+  // A library's Python object has its native parts close by. If it waited until the user's had had their
+  // turn, a stale pointer deep in one of those could take them.
+  if (postponed)
+    waiting_[pass_of(*postponed, pass.is_users || *postponed == Evidence::pointer)].push_back(node);
 }
 
 void Search::drain() {
