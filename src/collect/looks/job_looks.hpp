@@ -25,7 +25,7 @@ struct JobLooks {
 
   /// Whether a process may start an analyser that neither replaces one of its own nor was asked for.
   bool has_room() const { return analysers < 16; }
-  /// Whether a process may keep an older analyser beside its newest.
+  /// Whether a process may keep older analysers beside its newest.
   bool has_spare_room() const { return analysers <= 4; }
   /// The memory that one more analyser may take: half of what is free, on the machine and in the cgroup.
   uint64_t max_bytes() const;

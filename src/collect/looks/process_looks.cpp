@@ -188,13 +188,15 @@ void ProcessLooks::end_pause() {
 }
 
 // While memory rises fast, each look would replace the last before that has a result. So the oldest runs to
-// its end, in case the job is killed or the newest turns out to be poor.
+// its end, in case the job is killed, and so does the last but one, in case the newest has met a teardown.
 void ProcessLooks::drop_outdated() {
-  const Analysis* oldest = job_.has_spare_room() ? &analyses_.front() : nullptr;
   const uint64_t highest = std::ranges::max_element(analyses_, {}, &Analysis::height)->height;
-  job_.analysers -= analyses_.remove_if([&](const Analysis& each) {
-    return each.requests == 0 && (each.height < highest_ || (each.height < highest && &each != oldest));
-  });
+  job_.analysers -=
+      analyses_.remove_if([&, older = size_t{0}, count = analyses_.size()](const Analysis& each) mutable {
+        const size_t position = older++;
+        const bool is_spared = job_.has_spare_room() && (position == 0 || position + 2 == count);
+        return each.requests == 0 && (each.height < highest_ || (each.height < highest && !is_spared));
+      });
 }
 
 void ProcessLooks::finish(const Analysis& analysis, Analyser::Result result) {
