@@ -58,14 +58,19 @@ uint64_t gain_of(std::span<const uint64_t> bytes, const Rise& over) {
 Rises rises_of(const History& history, SeriesKind kind) {
   constexpr uint64_t kMinCrowd = 32;
   Rises rises, slight;
+  uint64_t slight_bytes = 0;
   for (const History::Series& series : history.series) {
     if (series.kind != kind || series.bytes.size() != history.total_bytes.size()) continue;
     if (const auto rise = find_rise(series.bytes, history.work_ns)) {
       const bool is_enough =
           rise->bytes >= least_gain_bytes(kind, history.total_bytes[rise->top], series.bytes[rise->top]);
       (is_enough ? rises : slight).push_back({*rise, series.stack, kind});
+      if (!is_enough) slight_bytes += series.bytes[rise->top];
     }
   }
+  // Estimates that only drift are no crowd.
+  if (kind == SeriesKind::sampled && total_gain(slight) < least_gain_bytes(kind, 0, slight_bytes))
+    return rises;
   if (!slight.empty() &&
       total_gain(slight) >=
           kMinCrowd * least_gain_bytes(SeriesKind::blocks, history.total_bytes[slight[0].top]) &&
