@@ -9,7 +9,7 @@
 namespace memtally::capture {
 
 constexpr int32_t kApplicationId = 0x6d746c79;  // "mtly"
-constexpr int kFormatVersion = 2;
+constexpr int kFormatVersion = 3;
 
 /// What SQLite appends to a file's name for the files that it keeps beside it.
 constexpr std::array<const char*, 3> kJournalSuffixes = {"-wal", "-shm", "-journal"};
