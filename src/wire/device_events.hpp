@@ -60,7 +60,8 @@ struct DeviceNamed {
   uint64_t device = 0;
   uint64_t root = 0;  ///< The device that it is a partition of, or itself.
   std::string_view name;
-  void fields(auto& visit) { visit(api, device, root, name); }
+  std::string_view uuid;  ///< As capture::Device has it, or empty.
+  void fields(auto& visit) { visit(api, device, root, name, uuid); }
 };
 
 struct DeviceStartup {

@@ -156,9 +156,13 @@ def test_findings_name_the_code_that_copies():
     assert "tiny_copies" in findings["transfers-dominate"]
 
 
-def test_the_device_has_the_drivers_name():
-    [device] = simulate("simple", LD_PRELOAD=str(DOUBLES / "libcuda.so.1"))
-    assert device["name"] == "Simulated GPU (cuda:0)"
+def test_a_device_has_the_drivers_name_and_its_uuid_as_nvidia_smi_writes_it():
+    whole, partition = simulate("memory", LD_PRELOAD=str(DOUBLES / "libcuda.so.1"))
+    assert whole["name"] == "Simulated GPU (cuda:0)"
+    assert whole["uuid"] == "GPU-00112233-4455-6677-8899-aabbccddeeff"
+    assert partition["uuid"] == "MIG-02132435-4657-6879-8a9b-acbdcedff001"
+    assert rows("SELECT uuid FROM devices") == [(whole["uuid"],), (partition["uuid"],)]
+    assert simulate("simple")[0]["uuid"] is None
 
 
 def test_an_unknown_version_is_recorded_with_a_warning():

@@ -47,6 +47,9 @@ struct Device {
   std::vector<DeviceStack> stacks;
   std::vector<Kernel> kernels;
   std::vector<DeviceOperation> operations;
+  /// As NVML and nvidia-smi write it: "GPU-" or "MIG-", then 32 hexadecimal digits in five groups. Unlike the
+  /// ordinal, it is the same in every process. Empty if the device is not CUDA's, or the driver did not say.
+  std::string uuid;
 };
 
 /// An empty heap for the last of `devices`. It is named "cuda:1" by the driver's ordinal if the device's name

@@ -68,8 +68,8 @@ uint64_t DeviceTracker::live_bytes() const {
 
 std::string DeviceTracker::shown_name(const Device& device) const {
   if (!device.driver) return device.name;
-  const auto named = driver_names_.find(*device.driver);
-  const std::string name = named == driver_names_.end() ? "" : named->second;
+  const auto named = identities_.find(*device.driver);
+  const std::string name = named == identities_.end() ? "" : named->second.name;
   if (device.driver->first == wire::DeviceApi::opencl) return name.empty() ? "OpenCL device" : name;
   const std::string ordinal = fmt::format("cuda:{}", device.driver->second);
   return name.empty() ? ordinal : fmt::format("{} ({})", name, ordinal);
@@ -86,6 +86,8 @@ capture::Device DeviceTracker::summarise(size_t index) const {
     return shown;
   }
 
+  if (const auto named = identities_.find(*device.driver); named != identities_.end())
+    shown.uuid = named->second.uuid;
   const wire::DeviceApi api = device.driver->first;
   DeviceCounters seen = device.stats.counters();
   if (std::none_of(devices_.begin(), devices_.begin() + index,

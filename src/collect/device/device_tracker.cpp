@@ -123,7 +123,8 @@ DeviceClient DeviceTracker::client_of(const Event& event) {
 void DeviceTracker::on_named(const wire::DeviceNamed& named) {
   if (!has_room(roots_.size(), kMaxDeviceHandles)) return;
   roots_[{named.api, named.device}] = named.root;
-  if (driver_names_.size() < kMaxDeviceHandles) driver_names_[{named.api, named.root}] = named.name;
+  if (identities_.size() < kMaxDeviceHandles)
+    identities_[{named.api, named.root}] = {std::string(named.name), std::string(named.uuid)};
 }
 
 void DeviceTracker::on_startup(const wire::DeviceStartup& startup) {

@@ -63,6 +63,12 @@ class DeviceTracker {
     uint64_t pool_peak_bytes = 0;
   };
 
+  /// What a driver calls a device.
+  struct Identity {
+    std::string name;
+    std::string uuid;
+  };
+
   /// A kernel, copy, fill or mapping.
   struct Command {
     size_t device = 0;
@@ -152,7 +158,7 @@ class DeviceTracker {
   uint64_t dropped_records_ = 0;
 
   std::deque<Device> devices_;
-  absl::flat_hash_map<DriverKey, std::string> driver_names_;
+  absl::flat_hash_map<DriverKey, Identity> identities_;
   absl::flat_hash_map<DriverKey, uint64_t> roots_;
   std::array<Startup, 2> unowned_startup_{};             ///< By API. Shown with its first device.
   absl::node_hash_map<std::string, std::string> names_;  ///< As sent, and as shown.

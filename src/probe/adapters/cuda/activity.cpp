@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 
+#include "probe/adapters/cuda/devices.hpp"
 #include "probe/adapters/cuda/injection.hpp"
 #include "probe/adapters/cuda/records.hpp"
 #include "wire/notice.hpp"

@@ -6,6 +6,7 @@
 #include <new>
 #include <string_view>
 
+#include "probe/adapters/cuda/devices.hpp"
 #include "probe/adapters/cuda/injection.hpp"
 
 namespace memtally::probe::cuda {

@@ -1,16 +1,15 @@
 // The injection's start and end, and the thread that flushes in between.
 #include "probe/adapters/cuda/injection.hpp"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <bit>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
+#include "probe/adapters/cuda/devices.hpp"
 #include "probe/adapters/cuda/records.hpp"
 #include "wire/notice.hpp"
 
@@ -23,12 +22,9 @@ constinit std::atomic<pid_t> active_pid = 0;
 constinit std::atomic<Holding> holding = Holding::callbacks_and_records;
 constinit CUpti_SubscriberHandle subscriber = nullptr;
 constinit std::atomic<bool> exiting = false;
-constinit std::atomic<uint64_t> seen_devices = 0;
 
-/// Keeps the timer's flush apart from the last one and from a handover, and guards `named_devices`.
+/// Keeps the timer's flush apart from the last one and from a handover.
 pthread_mutex_t flush_mutex = PTHREAD_MUTEX_INITIALIZER;
-constinit uint64_t named_devices = 0;
-constinit decltype(&cuDeviceGetName) get_device_name = nullptr;
 
 bool holds_records() { return holding == Holding::callbacks_and_records; }
 
@@ -39,18 +35,6 @@ bool lock_flushes() {
   clock_gettime(CLOCK_REALTIME, &deadline);
   deadline.tv_sec += kPatienceSeconds;
   return pthread_mutex_timedlock(&flush_mutex, &deadline) == 0;
-}
-
-/// It calls CUDA, which a callback may not.
-void name_new_devices() {
-  for (uint64_t fresh = seen_devices & ~named_devices; fresh != 0 && get_device_name; fresh &= fresh - 1) {
-    const int ordinal = std::countr_zero(fresh);
-    const auto device = static_cast<uint64_t>(ordinal);
-    named_devices |= uint64_t{1} << ordinal;
-    char name[256] = "";
-    if (get_device_name(name, sizeof name - 1, ordinal) == CUDA_SUCCESS)
-      send(wire::DeviceNamed{kApi, device, device, name});
-  }
 }
 
 /// CUPTI's own timer delivers only full buffers, which would leave a live report and a killed process short.
@@ -190,11 +174,6 @@ bool is_active() { return holding != Holding::nothing && active_pid == getpid();
 
 bool is_exiting() { return exiting; }
 
-uint64_t seen_device(uint32_t ordinal) {
-  if (ordinal < 64 && !(seen_devices >> ordinal & 1)) seen_devices |= uint64_t{1} << ordinal;
-  return ordinal;
-}
-
 /// The driver calls it while initialising. It always reports success: our troubles are not the program's.
 MEMTALLY_HOOK int InitializeInjection() {
   static constinit std::atomic<bool> called = false;
@@ -208,9 +187,7 @@ MEMTALLY_HOOK int InitializeInjection() {
   active_pid = getpid();
   send(wire::DeviceApiState{kApi, State::started});
   warn_of_unknown_version();
-  if (void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD))
-    get_device_name = reinterpret_cast<decltype(get_device_name)>(dlsym(driver, "cuDeviceGetName"));
-  dlerror();
+  find_driver_functions();
   start_flush_thread();
   std::atexit(flush_at_exit);
   return 1;

@@ -27,9 +27,6 @@ bool is_active();
 /// Whether our exit handler has run.
 bool is_exiting();
 
-/// Returns `ordinal`, having noted that the device needs a name.
-uint64_t seen_device(uint32_t ordinal);
-
 void CUPTIAPI on_callback(void* unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data);
 CUptiResult enable_callbacks(CUpti_SubscriberHandle subscriber);
 
