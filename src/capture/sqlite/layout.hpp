@@ -198,7 +198,10 @@ void columns(auto& c, Is<Counter> auto& n) {
 
 void columns(auto& c, Is<Counter::Sample> auto& s) { c("time_ns", s.time_ns)("value", s.value); }
 
-void columns(auto& c, Is<Device> auto& d) { c("name", d.name)("api", d.api); }
+void columns(auto& c, Is<Device> auto& d) {
+  c("name", d.name)("api", d.api);
+  c.since(3)("uuid", d.uuid);
+}
 
 void columns(auto& c, Is<std::pair<std::string, uint64_t>> auto& n) { c("name", n.first)("value", n.second); }
 

@@ -159,7 +159,7 @@ CREATE VIEW counters AS SELECT
 
 CREATE VIEW counter_samples AS SELECT process, owner AS counter, time_ns, value FROM raw_counter_sample;
 
-CREATE VIEW devices AS SELECT process, position AS device, name, api FROM raw_device;
+CREATE VIEW devices AS SELECT process, position AS device, name, api, nullif(uuid, '') AS uuid FROM raw_device;
 
 CREATE VIEW device_counters AS SELECT process, owner AS device, name, value FROM raw_device_counter;
 

@@ -32,6 +32,7 @@ Json devices_json(const Subject& subject) {
     const Heap* heap = &analysis::heap_of(subject.process, device);
     return Json{{"name", device.name},
                 {"api", device.api},
+                {"uuid", or_null(device.uuid)},
                 {"heap", heap->name},
                 {"counters", counters},
                 {"kernels", rows_json(kernels_table(subject, {&device, 1}))},
