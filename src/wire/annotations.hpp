@@ -55,6 +55,9 @@ struct PoolDestroyed {
   void fields(auto& visit) { visit(source, id); }
 };
 
+/// What a thread is doing for a model. `forward` is inside the call of a module.
+enum class Pass : uint8_t { none, forward, backward, optimizer };
+
 /// Sent with a stack.
 struct BufferCreated {
   static constexpr Kind kKind = kind_in(Family::buffer, 2);
@@ -71,9 +74,12 @@ struct BufferCreated {
   bool is_view = false;        ///< Laid over bytes that other buffers use too: listed, but never summed.
   uint64_t view_of = 0;        ///< The buffer under a view, if known. Like a pool, it lends its device.
   bool is_resized = false;     ///< It takes the place of the buffer that was destroyed last.
+  uint64_t block_bytes = 0;    ///< What its allocator set aside for it, if that is more than `bytes`.
+  Pass pass = Pass::none;
+  uint64_t module = 0;  ///< The innermost that is being called: see ModuleSeen.
   void fields(auto& visit) {
     visit(source, id, bytes, pool, name, dtype, has_shape, shape, device, operation, is_view, view_of,
-          is_resized);
+          is_resized, block_bytes, pass, module);
   }
 };
 

@@ -19,7 +19,7 @@ namespace memtally::wire {
 
 /// An event's number. Each family has a block of them.
 using Kind = uint16_t;
-enum class Family : uint8_t { process, operation, buffer, counter, device, heap, python };
+enum class Family : uint8_t { process, operation, buffer, counter, device, heap, python, torch };
 constexpr Kind kind_in(Family family, uint8_t number) { return static_cast<Kind>(family) << 8 | number; }
 constexpr Family family_of(Kind kind) { return static_cast<Family>(kind >> 8); }
 

@@ -12,6 +12,7 @@
 #include "wire/heap_events.hpp"
 #include "wire/process_events.hpp"
 #include "wire/python_events.hpp"
+#include "wire/torch_events.hpp"
 
 namespace memtally::probe {
 
@@ -46,7 +47,8 @@ size_t weight_bytes(wire::Kind kind, wire::Words words) {
   const size_t bytes =
       weight_bytes<wire::Mapped, wire::Protected, wire::RemapEnd, wire::RequestFailed, wire::PoolCreated,
                    wire::BufferCreated, wire::BufferAdopted, wire::HeapAllocated, wire::DeviceAllocated,
-                   wire::RuntimeDeviceEvent, wire::Waits, wire::ProcessCreated>(kind, words);
+                   wire::RuntimeDeviceEvent, wire::Waits, wire::ProcessCreated, wire::CacheAllocated>(kind,
+                                                                                                      words);
   write_words(kind, thread.index, capture_stack(thread, *innermost, backs_device, bytes), words);
 }
 

@@ -3,6 +3,7 @@
 
 #include "probe/adapters/python/code_text.hpp"
 #include "probe/adapters/python/interpreter.hpp"
+#include "probe/adapters/python/locals.hpp"
 #include "probe/runtime/adapters.hpp"
 #include "probe/runtime/imports/field.hpp"
 #include "unwind/hashes.hpp"
@@ -94,7 +95,51 @@ struct Innermost {
   return python->is_finalizing() ? Innermost{} : Innermost{&layout, frame, c_frame};
 }
 
+/// Calls `visit` with each frame that runs Python code, innermost first, until it returns true.
+void find_frame(auto visit) {
+  auto [layout, frame, c_frame] = find_innermost();
+  for (; frame; frame = field(frame, layout->frame.previous)) {
+    const bool is_entry =
+        layout->chain == FrameChain::entry_frames && field<uint8_t>(frame, layout->frame.owner) >= kOwnedByC;
+    if (!is_entry && visit(frame)) return;
+  }
+}
+
 }  // namespace
+
+bool runs(const void* frame, const Function& function) {
+  const Layout& layout = adopted.layout;
+  const void* code = code_of(layout, frame);
+  const void* name = field(code, layout.code.name);
+  if (field<size_t>(name, layout.object_header + kTextLength) != function.name.size()) return false;
+  char scratch[512];
+  return text_of(layout, name, scratch) == function.name &&
+         text_of(layout, field(code, layout.code.file), scratch).ends_with(function.file_ending);
+}
+
+const void* innermost_frame_of(const Function& function) {
+  const void* found = nullptr;
+  find_frame([&](const void* frame) { return runs(frame, function) && (found = frame); });
+  return found;
+}
+
+const void* outermost_frame_of(std::initializer_list<Function> functions) {
+  const void* found = nullptr;
+  find_frame([&](const void* frame) {
+    for (const Function& function : functions) found = runs(frame, function) ? frame : found;
+    return false;
+  });
+  return found;
+}
+
+const void* local_of(const void* frame, size_t index) {
+  const int version = adopted.layout.minor_version;
+  const size_t first = version == 10 ? 352 : version < 14 ? 72 : 80;
+  constexpr uintptr_t kReferenceTags = 3;
+  return reinterpret_cast<const void*>(field<uintptr_t>(frame, first + index * sizeof(void*)) &
+                                       ~kReferenceTags);
+}
+
 }  // namespace python
 
 PythonSummary summarise_python_frames() {

@@ -1,5 +1,7 @@
 // Reports where a thread is while an extension module has released the GIL. A library does so before it waits
 // for its own threads, and those have no Python frames: see collect/stacks/thread_origins.hpp.
+#include "probe/adapters/python/waits.hpp"
+
 #include <cstring>
 #include <utility>
 
@@ -14,6 +16,9 @@ namespace memtally::probe {
 constinit std::atomic<bool> has_native_threads;
 
 namespace python {
+
+void (*after_taking_gil)();
+
 namespace {
 
 void* (*real_release_gil)();
@@ -28,10 +33,11 @@ void* release_gil() {
   return real_release_gil();
 }
 
-// The real call ends the thread if Python is finalizing, so it comes last.
+// The real call ends the thread if Python is finalizing, so the event comes first.
 void take_gil(void* thread_state) {
   if (std::exchange(is_waiting, false)) send(wire::Waits{false});
   real_take_gil(thread_state);
+  if (after_taking_gil) after_taking_gil();
 }
 
 constexpr imports::Hook kGilHooks[] = {imports::Hook::of<real_release_gil, release_gil>("PyEval_SaveThread"),

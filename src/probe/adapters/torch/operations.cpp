@@ -4,6 +4,8 @@
 #include <array>
 #include <string_view>
 
+#include "probe/adapters/torch/autograd.hpp"
+#include "probe/adapters/torch/models.hpp"
 #include "probe/runtime/emit.hpp"
 #include "wire/annotations.hpp"
 
@@ -42,6 +44,7 @@ const char* (*name_of)(const void* record);
 struct OpenOperations {
   std::array<const void*, 6> records;
   size_t count;
+  bool began_with_backward;
   const void* optimizer_step;  ///< The outermost, since one optimizer may wrap another.
 };
 constinit thread_local OpenOperations open_operations{};
@@ -67,6 +70,7 @@ void end_phase(const void* record, void*) {
   if (record != open_operations.optimizer_step) return;
   open_operations.optimizer_step = nullptr;
   send(wire::Step{now_ns});
+  on_optimizer_step();
 }
 
 NoContext begin_function(const void* record) {
@@ -74,8 +78,13 @@ NoContext begin_function(const void* record) {
   if (!is_operation(name)) return begin_phase(record);  // A custom autograd function, or a compiled region.
   const bool is_backward = name.starts_with(kBackwardPrefix);
   if (open_operations.count >= (is_backward ? open_operations.records.size() : 1)) return {};
+  if (open_operations.count == 0) open_operations.began_with_backward = is_backward;
   open_operations.records[open_operations.count++] = record;
-  if (is_backward) name.remove_prefix(kBackwardPrefix.size());
+  if (is_backward) {
+    name.remove_prefix(kBackwardPrefix.size());
+    begin_autograd_node(name);
+  }
+  on_operation();
   send_with_stack(wire::OperationBegin{monotonic_ns(), name, is_backward ? "backward" : "forward"});
   return {};
 }
@@ -83,6 +92,7 @@ NoContext begin_function(const void* record) {
 void end_function(const void* record, void*) {
   if (open_operations.count > 0 && open_operations.records[open_operations.count - 1] == record) {
     --open_operations.count;
+    end_autograd_node();
     send(wire::OperationEnd{monotonic_ns()});
   } else if (!is_operation(name_of(record))) {
     end_phase(record, nullptr);
@@ -116,6 +126,13 @@ bool is_understood(const imports::LoadedModule& module, uint8_t scope) {
 }
 
 }  // namespace
+
+Origin current_origin() {
+  const uint64_t module = innermost_module();
+  using wire::Pass;
+  if (open_operations.count > (open_operations.began_with_backward ? 0 : 1)) return {Pass::backward, module};
+  return {module ? Pass::forward : open_operations.optimizer_step ? Pass::optimizer : Pass::none, module};
+}
 
 bool observe_operations(const imports::LoadedModule& module) {
   const ScopedIgnoreAllocations ignored;

@@ -6,10 +6,18 @@
 #pragma once
 
 #include "probe/runtime/imports/loaded_module.hpp"
+#include "wire/annotations.hpp"
 
 namespace memtally::probe::torch {
 
 /// `module` is libtorch_cpu. False if its callbacks are not as expected; nothing is registered then.
 bool observe_operations(const imports::LoadedModule& module);
+
+/// What the calling thread is doing, as the events of a new tensor carry it.
+struct Origin {
+  wire::Pass pass;
+  uint64_t module;
+};
+Origin current_origin();
 
 }  // namespace memtally::probe::torch

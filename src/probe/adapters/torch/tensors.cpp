@@ -1,7 +1,9 @@
-// Reports PyTorch's CPU tensors as buffers, its operations as operations, and optimizer steps as steps.
+// Reports PyTorch's CPU tensors as buffers, and gives the tensors of every allocator their dtype and shape.
 //
 // A function is hooked by its mangled name, which fixes its parameters. What a version lacks is left out,
 // with a warning. A buffer's id is the address of its data.
+#include "probe/adapters/torch/tensors.hpp"
+
 #include <algorithm>
 #include <array>
 #include <optional>
@@ -9,12 +11,18 @@
 #include "probe/adapters/torch/operations.hpp"
 #include "probe/runtime/adapter.hpp"
 #include "probe/runtime/emit.hpp"
+#include "probe/runtime/imports/field.hpp"
+#include "unwind/readable.hpp"
 #include "wire/annotations.hpp"
 #include "wire/notice.hpp"
 
 namespace memtally::probe::torch {
+
+constinit thread_local void* newest_storage = nullptr;
+
 namespace {
 
+using imports::field;
 using imports::Hook;
 using imports::LoadedModule;
 using Role = imports::Interception::Role;
@@ -23,11 +31,6 @@ using Role = imports::Interception::Role;
 struct Extents {
   const int64_t* data;
   size_t count;
-};
-/// Not trivially copyable, so it is returned through a hidden pointer. The probe never copies or owns one.
-struct Tensor {
-  Tensor(const Tensor&);
-  void* implementation;
 };
 using OptionalFormat = uint16_t;
 
@@ -55,13 +58,14 @@ Tensor (*real_empty)(Extents, void* allocator, uint64_t keys, int8_t dtype, Opti
 Tensor (*real_empty_strided)(Extents, Extents strides, void* allocator, uint64_t keys, int8_t dtype);
 void* (*real_resize)(void* tensor, Extents, OptionalFormat);
 void* (*real_set_storage)(void* tensor, void* storage, int64_t offset, Extents, Extents strides);
+decltype(real_resize) real_cuda_resize;
+decltype(real_set_storage) real_cuda_set_storage;
 Tensor (*real_view)(void* tensor, Extents);
 // From PyTorch's stable C interface. Each returns 0 on success.
 int32_t (*get_dtype)(void* tensor, int32_t* dtype);
 int32_t (*get_data)(void* tensor, void** data);
 int32_t (*get_storage_bytes)(void* tensor, int64_t* bytes);
 
-constinit thread_local void* newest_storage = nullptr;
 constinit thread_local void* bare_storage = nullptr;  ///< The last one over which plain bytes were laid.
 
 Dtype dtype_numbered(int number) {
@@ -83,7 +87,10 @@ void describe(void* data, Dtype dtype, Extents shape) {
 
 void* allocate(size_t bytes) {
   void* data = newest_storage = real_allocate(bytes);
-  if (data) send_with_stack(wire::BufferCreated{wire::Source::torch, id_of(data), bytes});
+  if (!data) return data;
+  const auto [pass, module] = current_origin();
+  send_with_stack(wire::BufferCreated{
+      .source = wire::Source::torch, .id = id_of(data), .bytes = bytes, .pass = pass, .module = module});
   return data;
 }
 
@@ -92,41 +99,70 @@ void release(void* data) {
   real_release(data);
 }
 
-/// Describes the storage that was allocated during its life, if any. It acts afterwards, so an exception that
-/// skips it leaves nothing behind.
-class DescribeNewStorage {
- public:
-  DescribeNewStorage(int dtype, Extents shape) : dtype_(dtype), shape_(shape) { newest_storage = nullptr; }
-  ~DescribeNewStorage() {
-    if (newest_storage) describe(newest_storage, dtype_numbered(dtype_), shape_);
-  }
+// Offsets in c10::TensorImpl, and then in c10::StorageImpl.
+constexpr size_t kTensorStorage = 16, kTensorAutograd = 24, kStorageData = 16;
+enum class TensorLayout : uint8_t { untested, expected, unknown };
+constinit std::atomic<TensorLayout> tensor_layout = TensorLayout::untested;
 
- private:
-  int dtype_;
-  Extents shape_;
-};
+void test_layout(const void* implementation) {
+  const char* storage = field<const char*>(implementation, kTensorStorage);
+  const bool is_expected =
+      unwind::is_readable(id_of(storage), id_of(storage) + kStorageData + sizeof(void*)) &&
+      field(storage, kStorageData) == newest_storage;
+  tensor_layout = is_expected ? TensorLayout::expected : TensorLayout::unknown;
+  if (!is_expected)
+    send(wire::Notice{"This PyTorch is not one that memtally knows, so its tensors have no roles."});
+}
 
+/// For a new tensor whose data no hook has seen.
+void notice_unknown_allocator(uint64_t keys, Extents shape) {
+  // The lowest bits of a c10::DispatchKeySet are its back end.
+  constexpr uint64_t kBackEnds = 3, kCudaBackEnd = 2;
+  static constinit std::atomic<bool> has_told;
+  if ((keys & kBackEnds) != kCudaBackEnd || std::ranges::count(std::span(shape.data, shape.count), 0) != 0 ||
+      has_told.exchange(true))
+    return;
+  send(
+      wire::Notice{"PyTorch's CUDA tensors come from an allocator that memtally does not know, or caching is "
+                   "off, so they appear only as the device's plain blocks."});
+}
+
+void describe_new(const Tensor& tensor, uint64_t keys, int dtype, Extents shape) {
+  if (!newest_storage) return notice_unknown_allocator(keys, shape);
+  if (tensor_layout.load(std::memory_order_relaxed) == TensorLayout::untested)
+    test_layout(tensor.implementation);
+  describe(newest_storage, dtype_numbered(dtype), shape);
+}
+
+// These act afterwards, so an exception that skips them leaves nothing behind. The result is never copied,
+// or the probe would not link.
 Tensor empty(Extents shape, void* allocator, uint64_t keys, int8_t dtype, OptionalFormat format) {
-  const DescribeNewStorage afterwards(dtype, shape);
-  return real_empty(shape, allocator, keys, dtype, format);
+  newest_storage = nullptr;
+  Tensor tensor = real_empty(shape, allocator, keys, dtype, format);
+  describe_new(tensor, keys, dtype, shape);
+  return tensor;
 }
 
 Tensor empty_strided(Extents shape, Extents strides, void* allocator, uint64_t keys, int8_t dtype) {
-  const DescribeNewStorage afterwards(dtype, shape);
-  return real_empty_strided(shape, strides, allocator, keys, dtype);
+  newest_storage = nullptr;
+  Tensor tensor = real_empty_strided(shape, strides, allocator, keys, dtype);
+  describe_new(tensor, keys, dtype, shape);
+  return tensor;
 }
 
 // Many operations begin with an empty result and resize it.
+template <auto& kReal>
 void* resize(void* tensor, Extents shape, OptionalFormat format) {
   newest_storage = nullptr;
-  void* result = real_resize(tensor, shape, format);
+  void* result = kReal(tensor, shape, format);
   if (newest_storage) describe(newest_storage, dtype_of(tensor), shape);
   return result;
 }
 
 // torch.load reads bare storage, and lays a tensor over it afterwards.
+template <auto& kReal>
 void* set_storage(void* tensor, void* storage, int64_t offset, Extents shape, Extents strides) {
-  void* result = real_set_storage(tensor, storage, offset, shape, strides);
+  void* result = kReal(tensor, storage, offset, shape, strides);
   const Dtype dtype = dtype_of(tensor);
   int64_t bytes = dtype.bytes, storage_bytes = 0;
   for (size_t index = 0; index < shape.count; ++index) bytes *= shape.data[index];
@@ -162,10 +198,17 @@ constexpr Hook kTensorHooks[] = {
         "9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeE"),
     Hook::of<real_empty, empty>("_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_"
                                 "14DispatchKeySetENS1_10ScalarTypeESt8optionalINS1_12MemoryFormatEE"),
-    Hook::of<real_resize, resize>(
+    Hook::of<real_resize, resize<real_resize>>(
         "_ZN2at6native7resize_ERKNS_6TensorEN3c108ArrayRefIlEESt8optionalINS4_12MemoryFormatEE"),
-    Hook::of<real_set_storage, set_storage>(
+    Hook::of<real_set_storage, set_storage<real_set_storage>>(
         "_ZN2at6native16set_storage_cpu_ERNS_6TensorEN3c107StorageElNS3_8ArrayRefIlEES6_")};
+
+/// libtorch_cuda calls the same makers, but has these of its own.
+constexpr Hook kCudaTensorHooks[] = {
+    Hook::of<real_cuda_resize, resize<real_cuda_resize>>(
+        "_ZN2at6native12resize_cuda_ERKNS_6TensorEN3c108ArrayRefIlEESt8optionalINS4_12MemoryFormatEE"),
+    Hook::of<real_cuda_set_storage, set_storage<real_cuda_set_storage>>(
+        "_ZN2at6native17set_storage_cuda_ERNS_6TensorEN3c107StorageElNS3_8ArrayRefIlEES6_")};
 
 constexpr Hook kViewHooks[] = {
     Hook::of<real_view, view>("_ZN2at6native4viewERKNS_6TensorEN3c108ArrayRefIlEE")};
@@ -173,6 +216,7 @@ constexpr Hook kViewHooks[] = {
 constinit imports::Interception view_calls(kViewHooks);
 constinit imports::Interception storage_calls(kStorageHooks);
 constinit imports::Interception tensor_calls(kTensorHooks);
+constinit imports::Interception cuda_tensor_calls(kCudaTensorHooks);
 
 /// Finds what the hooks of `tensor_calls` need in the same library. False if something is missing.
 bool find_tensor_accessors(const LoadedModule& module) {
@@ -197,6 +241,7 @@ void consider(const LoadedModule& module) {
     send(wire::Notice{"A second copy of PyTorch is loaded. Its tensors appear as plain bytes."});
   }
 
+  cuda_tensor_calls.consider(module);
   const Role tensor_role = tensor_calls.consider(module);
   if (tensor_role == Role::second_copy || !module.find("_ZNK2at14RecordFunction4nameEv")) return;
   awaiting_callbacks = module;
@@ -210,6 +255,7 @@ void consider(const LoadedModule& module) {
 void apply(const LoadedModule& module) {
   storage_calls.apply(module);
   tensor_calls.apply(module);
+  if (get_dtype && get_data && get_storage_bytes) cuda_tensor_calls.apply(module);
   view_calls.apply(module);
 }
 
@@ -218,4 +264,13 @@ bool was_missed(const LoadedModule& module) { return storage_calls.was_missed(mo
 MEMTALLY_ADAPTER kAdapter{consider, apply, was_missed};
 
 }  // namespace
+
+uint64_t storage_address(const void* implementation) {
+  if (!implementation || tensor_layout.load(std::memory_order_relaxed) != TensorLayout::expected) return 0;
+  const void* storage = field(implementation, kTensorStorage);
+  return storage ? id_of(field(storage, kStorageData)) : 0;
+}
+
+bool is_known_to_autograd(const void* implementation) { return field(implementation, kTensorAutograd); }
+
 }  // namespace memtally::probe::torch
