@@ -12,9 +12,11 @@
 
 #include "capture/model/annotation_model.hpp"
 #include "capture/model/device_model.hpp"
+#include "capture/model/gpu_model.hpp"
 #include "capture/model/heap_model.hpp"
 #include "capture/model/holder_model.hpp"
 #include "capture/model/memory_model.hpp"
+#include "capture/model/role_model.hpp"
 #include "capture/model/stack_model.hpp"
 
 namespace memtally::capture {
@@ -94,6 +96,8 @@ struct Process {
   std::vector<StackValue>
       operation_time;  ///< Self time. Each stack ends in a marker that names the operation.
   Buffers buffers;
+  std::vector<TensorRoles> roles;  ///< Of the host and of each device that had PyTorch's tensors.
+  std::vector<GpuMemory> gpus;
   std::vector<Counter> counters;
   std::vector<Device> devices;
   std::vector<DeviceGap> device_gaps;

@@ -191,6 +191,54 @@ void columns(auto& c, Is<Pool> auto& p) {
   c("peak_used_bytes", p.peak_used_bytes)("stack", p.stack);
 }
 
+void columns(auto& c, Is<RoleBytes> auto& b) {
+  for (size_t role = 0; role < b.size(); ++role) c(kRoleNames[role], b[role]);
+}
+
+void columns(auto& c, Is<TensorRoles> auto& r) {
+  c("device", r.device)("step_number", r.step_number)("step_peak_bytes", r.step_peak_bytes);
+  columns(c, r.peak_bytes);
+}
+
+void columns(auto& c, Is<RoleMoment> auto& m) {
+  c("kind", m.kind);
+  columns(c, m.bytes);
+}
+
+void columns(auto& c, Is<ModuleRoles> auto& m) {
+  c("model", m.model)("name", m.name)("type", m.type);
+  columns(c, m.peak_bytes);
+}
+
+void columns(auto& c, Is<StepTensor> auto& t) {
+  c("bytes", t.bytes)("first_moment", t.first_moment)("last_moment", t.last_moment)("role", t.role)("part", t.part);
+  c("module", t.module)("operation", t.operation)("dtype", t.dtype)("shape", t.shape)("stack", t.stack);
+}
+
+void columns(auto& c, Is<GpuParts> auto& p) {
+  c("tensors", p.tensors)("rounding", p.rounding)("waiting", p.waiting)("cache", p.cache);
+  c("private_cache", p.private_cache)("other_blocks", p.other_blocks);
+}
+
+void columns(auto& c, Is<GpuMemory> auto& g) {
+  c("device", g.device)("is_traced", g.is_traced)("time_ns", g.time_ns)("rest_bytes", g.rest_bytes);
+  c("is_rest_estimated", g.is_rest_estimated)("capacity_bytes", g.capacity_bytes)("prior_events", g.prior_events);
+  columns(c, g.parts);
+}
+
+void columns(auto& c, Is<GpuExhaustion> auto& e) {
+  c("count", e.count)("time_ns", e.time_ns)("bytes", e.bytes)("stack", e.stack)("operation", e.operation);
+  c("device_free_bytes", e.device_free_bytes)("largest_free_block", e.largest_free_block);
+  c("other_processes_bytes", e.other_processes_bytes)("is_expandable", e.is_expandable);
+  columns(c, e.parts);
+}
+
+void columns(auto& c, Is<CacheEvent> auto& e) {
+  c("kind", e.action)("address", e.address)("bytes", e.bytes)("requested_bytes", e.requested_bytes);
+  c("stream", e.stream)("graph_pool", e.graph_pool)("user_pool", e.user_pool)("time_ns", e.time_ns);
+  c("stack", e.stack)("type", e.type);
+}
+
 void columns(auto& c, Is<Counter> auto& n) {
   c("category", n.category)("name", n.name)("description", n.description)("units", n.units);
   c("core", n.core)("is_delta", n.is_delta)("value", n.value);
@@ -245,6 +293,15 @@ void lists(auto& l, Is<Process> auto& p) {
   l.since(2)("raw_heap_gap", p.heap_gaps)("raw_heap", p.named_heaps)("raw_limit_met", p.limit_met);
   l.since(2)("raw_copied", p.copied)("raw_collected", p.collected)("raw_pinned", p.buffers.pinned);
   l.since(2)("raw_look", p.looks.kept);
+  l.since(3)("raw_roles", p.roles)("raw_gpu", p.gpus);
+}
+
+void lists(auto& l, Is<TensorRoles> auto& r) {
+  l("raw_role_moment", r.moments)("raw_role_module", r.modules)("raw_step_tensor", r.step);
+}
+
+void lists(auto& l, Is<GpuMemory> auto& g) {
+  l("raw_gpu_exhaustion", g.exhaustion)("raw_gpu_exhaustion_stack", g.live_at_exhaustion)("raw_cache_event", g.events);
 }
 
 void lists(auto& l, Is<Look> auto& k) { l("raw_holder", k.holders)("raw_holder_site", k.sites); }

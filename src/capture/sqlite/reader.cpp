@@ -23,8 +23,9 @@ class RowReader {
   template <class List>
   void read_list(std::string_view table, ProcessId process, size_t owner, List& list) {
     using Row = typename List::value_type;
-    if (!options_.trace && (std::is_same_v<Row, layout::SpanBlock> || std::is_same_v<Row, LargeBlock>))
-      return;
+    constexpr bool kIsTrace = std::is_same_v<Row, layout::SpanBlock> || std::is_same_v<Row, LargeBlock> ||
+                              std::is_same_v<Row, StepTensor> || std::is_same_v<Row, CacheEvent>;
+    if (kIsTrace && !options_.trace) return;
     Statement& rows = select<Row>(table, "position", "process = ? AND owner = ?");
     rows.bind(process);
     rows.bind(owner);
@@ -170,7 +171,25 @@ void validate(const Look& look) {
     require_intact(site.holder < look.holders.size(), "a site has no holder");
 }
 
+void validate(const TensorRoles& roles) {
+  for (const RoleMoment& moment : roles.moments)
+    require_intact(moment.kind <= RoleMoment::Kind::course, "a moment is of no known kind");
+  for (const StepTensor& tensor : roles.step) {
+    require_intact(tensor.role <= TensorRole::other && tensor.part <= RoleMoment::Kind::optimizer,
+                   "a tensor has no known role");
+    require_intact(!tensor.module || *tensor.module < roles.modules.size(), "a tensor has an unknown module");
+    require_intact(
+        tensor.first_moment <= roles.step.size() && tensor.last_moment.value_or(0) <= roles.step.size(),
+        "a tensor lies outside its step");
+  }
+}
+
 void validate(Process& process, size_t node_count) {
+  for (const TensorRoles& roles : process.roles) validate(roles);
+  for (const GpuMemory& gpu : process.gpus) {
+    for (const CacheEvent& event : gpu.events)
+      require_intact(event.action <= CacheEvent::Action::out_of_memory, "an event is of no known kind");
+  }
   for (const Look& look : process.looks.kept) validate(look);
   for_each_stack(process, [&](StackId& stack) {
     require_intact(index_of(stack) < node_count, "a figure belongs to an unknown stack");

@@ -11,7 +11,8 @@
 namespace memtally::capture {
 
 struct ReadOptions {
-  bool trace = true;  ///< Spans and large blocks: many rows, which most questions do not need.
+  /// Spans, large blocks, a step's tensors and a cache's events: many rows, which most questions do not need.
+  bool trace = true;
 };
 
 /// Reads every format up to today's. What an older one lacks is left as "not recorded": see layout.hpp.

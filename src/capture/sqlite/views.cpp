@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "capture/model/memory_model.hpp"
+#include "capture/model/role_model.hpp"
 #include "capture/sqlite/schema.hpp"
 
 namespace memtally::capture {
@@ -92,6 +93,22 @@ CREATE VIEW failures AS SELECT
   live_bytes, {stack}, heap
   FROM (SELECT *, NULL AS device, 'host' AS heap FROM raw_failure
     UNION ALL SELECT *, iif({is_device}, owner, NULL), {heap} FROM raw_heap_failure t) t;
+
+CREATE VIEW roles AS
+  SELECT process, nullif(device, '') AS device, 'highest' AS moment, {roles} FROM raw_roles
+  UNION ALL SELECT process,
+  (SELECT nullif(device, '') FROM raw_roles r WHERE r.process = t.process AND r.position = t.owner),
+  json_extract('["{moment_names}"]',
+    '$[' || kind || ']'), {roles} FROM raw_role_moment t;
+
+CREATE VIEW model_modules AS SELECT process,
+  (SELECT nullif(device, '') FROM raw_roles r WHERE r.process = t.process AND r.position = t.owner) AS device,
+  model, name, type, {roles} FROM raw_role_module t;
+
+CREATE VIEW gpu_memory AS SELECT
+  process, device, time_ns, tensors, iif(is_traced, rounding, NULL) AS rounding,
+  iif(is_traced, waiting, NULL) AS waiting, cache, iif(is_traced, private_cache, NULL) AS private_cache,
+  other_blocks, rest_bytes AS rest, is_rest_estimated, capacity_bytes FROM raw_gpu;
 
 CREATE VIEW timeline AS SELECT
   process, time_ns, live_bytes, rss_bytes, vm_bytes, device_bytes FROM raw_timeline;
@@ -191,6 +208,8 @@ std::string view_definitions() {
   for (const char* name : kHeapColumns)
     heap_figures.push_back(fmt::format("iif(not_recorded = '', {0}, NULL) AS {0}", name));
   return fmt::format(fmt::runtime(kViews), fmt::arg("stack", kStackColumns), fmt::arg("heap", kHeapName),
+                     fmt::arg("roles", fmt::to_string(fmt::join(kRoleNames, ", "))),
+                     fmt::arg("moment_names", fmt::to_string(fmt::join(kMomentNames, "\",\""))),
                      fmt::arg("is_device", kIsDevice),
                      fmt::arg("heap_columns", fmt::to_string(fmt::join(kHeapColumns, ", "))),
                      fmt::arg("heap_figures", fmt::to_string(fmt::join(heap_figures, ", "))),

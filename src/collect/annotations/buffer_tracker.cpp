@@ -9,8 +9,6 @@
 namespace memtally::collect {
 namespace {
 
-constexpr size_t kMaxRank = 64;
-
 void sort_largest_first(std::vector<capture::BufferGroup>& groups) {
   const auto rest = [](const capture::BufferGroup& g) {
     return std::tie(g.device, g.is_view, g.name, g.dtype, g.shape, g.operation, g.pool, g.stack, g.count);
@@ -25,7 +23,7 @@ void sort_largest_first(std::vector<capture::BufferGroup>& groups) {
 void BufferTracker::Buffer::describe(const auto& message) {
   if (!message.name.empty()) name = label_from(message.name);
   if (!message.dtype.empty()) dtype = label_from(message.dtype);
-  if (message.has_shape && message.shape.size() <= kMaxRank) {
+  if (message.has_shape && message.shape.size() <= kMaxBufferRank) {
     has_shape = true;
     shape.assign(message.shape.begin(), message.shape.end());
   }
@@ -39,11 +37,13 @@ void BufferTracker::on_event(const Event& event) {
     case wire::PoolDestroyed::kKind:
       return destroy_pool(key_of(event.as<wire::PoolDestroyed>()));
     case wire::BufferCreated::kKind:
-      return create_buffer(event);
+      return create_buffer(event.as<wire::BufferCreated>(), event);
     case wire::BufferDescribed::kKind: {
       const auto message = event.as<wire::BufferDescribed>();
-      if (Buffer* buffer = buffers_.find(key_of(message)); buffer && buffer->is_bare())
-        buffer->describe(message);
+      Buffer* buffer = buffers_.find(key_of(message));
+      if (!buffer || !buffer->is_bare()) return;
+      buffer->describe(message);
+      if (listener_ && message.source == wire::Source::torch) listener_->on_described(message);
       return;
     }
     case wire::BufferDestroyed::kKind:
@@ -66,11 +66,8 @@ void BufferTracker::adopt(const Event& event, uint64_t mapping_address, uint64_t
   if (buffers_.find({source, id})) return;
   if (!buffers_.find_pool({source, mapping_address}))
     add_pool({source, mapping_address}, {std::string(kMappedFilesHeap), "", mapping_bytes, 0, event.stack});
-  const wire::BufferCreated created{
-      .source = source, .id = id, .bytes = bytes, .pool = mapping_address, .operation = "mmap"};
-  wire::with_encoded(created, [&](wire::Words words) {
-    create_buffer({created.kKind, words, event.stack, event.tid});
-  });
+  create_buffer({.source = source, .id = id, .bytes = bytes, .pool = mapping_address, .operation = "mmap"},
+                event);
 }
 
 bool BufferTracker::has_only_numbers(uint64_t address, uint64_t bytes) const {
@@ -106,9 +103,18 @@ void BufferTracker::add_pool(const Key& key, const capture::Pool& pool) {
     ++refused_;
     return;
   }
-  PoolTotals* totals = totals_for(pool.name, pool.device);
-  buffers_.create_pool(key, pool.device, {totals, pool.reserved_bytes});
-  totals->reserved_bytes += pool.reserved_bytes;
+  buffers_.create_pool(key, pool.device, {totals_for(pool.name, pool.device)});
+  reserve(buffers_.find_pool(key)->data, pool);
+}
+
+void BufferTracker::set_pool(const Key& key, const capture::Pool& pool) {
+  auto* known = buffers_.find_pool(key);
+  return known ? reserve(known->data, pool) : add_pool(key, pool);
+}
+
+void BufferTracker::reserve(LivePool& live, const capture::Pool& pool) {
+  PoolTotals* totals = live.totals;
+  totals->reserved_bytes += pool.reserved_bytes - std::exchange(live.bytes, pool.reserved_bytes);
   if (totals->reserved_bytes >= totals->most.reserved_bytes) {
     totals->most.reserved_bytes = totals->reserved_bytes;
     totals->most.stack = pool.stack;
@@ -122,9 +128,9 @@ void BufferTracker::destroy_pool(const Key& key) {
   buffers_.destroy_pool(key, [this](const Key& buffer) { destroy_buffer(buffer); });
 }
 
-void BufferTracker::create_buffer(const Event& event) {
-  const auto message = event.as<wire::BufferCreated>();
-  if (message.bytes > kMaxBlockBytes) {
+void BufferTracker::create_buffer(const wire::BufferCreated& message, const Event& event) {
+  const uint64_t block_bytes = std::max(message.bytes, message.block_bytes);
+  if (block_bytes > kMaxBlockBytes) {
     ++anomalies_;
     return;
   }
@@ -152,14 +158,25 @@ void BufferTracker::create_buffer(const Event& event) {
       label_from(message.operation.empty() ? operations_.current(event.tid) : message.operation);
   if (message.is_view) return;
   buffer->heap = totals ? totals->heap : &unpooled_heap(message.source, device);
-  buffer->block = buffer->heap->record_alloc(event.stack, message.bytes, event.tid);
+  buffer->block = buffer->heap->record_alloc(event.stack, block_bytes, event.tid);
   if (message.is_resized) buffer->heap->join_with_last_free();
+  if (listener_ && message.source == wire::Source::torch)
+    listener_->on_created(message, device, buffer->operation, event.stack);
+}
+
+void BufferTracker::record_failure(const wire::BufferCreated& request, const Event& event, uint64_t now_ns) {
+  if (!admits(request.device)) return;
+  const auto* pool = buffers_.find_pool({request.source, request.pool});
+  NamedHeap& heap =
+      pool ? *pool->data.totals->heap : unpooled_heap(request.source, std::string(request.device));
+  heap.record_failure(event.stack, request.bytes, now_ns);
 }
 
 void BufferTracker::destroy_buffer(const Key& key) {
   if (const Buffer* buffer = buffers_.find(key); buffer && buffer->heap)
     buffer->heap->record_free(buffer->block);
-  buffers_.destroy(key);
+  if (buffers_.destroy(key) && listener_ && key.first == wire::Source::torch)
+    listener_->on_destroyed(key.second);
 }
 
 NamedHeap& BufferTracker::unpooled_heap(wire::Source source, const std::string& device) {

@@ -18,6 +18,7 @@
 
 #include "accounting/live_buffers.hpp"
 #include "capture/model/model.hpp"
+#include "collect/annotations/buffer_listener.hpp"
 #include "collect/annotations/operation_tracker.hpp"
 #include "collect/heap/named_heaps.hpp"
 #include "collect/process/event.hpp"
@@ -51,8 +52,20 @@ class BufferTracker {
     is_forked_ = is_forked;
   }
 
+  void set_tensor_listener(BufferListener& listener) { listener_ = &listener; }
+
   /// For Family::buffer.
   void on_event(const Event& event);
+
+  // For a tracker that derives buffers from events of its own. It takes only the stack and the thread from
+  // an `event`.
+  using Key = std::pair<wire::Source, uint64_t>;
+  void create_buffer(const wire::BufferCreated& message, const Event& event);
+  void destroy_buffer(const Key& key);
+  /// Adds the pool, or gives it its new size.
+  void set_pool(const Key& key, const capture::Pool& pool);
+  /// A request that the heap of those buffers could not meet.
+  void record_failure(const wire::BufferCreated& request, const Event& event, uint64_t now_ns);
 
   /// For a BufferAdopted that lies in the mapping of a file.
   void adopt(const Event& event, uint64_t mapping_address, uint64_t mapping_bytes);
@@ -66,8 +79,6 @@ class BufferTracker {
   void fill(capture::Process& process) const;
 
  private:
-  using Key = std::pair<wire::Source, uint64_t>;
-
   /// The pools of one name on one device.
   struct PoolTotals {
     capture::Pool most;
@@ -102,10 +113,9 @@ class BufferTracker {
 
   void create_pool(const Event& event);
   void add_pool(const Key& key, const capture::Pool& pool);
+  static void reserve(LivePool& live, const capture::Pool& pool);
   void inherit_pool(const Key& key);
   void destroy_pool(const Key& key);
-  void create_buffer(const Event& event);
-  void destroy_buffer(const Key& key);
   PoolTotals* totals_for(std::string_view name, std::string_view device);
   NamedHeap& unpooled_heap(wire::Source source, const std::string& device);
   bool admits(std::string_view device);
@@ -115,6 +125,7 @@ class BufferTracker {
   NamedHeaps& heaps_;
   Limits limits_;
   PoolDirectory* directory_ = nullptr;
+  BufferListener* listener_ = nullptr;
   bool is_forked_ = false;
   accounting::LiveBuffers<Key, Buffer, LivePool> buffers_;
   std::map<std::pair<std::string_view, std::string>, NamedHeap*> unpooled_;  ///< By name and device.

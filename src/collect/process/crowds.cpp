@@ -37,6 +37,8 @@ void Crowds::summarise(capture::Process& process) {
   process.trace = {
       .dropped_spans = process.trace.dropped_spans + process.trace.spans.size(),
       .dropped_large_blocks = process.trace.dropped_large_blocks + process.trace.large_blocks.size()};
+  for (capture::TensorRoles& roles : process.roles) roles.step.clear();
+  for (capture::GpuMemory& gpu : process.gpus) gpu.events.clear();
   if (!process.peak_snapshot) return;
   process.snapshots = {process.peak_snapshot->snapshot};
   std::vector<capture::ResidentFile>& files = process.peak_snapshot->files;

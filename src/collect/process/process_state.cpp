@@ -21,9 +21,12 @@ ProcessState::ProcessState(RunContext& run, Connection connection, ProcessListen
       segments_(mappings_, gauges_, run.segments),
       snapshot_policy_(run.budgets, known_, start_ns),
       operations_(run.stacks, run.clock),
+      nvml_(run.nvml),
+      clock_(run.clock),
       counters_(run.clock),
       devices_(run.stacks, operations_, heaps_, run.clock, run.devices) {
   buffers_.share_pools(run.pools, connection_.hello.is_forked);
+  buffers_.set_tensor_listener(roles_);
   snapshot_policy_.publish(reader_.header());
 }
 
@@ -48,6 +51,7 @@ void ProcessState::on_poll(const ProcFiles& files, const MemoryStatus& status) {
   const uint64_t bytes = status.anonymous_bytes + status.swap_bytes;
   gauges_.set(capture::SeriesKind::anonymous, {}, bytes >= kMinAnonymousBytes ? bytes : 0);
   segments_.review(files, now_ns_);
+  gpus_.poll(nvml_, connection_.pid, clock_);
 }
 
 bool ProcessState::drain(uint64_t now_ns) {
@@ -169,6 +173,7 @@ void ProcessState::on_message(const wire::Message& message) {
   if (message.kind == wire::Step::kKind) {
     host_.advance_step(++steps_);
     heaps_.advance_step(steps_);
+    roles_.on_step();
   }
   switch (wire::family_of(message.kind)) {
     case wire::Family::process:
@@ -176,7 +181,9 @@ void ProcessState::on_message(const wire::Message& message) {
     case wire::Family::operation:
       return operations_.on_event(event);
     case wire::Family::buffer:
-      return event.kind == wire::BufferAdopted::kKind ? on_adopted(event) : buffers_.on_event(event);
+      return on_buffer_message(event);
+    case wire::Family::torch:
+      return on_torch_message(event);
     case wire::Family::counter:
       return counters_.on_event(event);
     case wire::Family::python:
@@ -252,6 +259,18 @@ void ProcessState::on_mapped(wire::Mapped event, MappingTracker::Caller caller) 
   if (arena) std::tie(event.kind, caller.row) = std::pair(wire::MappingKind::inner_arena, *arena);
   mappings_.on(event, caller);
   arenas_.update();
+}
+
+void ProcessState::on_buffer_message(const Event& event) {
+  if (event.kind == wire::BufferAdopted::kKind) return on_adopted(event);
+  if (event.kind == wire::BufferDescribed::kKind) gpus_.on(event.as<wire::BufferDescribed>());
+  buffers_.on_event(event);
+}
+
+void ProcessState::on_torch_message(const Event& event) {
+  if (event.kind == wire::ModuleSeen::kKind) return roles_.on(event.as<wire::ModuleSeen>());
+  if (event.kind == wire::TensorMarked::kKind) return roles_.on(event.as<wire::TensorMarked>());
+  gpus_.on_event(event, now_ns_);
 }
 
 void ProcessState::on_adopted(const Event& event) {
@@ -352,6 +371,8 @@ void ProcessState::fill(capture::Process& process) {
   heap_.fill(process);
   snapshot_policy_.fill(process);
   operations_.fill(process);
+  gpus_.fill(process);
+  roles_.fill(process);
   buffers_.fill(process);
   counters_.fill(process);
   devices_.fill(process);

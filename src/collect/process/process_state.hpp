@@ -9,6 +9,7 @@
 #include "collect/annotations/counter_tracker.hpp"
 #include "collect/annotations/operation_tracker.hpp"
 #include "collect/device/device_tracker.hpp"
+#include "collect/gpu/gpu_tracker.hpp"
 #include "collect/heap/cycle_collections.hpp"
 #include "collect/heap/segment_tracker.hpp"
 #include "collect/looks/copy_process.hpp"
@@ -34,6 +35,7 @@ struct RunContext {
   SegmentTracker::Made segments;
   WorkClock work;
   JobLooks looks;
+  NvmlMonitor nvml;
 
   uint64_t now_ns() const { return clock.since_start(monotonic_ns()); }
 };
@@ -119,6 +121,8 @@ class ProcessState {
   void on_adopted(const Event& event);
   void on_failure(uint64_t bytes, base::StackId stack);
   void on_python_message(const wire::Message& message, const Event& event);
+  void on_buffer_message(const Event& event);
+  void on_torch_message(const Event& event);
   void on_stack(const wire::Message& message);
   void publish_stack_settings();
   void give_back_idle_pages();
@@ -172,6 +176,10 @@ class ProcessState {
 
   OperationTracker operations_;
   BufferTracker buffers_{operations_, heaps_};
+  RoleTracker roles_;
+  GpuTracker gpus_{buffers_, roles_, operations_};
+  NvmlMonitor& nvml_;
+  const RunClock clock_;
   CounterTracker counters_;
   DeviceTracker devices_;
   uint64_t device_high_bytes_ = 0;
