@@ -13,6 +13,7 @@
 #include "report/export/openmetrics.hpp"
 #include "report/export/perfetto.hpp"
 #include "report/export/pprof.hpp"
+#include "report/export/torch_snapshot.hpp"
 #include "report/printable.hpp"
 
 namespace memtally::cli {
@@ -32,6 +33,8 @@ constexpr std::array kFormats = {
     Format{.name = "perfetto", .write = report::write_perfetto, .binary = true, .needs_trace = true},
     Format{"openmetrics", report::write_openmetrics},
     Format{"csv", report::write_csv},
+    Format{
+        .name = "torch-snapshot", .write = report::write_torch_snapshot, .binary = true, .needs_trace = true},
 };
 
 Option format_option() {
@@ -77,7 +80,9 @@ const Registered kExport({
                  {"A profile for pprof", "memtally export run.db --format pprof -o run.pb.gz"},
                  {"A trace for ui.perfetto.dev", "memtally export run.db --format perfetto -o run.pftrace"},
                  {"Gauges for Prometheus", "memtally export run.db --format openmetrics -o run.prom"},
-                 {"A table of sites for a spreadsheet", "memtally export run.db --format csv -o run.csv"}},
+                 {"A table of sites for a spreadsheet", "memtally export run.db --format csv -o run.csv"},
+                 {"A snapshot for pytorch.org/memory_viz",
+                  "memtally export run.db --format torch-snapshot -o run.pickle"}},
     .run = export_captures,
 });
 

@@ -42,11 +42,21 @@ Found of_devices(const Selection& selection, const Process& process) {
   return found;
 }
 
+/// PyTorch's own error says more than the driver's refusals on the way to it.
+Found device_shortage(const Selection& one, const Process& process, const Heap& heap) {
+  if (Found found = cache_exhausted(one, process, heap)) return found;
+  const auto is_explained = [&](const capture::GpuMemory& gpu) {
+    return gpu.exhaustion && gpu.device == heap.name;
+  };
+  return std::ranges::any_of(process.gpus, is_explained) ? Found()
+                                                         : failed_device_request(one, process, heap);
+}
+
 /// The most pressing first.
 constexpr std::array kRules = {of_process<out_of_memory>,
                                of_process<cut_off>,
                                of_heaps<failed_request>,
-                               of_heaps<failed_device_request>,
+                               of_heaps<device_shortage>,
                                of_heaps<growth>,
                                of_process<copy_on_write>,
                                of_process<reference_cycles>,

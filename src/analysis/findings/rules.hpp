@@ -26,6 +26,9 @@ Found cut_off(const Job& job, const Process& process);
 Found failed_request(const Selection& one, const Process& process, const Heap& heap);
 Found failed_device_request(const Selection& one, const Process& process, const Heap& heap);
 
+// exhaustion.cpp
+Found cache_exhausted(const Selection& one, const Process& process, const Heap& heap);
+
 // growing.cpp
 Found growth(const Selection& one, const Process& process, const Heap& heap);
 

@@ -12,8 +12,10 @@
 #include "analysis/overview.hpp"
 #include "analysis/process_tree.hpp"
 #include "analysis/stacks/names.hpp"
+#include "analysis/training/roles.hpp"
 #include "analysis/work/devices.hpp"
 #include "report/html/charts.hpp"
+#include "report/sections/training.hpp"
 
 namespace memtally::report {
 namespace page {
@@ -86,6 +88,10 @@ std::vector<Table> process_tables(const Subject& subject) {
        ++look)
     tables.insert(tables.begin() + 1, holder_tree_table(subject, *look));
   if (subject.heap().is_host()) {
+    for (const capture::GpuMemory& gpu : process.gpus) tables.push_back(gpu_table(subject, gpu));
+    for (const capture::TensorRoles* roles : analysis::model_memories(process))
+      tables.insert(tables.end(),
+                    {roles_table(*roles), module_tree_table(*roles, subject.extent.rows_or(kManyRows))});
     tables.insert(tables.end(),
                   {heaps_table(subject), tensors_table(subject), pools_table(subject),
                    operations_table(subject), devices_table(subject, subject.only()),

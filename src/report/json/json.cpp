@@ -6,6 +6,7 @@
 #include "analysis/memory/cgroup_parts.hpp"
 #include "analysis/overview.hpp"
 #include "report/json/json_support.hpp"
+#include "report/json/json_training.hpp"
 
 namespace memtally::report {
 namespace json {
@@ -117,6 +118,7 @@ Json process_json(const Subject& limited) {
   entry["buffers"] = rows_json(tensors_table(subject, false));
   entry["buffer_anomalies"] = recorded(process.buffers.anomalies);
   entry["pools"] = rows_json(pools_table(subject));
+  add_training_json(entry, job, process);
   entry["growth"] = rows_json(growth_table(subject, subject.only()));
   entry["holders"] = process.looks.kept.empty()
                          ? Json::array()

@@ -8,7 +8,9 @@
 #include "analysis/endings.hpp"
 #include "analysis/findings/findings.hpp"
 #include "analysis/stacks/names.hpp"
+#include "analysis/training/roles.hpp"
 #include "analysis/work/devices.hpp"
+#include "report/sections/training.hpp"
 #include "report/text/draw_table.hpp"
 
 namespace memtally::report {
@@ -137,6 +139,12 @@ class TextReport {
       draw(heaps_table(heaps), heaps);
     const Subject buffers = subject_with(
         [](const Process& each) { return each.buffers.at_peak.size() + each.buffers.pools.size(); });
+    for (const capture::GpuMemory& gpu : buffers.process.gpus) draw(gpu_table(buffers, gpu), buffers);
+    for (const capture::TensorRoles* roles : analysis::model_memories(buffers.process)) {
+      draw(roles_table(*roles), buffers);
+      draw(leading_modules_table(*roles, buffers.extent), buffers);
+      if (!buffers.extent.wants_more()) break;
+    }
     draw(tensors_table(buffers), buffers);
     draw(pools_table(buffers), buffers);
   }

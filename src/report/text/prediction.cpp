@@ -1,0 +1,41 @@
+#include "report/text/prediction.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "report/sections/training.hpp"
+#include "report/text/draw_table.hpp"
+
+namespace memtally::report {
+
+void write_prediction_text(std::ostream& out, const analysis::Prediction& prediction,
+                           const TextOptions& options) {
+  constexpr std::array kPlaces = {"", " in the forward pass", " in the backward pass", " in the optimizer"};
+  TerminalWriter terminal(out, options.style);
+  const std::string place = prediction.device.empty() ? "the host" : prediction.device;
+  if (prediction.limit_bytes) {
+    const std::string limit = bytes_text(*prediction.limit_bytes);
+    terminal.line(prediction.fits() ? fmt::format("The largest size that fits in {} is {}.", limit,
+                                                  count_text(prediction.size))
+                                    : fmt::format("No size fits in {}.", limit),
+                  Tone::strong);
+  }
+  terminal.paragraph(
+      "", fmt::format("At size {}, the tensors on {} peak at {}{}, and the process needs about {} there.",
+                      count_text(prediction.size), place, bytes_text(prediction.peak.bytes.total()),
+                      prediction.parts.size() > 1 ? kPlaces[static_cast<size_t>(prediction.peak.part)] : "",
+                      bytes_text(prediction.total_bytes())));
+  terminal.paragraph("",
+                     prediction.test_error
+                         ? fmt::format("As a test, the smaller runs predict the largest to within {:.1f}%.",
+                                       std::ceil(1000 * std::abs(*prediction.test_error)) / 10)
+                         : "A capture at a third size would test this.");
+  write_some(terminal, "Warning: ", prediction.warnings, {kEveryRow});
+  draw_section(terminal, predicted_roles_table(prediction));
+  draw_section(terminal, predicted_tensors_table(prediction, options.extent));
+  terminal.heading("Assumed");
+  for (const std::string& assumption : prediction.assumptions) terminal.paragraph("  • ", assumption);
+}
+
+}  // namespace memtally::report
