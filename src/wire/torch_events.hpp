@@ -87,8 +87,9 @@ struct CacheSegment {
   uint64_t stream = 0;
   uint64_t graph_pool = 0;  ///< Both are 0 in the general pool.
   uint64_t user_pool = 0;
+  bool knows_pool = false;
   void fields(auto& visit) {
-    visit(device, address, bytes, is_added, is_expandable, stream, graph_pool, user_pool);
+    visit(device, address, bytes, is_added, is_expandable, stream, graph_pool, user_pool, knows_pool);
   }
 };
 

@@ -64,11 +64,17 @@ struct CacheEvent {
   bool is_private() const { return graph_pool != 0 || user_pool != 0; }
 };
 
+/// What PyTorch's allocator has said. Each includes the one before. A part that it has not told of is 0.
+enum class CacheDetail : uint8_t {
+  blocks,    ///< The driver does the caching, or there is no PyTorch.
+  reserved,  ///< `tensors` includes the rounding, and `cache` is all that is free or waiting.
+  segments,  ///< `cache` includes the private pools.
+  pools,
+};
+
 struct GpuMemory {
   std::string device;  ///< Such as "cuda:0".
-  /// Whether PyTorch's allocator gave requested sizes, waits and segments. If not, `tensors` includes the
-  /// rounding, and `cache` includes the other two.
-  bool is_traced = false;
+  CacheDetail detail = CacheDetail::blocks;
   uint64_t time_ns = 0;  ///< When the process held most, and had most tensors in that.
   GpuParts parts;
   /// What nvidia-smi counts beyond `parts`: the context, code and so on. Nothing if NVML did not say.

@@ -221,7 +221,7 @@ void columns(auto& c, Is<GpuParts> auto& p) {
 }
 
 void columns(auto& c, Is<GpuMemory> auto& g) {
-  c("device", g.device)("is_traced", g.is_traced)("time_ns", g.time_ns)("rest_bytes", g.rest_bytes);
+  c("device", g.device)("detail", g.detail)("time_ns", g.time_ns)("rest_bytes", g.rest_bytes);
   c("is_rest_estimated", g.is_rest_estimated)("capacity_bytes", g.capacity_bytes)("prior_events", g.prior_events);
   columns(c, g.parts);
 }

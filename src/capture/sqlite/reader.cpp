@@ -187,6 +187,7 @@ void validate(const TensorRoles& roles) {
 void validate(Process& process, size_t node_count) {
   for (const TensorRoles& roles : process.roles) validate(roles);
   for (const GpuMemory& gpu : process.gpus) {
+    require_intact(gpu.detail <= CacheDetail::pools, "a cache is of no known kind");
     for (const CacheEvent& event : gpu.events)
       require_intact(event.action <= CacheEvent::Action::out_of_memory, "an event is of no known kind");
   }

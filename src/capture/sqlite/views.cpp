@@ -106,8 +106,9 @@ CREATE VIEW model_modules AS SELECT process,
   model, name, type, {roles} FROM raw_role_module t;
 
 CREATE VIEW gpu_memory AS SELECT
-  process, device, time_ns, tensors, iif(is_traced, rounding, NULL) AS rounding,
-  iif(is_traced, waiting, NULL) AS waiting, cache, iif(is_traced, private_cache, NULL) AS private_cache,
+  process, device, time_ns, tensors, iif(detail > 1, rounding, NULL) AS rounding,
+  iif(detail > 1, waiting, NULL) AS waiting, iif(detail > 0, cache, NULL) AS cache,
+  iif(detail > 2, private_cache, NULL) AS private_cache,
   other_blocks, rest_bytes AS rest, is_rest_estimated, capacity_bytes FROM raw_gpu;
 
 CREATE VIEW timeline AS SELECT

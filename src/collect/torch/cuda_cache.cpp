@@ -30,6 +30,7 @@ void CudaCache::on(const wire::CacheAllocated& block, const Event& event, uint64
          .stream = block.stream,
          .time_ns = now_ns,
          .stack = event.stack});
+  has_reserved_ = block.reserved_bytes != 0;
   set_reserved(block.reserved_bytes, event.stack);
   buffers_.create_buffer({.source = wire::Source::torch,
                           .id = block.address,
@@ -68,6 +69,7 @@ void CudaCache::on(const wire::CacheWaitEnded& block, uint64_t now_ns) {
 void CudaCache::on(const wire::CacheSegment& segment, uint64_t now_ns) {
   using Kind = capture::CacheEvent::Action;
   if (!is_traced_ || segment.bytes > kMaxBlockBytes) return;
+  knows_pools_ = segment.knows_pool;
   const Kind whole = segment.is_added ? Kind::segment_alloc : Kind::segment_free;
   const Kind part = segment.is_added ? Kind::segment_map : Kind::segment_unmap;
   apply({segment.is_expandable ? part : whole, segment.address, segment.bytes, 0, segment.stream,
@@ -119,7 +121,11 @@ capture::GpuParts CudaCache::parts() const {
 }
 
 void CudaCache::fill(capture::GpuMemory& gpu) const {
-  gpu.is_traced = is_traced_;
+  using Detail = capture::CacheDetail;
+  gpu.detail = !has_reserved_  ? Detail::blocks
+               : !is_traced_   ? Detail::reserved
+               : !knows_pools_ ? Detail::segments
+                               : Detail::pools;
   gpu.exhaustion = exhaustion_;
   gpu.live_at_exhaustion = live_at_exhaustion_;
   if (is_traced_) log_.fill(gpu);

@@ -38,6 +38,8 @@ class CudaCache {
   capture::CacheState state_;
   CacheLog log_;
   bool is_traced_ = true;
+  bool knows_pools_ = false;
+  bool has_reserved_ = false;
   uint64_t reserved_bytes_ = 0;  ///< Stays 0 if the driver does the caching.
   /// The blocks from before the recording began.
   std::optional<uint64_t> earlier_bytes_;

@@ -9,13 +9,14 @@ namespace memtally::report {
 namespace json {
 namespace {
 
-Json gpu_parts_json(const capture::GpuParts& parts, bool is_traced) {
-  const auto traced = [&](uint64_t bytes) { return is_traced ? Json(bytes) : Json(); };
+Json gpu_parts_json(const capture::GpuParts& parts, capture::CacheDetail detail) {
+  using Detail = capture::CacheDetail;
+  const auto from = [&](Detail least, uint64_t bytes) { return detail >= least ? Json(bytes) : Json(); };
   return {{"tensors", parts.tensors},
-          {"rounding", traced(parts.rounding)},
-          {"waiting", traced(parts.waiting)},
-          {"cache", parts.cache},
-          {"private_cache", traced(parts.private_cache)},
+          {"rounding", from(Detail::segments, parts.rounding)},
+          {"waiting", from(Detail::segments, parts.waiting)},
+          {"cache", from(Detail::reserved, parts.cache)},
+          {"private_cache", from(Detail::pools, parts.private_cache)},
           {"other_blocks", or_null(parts.other_blocks)}};
 }
 
@@ -28,14 +29,14 @@ Json exhaustion_json(const analysis::Job& job, const capture::GpuMemory& gpu) {
           {"site", analysis::site_of(job.stacks, failure.stack).place()},
           {"op", or_null(failure.operation)},
           {"cause", analysis::kShortfallNames[static_cast<size_t>(analysis::shortfall_of(gpu, failure))]},
-          {"parts", gpu_parts_json(failure.parts, gpu.is_traced)},
+          {"parts", gpu_parts_json(failure.parts, gpu.detail)},
           {"device_free_bytes", or_null(failure.device_free_bytes)},
           {"largest_free_block_bytes", or_null(failure.largest_free_block)},
           {"other_processes_bytes", or_null(failure.other_processes_bytes)}};
 }
 
 Json gpu_json(const analysis::Job& job, const capture::GpuMemory& gpu) {
-  Json parts = gpu_parts_json(gpu.parts, gpu.is_traced);
+  Json parts = gpu_parts_json(gpu.parts, gpu.detail);
   parts["rest"] = or_null(gpu.rest_bytes);
   return {{"device", gpu.device},
           {"time_ns", gpu.time_ns},

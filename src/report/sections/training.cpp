@@ -141,11 +141,11 @@ Table gpu_table(const Subject& subject, const capture::GpuMemory& gpu) {
                           gpu.rest_bytes ? " as nvidia-smi counts it" : "", subject.time_text(gpu.time_ns)),
               {{"bytes", "", Kind::bytes}, {"share", "", Kind::share}, {"part", "", Kind::label}},
               "The moment at which the process held most of the GPU, and had most tensors in that."};
-  const auto add = [&](uint64_t bytes, const char* label, bool is_estimate = false) {
+  const auto add = [&](uint64_t bytes, std::string label, bool is_estimate = false) {
     if (bytes > 0)
       table.rows.push_back({{bytes, is_estimate},
                             {static_cast<double>(bytes) / static_cast<double>(total)},
-                            {std::string(label)}});
+                            {std::move(label)}});
   };
   add(parts.tensors, "PyTorch's tensors");
   add(parts.rounding, "rounding up to blocks");
@@ -154,9 +154,11 @@ Table gpu_table(const Subject& subject, const capture::GpuMemory& gpu) {
   add(parts.private_cache, "free in the pools of graphs and MemPools");
   add(parts.other_blocks.value_or(0),
       parts.reserved() > 0 ? "other blocks from the driver" : "blocks from the driver");
+  // A pool of the driver's is what the back end cudaMallocAsync has in place of a cache.
+  const bool has_driver_pool = parts.tensors > 0 && gpu.detail == capture::CacheDetail::blocks;
   add(gpu.rest_bytes.value_or(0),
-      parts.other_blocks ? "CUDA's context, code and local memory"
-                         : "other libraries, and CUDA's context and code",
+      fmt::format("{}{}CUDA's context, code and local memory", parts.other_blocks ? "" : "other libraries, ",
+                  has_driver_pool ? "the free part of the driver's pool, " : ""),
       gpu.is_rest_estimated);
   if (!gpu.rest_bytes)
     table.remarks.emplace_back(

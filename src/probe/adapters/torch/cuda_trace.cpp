@@ -40,7 +40,8 @@ void report_segment(const TraceEntry& entry) {
       .is_expandable = entry.action >= Action::segment_map,
       .stream = entry.stream,
       .graph_pool = pool(0),
-      .user_pool = pool(1)});
+      .user_pool = pool(1),
+      .knows_pool = entries_have_pools});
 }
 
 void on_trace_entry(const void*, const TraceEntry& entry) {
