@@ -21,6 +21,9 @@ struct alignas(32) Adapter {
   void (*apply)(const imports::LoadedModule& module) = nullptr;
   /// Whether the module is a tensor library that `consider` never saw. The user is then warned.
   bool (*was_missed)(const imports::LoadedModule& module) = nullptr;
+  /// Sends what the adapter has held back, since the process is about to exit or to exec. This may be a
+  /// signal handler, and an exec may fail.
+  void (*flush)() = nullptr;
 
   /// An adapter that only intercepts some functions of one library.
   template <imports::Interception& kCalls>

@@ -41,6 +41,12 @@ void start_adapters() {
   adapters_have_started = true;
 }
 
+void flush_adapters() {
+  for (const Adapter& adapter : all_adapters()) {
+    if (adapter.flush) adapter.flush();
+  }
+}
+
 void notice_module(const link_map& map) {
   if (!adapters_have_started) return;
   const LoadedModule module(unwind::module_of(map));

@@ -18,6 +18,9 @@ void start_adapters();
 /// path.
 void notice_module(const link_map& module);
 
+/// Called before the image ends, but not in the child of a vfork.
+void flush_adapters();
+
 constexpr size_t kMaxPythonFrames = 512;
 
 struct PythonFrame {

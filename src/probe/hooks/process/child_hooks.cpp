@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "probe/hooks/process/child_environment.hpp"
+#include "probe/runtime/adapters.hpp"
 #include "probe/runtime/emit.hpp"
 #include "probe/runtime/next.hpp"
 #include "probe/runtime/rss_snapshots.hpp"
@@ -17,6 +18,7 @@ int exec_recorded(const char* path, char* const* environment, Exec exec_with) {
   const auto exec = [&] { return with_child_environment(environment, exec_with); };
   if (!is_recording()) return exec();
   const pid_t pid = own_pid();
+  if (pid == connection.pid) flush_adapters();
   // With another pid it is the child of a vfork, which runs on its parent's stack.
   pid == connection.pid ? wait_for_snapshot(true) : send_with_stack(wire::ProcessCreated{pid});
   send(wire::ExecBegun{pid, path ? path : ""});

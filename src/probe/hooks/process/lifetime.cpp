@@ -18,6 +18,7 @@ namespace {
 void report_exit(int status) {
   // A vfork child that exits is not the end of the image whose memory it shares.
   if (!is_recording() || own_pid() != connection.pid) return;
+  flush_adapters();
   send(wire::Exiting{status & 0xff});
   wait_for_snapshot(true);
 }
