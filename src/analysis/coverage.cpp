@@ -206,7 +206,9 @@ bool is_complete(const Job& job) {
     return each.run.finished && each.run.lost_events == 0 && each.run.stop_reason.empty();
   };
   return std::ranges::all_of(job.files, whole) &&
-         std::ranges::all_of(job.processes, [](const Process& process) { return process.lost_events == 0; });
+         std::ranges::all_of(job.processes, [](const Process& process) {
+           return process.lost_events == 0 && process.lost_device_events == 0;
+         });
 }
 
 bool is_recorded(const Job& job) {

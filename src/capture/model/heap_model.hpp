@@ -50,6 +50,8 @@ struct FailedRequest {
   uint64_t bytes = 0;       ///< The last request's size.
   uint64_t time_ns = 0;     ///< When it was made.
   uint64_t live_bytes = 0;  ///< The heap's total at that time.
+  /// Each was tried again at once, with success. Only devices tell, and a stack can have a row of each kind.
+  bool is_recovered = false;
 };
 
 /// Requests that fail within this time of each other have one cause.

@@ -59,6 +59,9 @@ struct Process {
   int signal = 0;
   bool oom_killed = false;
   uint64_t lost_events = 0;
+  /// At least this many. They are apart from `lost_events`, since they cast no doubt on the host's figures.
+  /// If device memory is missing too, `device_gaps` says so.
+  uint64_t lost_device_events = 0;
   std::vector<std::string> warnings;
 
   Heap host;  ///< Its timeline is stored with the process's, so only the reader fills that in.

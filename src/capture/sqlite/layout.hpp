@@ -105,6 +105,7 @@ void columns(auto& c, Is<Process> auto& p) {
   c.since(2)("is_summarised", p.is_summarised)("large_collections", p.large_collections);
   c.since(2)("look_pauses", p.looks.pauses)("look_pause_ns", p.looks.pause_ns);
   c.since(2)("failed_look_requests", p.looks.failed_requests)("look_failure", p.looks.failure);
+  c.since(3)("lost_device_events", p.lost_device_events);
   c.since(2)("is_looking", p.looks.is_under_way);
 }
 
@@ -124,6 +125,7 @@ void columns(auto& c, Is<HolderSite> auto& s) { c("holder", s.holder)("stack", s
 
 void columns(auto& c, Is<FailedRequest> auto& f) {
   c("stack", f.stack)("count", f.count)("bytes", f.bytes)("time_ns", f.time_ns)("live_bytes", f.live_bytes);
+  c.since(3)("is_recovered", f.is_recovered);
 }
 
 void columns(auto& c, Is<TimelinePoint> auto& t) {

@@ -90,7 +90,7 @@ CREATE VIEW heap_timeline AS SELECT process, 'host' AS heap, time_ns, live_bytes
 
 CREATE VIEW failures AS SELECT
   process, device, count, iif(bytes < 0, bytes + 18446744073709551616.0, bytes) AS bytes, time_ns,
-  live_bytes, {stack}, heap
+  live_bytes, {stack}, heap, is_recovered
   FROM (SELECT *, NULL AS device, 'host' AS heap FROM raw_failure
     UNION ALL SELECT *, iif({is_device}, owner, NULL), {heap} FROM raw_heap_failure t) t;
 

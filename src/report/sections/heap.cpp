@@ -314,6 +314,7 @@ Table failures_table(const Subject& subject, std::span<const Heap* const> heaps)
                {"times", "count", Kind::count},
                {"live by then", "live_bytes", Kind::bytes},
                {"heap", "heap", Kind::name},
+               {"", "is_recovered", Kind::label},
                {"", "", Kind::site},
                {"", "stack", Kind::name, Column::json_only}}};
   for (const Heap* heap : heaps) {
@@ -323,6 +324,7 @@ Table failures_table(const Subject& subject, std::span<const Heap* const> heaps)
                                 {failure.count},
                                 {failure.live_bytes},
                                 heap_cell(*heap, true),
+                                worded(failure.is_recovered, failure.is_recovered ? "recovered" : ""),
                                 {site_of(subject.job().stacks, failure.stack)},
                                 stack_cell(subject.job(), failure.stack)};
                    });
