@@ -8,6 +8,9 @@ namespace memtally::wire {
 
 enum class DeviceApi : uint8_t { opencl, cuda };
 
+/// `memtally run --no-kernels` sets this to 1.
+constexpr const char* kNoKernelsVariable = "MEMTALLY_NO_KERNELS";
+
 /// In place of a device's handle, for work that is done before any device is chosen.
 constexpr uint64_t kNoDevice = ~uint64_t{0};
 
@@ -44,13 +47,16 @@ struct DeviceApiState {
   static constexpr Kind kKind = kind_in(Family::device, 2);
   enum class State : uint8_t {
     started,
-    finished,  ///< Everything that the driver held back has been delivered.
-    failed,    ///< The program uses the API, and nothing will be recorded.
-    partial,   ///< The program uses a part of it that is not recorded.
+    finished,      ///< Everything that the driver held back has been delivered.
+    failed,        ///< The program uses the API, and nothing will be recorded.
+    partial,       ///< The program uses a part of it that is not recorded.
+    stopped,       ///< Nothing more will be recorded, so what becomes of the live blocks is not known.
+    work_stopped,  ///< No more kernels and copies will be recorded, but memory will.
+    started_without_work,  ///< In place of `started`, if the user asked for memory alone.
   };
   DeviceApi api{};
   State state{};
-  std::string_view detail;  ///< Why, for the last two.
+  std::string_view detail;  ///< Why it failed, is partial or stopped.
   void fields(auto& visit) { visit(api, state, detail); }
 };
 
@@ -100,8 +106,9 @@ struct DeviceAllocated {
   bool failed = false;
   uint64_t context = 0;  ///< If not zero, the block ends with this context.
   uint64_t graph = 0;    ///< If not zero, it happens each time that this graph is launched, and not now.
+  uint64_t source = 0;   ///< A pool or a stream. If it has been placed, that overrules `device`.
   void fields(auto& visit) {
-    visit(api, device, name, id, memory, bytes, begin_ns, end_ns, failed, context, graph);
+    visit(api, device, name, id, memory, bytes, begin_ns, end_ns, failed, context, graph, source);
   }
 };
 
@@ -117,17 +124,21 @@ struct DeviceFreed {
   void fields(auto& visit) { visit(api, name, id, begin_ns, end_ns, graph); }
 };
 
-/// A step in the life of CUDA's virtual memory, contexts and graphs.
+/// A step in the life of CUDA's virtual memory, contexts, graphs, pools and streams.
 struct DeviceObjectChanged {
   static constexpr Kind kKind = kind_in(Family::device, 7);
   enum class Change : uint8_t {
-    mapped,              ///< `handle` at `address`, for `bytes`.
-    unmapped,            ///< Every mapping in the `bytes` from `address`.
-    retained,            ///< `handle` is one more reference to what is mapped at `address`.
-    context_destroyed,   ///< `handle`.
-    graph_instantiated,  ///< `handle` is an executable copy of the graph `address`.
-    graph_launched,      ///< `handle`.
-    graph_destroyed,     ///< `handle`, executable or not.
+    mapped,             ///< `handle` at `address`, for `bytes`.
+    unmapped,           ///< Every mapping in the `bytes` from `address`.
+    retained,           ///< `handle` is one more reference to what is mapped at `address`.
+    context_destroyed,  ///< `handle`.
+    graph_copied,       ///< `handle`, executable or not, now does what the graph `address` does.
+    graph_launched,     ///< `handle`.
+    graph_destroyed,    ///< `handle`, executable or not.
+    node_created,       ///< Sent with a stack. `handle` is the id of a graph's node.
+    node_cloned,        ///< `handle` is a copy of the node `address`.
+    source_placed,  ///< The pool or stream `handle` is on the device `address`, or on the host for kNoDevice.
+    source_destroyed,  ///< `handle`.
   };
   Change change{};
   uint64_t handle = 0;
@@ -206,8 +217,14 @@ struct DeviceActivity {
   uint64_t bytes = 0;
   uint64_t begin_ns = 0;  ///< Both are zero if it has no times.
   uint64_t end_ns = 0;
-  std::string_view kernel;  ///< It may be mangled.
-  void fields(auto& visit) { visit(api, device, queue, correlation, work, bytes, begin_ns, end_ns, kernel); }
+  std::string_view
+      kernel;  ///< It may be mangled. It is left out if it has come before with this `kernel_id`.
+  uint64_t kernel_id = 0;
+  uint64_t node = 0;   ///< The node of a graph that did it, if any.
+  uint64_t count = 1;  ///< The driver may report a batch of copies as one.
+  void fields(auto& visit) {
+    visit(api, device, queue, correlation, work, bytes, begin_ns, end_ns, kernel, kernel_id, node, count);
+  }
 };
 
 /// Records that the driver had no room for.

@@ -53,13 +53,14 @@ def test_the_probe_as_built_reads_cuda_12s_callbacks_and_records(cuda_12):
         cuda_12,
         "-shared",
         "-fPIC",
+        "-pthread",
         real,
         f"-Wl,-soname,{double.name}",
         SOURCES / "cupti_double.cpp",
         "-o",
         double,
     )
-    compile_against(cuda_12, SOURCES / "cuda_scenarios.cpp", "-o", "scenarios")
+    compile_against(cuda_12, SOURCES / "cuda_scenarios.cpp", "-pthread", "-o", "scenarios")
 
     first, _ = record("./scenarios", "memory", MEMTALLY_CUPTI=str(double))["devices"]
     assert_counters(first, alloc_bytes=6465, peak_bytes=6420, leaked_bytes=1305, pool_peak_bytes=32 * MIB)

@@ -79,6 +79,7 @@ def assert_agrees_with_pocl(*command):
     assert folded_total(folded("device-time")) == sum(truth[name] for name in truth if name.endswith("_time"))
     assert folded_total(folded("transferred")) == truth["to_device_bytes"] + truth["from_device_bytes"]
     assert folded_total(folded("device-peak")) == device["counters"]["peak_bytes"] > 0
+    assert 0 < device["counters"]["kernel_busy_time"] <= truth["executed_op_time"]
     assert 0 < device["counters"]["library_init_time"] < device["counters"]["device_init_time"]
     return device
 
@@ -174,6 +175,15 @@ def test_a_program_that_uses_dlopen_is_seen():
 def test_a_program_may_close_the_loader_before_a_command_ends_and_open_it_again():
     device = only_device(PROGRAMS / "opencl_by_dlopen", "close")
     assert_counters(device, leaked_bytes=2 * 12345, to_device_bytes=100, untimed_count=0)
+
+
+def test_memory_can_be_recorded_without_touching_commands():
+    device = only_device(SCENARIOS, "lifetime", options=["--no-kernels"])
+    assert_counters(device, alloc_bytes=1230, peak_bytes=1200, leaked_bytes=30, to_device_count=None)
+    device = only_device(SCENARIOS, "commands", options=["--no-kernels"])
+    assert_counters(device, alloc_bytes=9216, map_count=None, executed_op_count=None, untimed_count=None)
+    assert rows("SELECT * FROM spans") == rows("SELECT * FROM warnings") == []
+    assert run_recorded(SCENARIOS, "queues", options=["--no-kernels"]).out == output(SCENARIOS, "queues")
 
 
 def test_a_runtime_that_also_reports_is_counted_once():

@@ -8,6 +8,7 @@
 #include "analysis/memory/cgroup_parts.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/stacks/owners.hpp"
+#include "analysis/work/devices.hpp"
 
 namespace memtally::analysis::rules {
 namespace {
@@ -53,7 +54,7 @@ std::string cause_of_cut(const capture::Run& run) {
 Found failure_finding(std::string_view id, const Selection& one, const Heap& heap,
                       const capture::FailedRequest& failure) {
   uint64_t count = 0;
-  for (const auto& each : heap.failures) count += each.count;
+  for (const auto& each : heap.failures) count += each.is_recovered ? 0 : each.count;
   std::string evidence = fmt::format(
       "A request for {}{} failed in {}, with {}{} live.", bytes_text(failure.bytes), where_text(heap),
       site_of(one.job.stacks, failure.stack).text(), about(one), bytes_text(failure.live_bytes));
@@ -143,8 +144,8 @@ Found failed_request(const Selection& one, const Process& process, const Heap& h
 }
 
 Found failed_device_request(const Selection& one, const Process& /*process*/, const Heap& heap) {
-  const auto largest = std::ranges::max_element(heap.failures, {}, &capture::FailedRequest::bytes);
-  if (heap.device.empty() || largest == heap.failures.end()) return {};
+  const capture::FailedRequest* largest = largest_refusal(heap);
+  if (heap.device.empty() || largest == nullptr) return {};
   return failure_finding("failed-device-request", one, heap, *largest);
 }
 

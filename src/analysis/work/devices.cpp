@@ -17,6 +17,22 @@ std::optional<uint64_t> device_counter(const capture::Device& device, std::strin
   return {};
 }
 
+bool is_unobserved(const Job& job, std::string_view name) {
+  bool has_api = false;
+  for (const capture::Process& process : job.processes) {
+    for (const capture::Device& device : process.devices) {
+      if (!name.starts_with(device.api + "/")) continue;
+      if (device_counter(device, name.substr(device.api.size() + 1))) return false;
+      has_api = true;
+    }
+  }
+  // A program's own counter can have an API's name for its category.
+  const auto is_own = [&](const capture::Counter& own) { return own.category + "/" + own.name == name; };
+  return has_api && std::ranges::none_of(job.processes, [&](const capture::Process& process) {
+           return std::ranges::any_of(process.counters, is_own);
+         });
+}
+
 Unit device_counter_unit(std::string_view name) {
   return name.ends_with("_bytes") ? Unit::bytes : name.ends_with("_time") ? Unit::nanoseconds : Unit::count;
 }
@@ -73,6 +89,26 @@ std::vector<capture::DeviceOperation> device_operations_by_time(const capture::D
   std::ranges::stable_sort(operations, std::greater{},
                            [](const auto& each) { return each.kernel_time_ns + each.transfer_time_ns; });
   return operations;
+}
+
+bool has_device_work(const capture::Process& process) {
+  return std::ranges::any_of(process.devices, [](const capture::Device& device) {
+    return device_counter(device, "executed_op_count").has_value();
+  });
+}
+
+bool lacks_device_work(const Selection& selection) {
+  return std::ranges::any_of(selection.processes, [](const capture::Process* process) {
+    return !process->devices.empty() && !has_device_work(*process);
+  });
+}
+
+const capture::FailedRequest* largest_refusal(const capture::Heap& heap) {
+  const capture::FailedRequest* largest = nullptr;
+  for (const capture::FailedRequest& failure : heap.failures) {
+    if (!failure.is_recovered && (largest == nullptr || failure.bytes > largest->bytes)) largest = &failure;
+  }
+  return largest;
 }
 
 uint64_t kernel_time_ns(const capture::Device& device) {

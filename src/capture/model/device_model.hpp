@@ -41,8 +41,8 @@ struct Device {
   std::string api;  ///< "opencl", "cuda", or what a runtime calls its own.
   /// By the names of docs/library/device-statistics.md, among them `peak_bytes` and `leaked_bytes`. One that
   /// its source cannot observe is absent. docs/guides/devices.md has the few that only a recorded API gives:
-  /// `untimed_count` (commands that are counted but add no time), `borrowed_*`, `pinned_*` and
-  /// `pool_peak_bytes`.
+  /// `untimed_count` (commands that are counted but add no time), `borrowed_*`, `pinned_*`,
+  /// `pool_peak_bytes`, `alloc_recovered_count` and `kernel_busy_time`.
   std::vector<std::pair<std::string, uint64_t>> counters;
   std::vector<DeviceStack> stacks;
   std::vector<Kernel> kernels;

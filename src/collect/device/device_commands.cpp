@@ -12,6 +12,7 @@ namespace {
 constexpr size_t kMaxEnqueuedCommands = size_t{1} << 20;
 /// A graph launch is answered many times, so a call stays until this many later ones have pushed it out.
 constexpr size_t kRememberedDeviceCalls = size_t{1} << 19;
+constexpr size_t kMaxKernelIds = size_t{1} << 18;
 constexpr std::string_view kUnnamedKernel = "[unnamed kernel]";
 
 DeviceEvent::Kind counted_as(wire::DeviceWork work) {
@@ -36,7 +37,8 @@ DeviceEvent::Kind counted_as(wire::DeviceWork work) {
 void DeviceTracker::on_enqueued(const wire::DeviceEnqueued& enqueued, const DeviceClient& client) {
   const auto index = driver_device(enqueued.api, enqueued.device);
   if (!index) return;
-  Command command{*index, enqueued.queue, enqueued.work, enqueued.bytes, enqueued.kernel, client};
+  Command command{*index, enqueued.queue, enqueued.work, enqueued.bytes, kernel_name(enqueued.kernel),
+                  client};
   if (enqueued.source != 0) {
     const bool from_device = blocks_.holds(enqueued.api, enqueued.source);
     if (from_device != blocks_.holds(enqueued.api, enqueued.destination))
@@ -61,6 +63,8 @@ void DeviceTracker::on_completed(const wire::DeviceCompleted& completed) {
   const uint64_t queued_ns =
       std::min(std::max(queued + device.clock_offset, enqueued.begin_ns), enqueued.end_ns);
   device.clock_offset = queued_ns - queued;
+  if (enqueued.command.work == wire::DeviceWork::kernel)
+    device.kernels_busy.add(completed.start, completed.end);
   time(enqueued.command, completed.start + device.clock_offset, completed.end - completed.start);
 }
 
@@ -83,25 +87,42 @@ void DeviceTracker::settle(Call& call) {
 void DeviceTracker::on_activity(const wire::DeviceActivity& activity) {
   const auto index = driver_device(activity.api, activity.device);
   if (!index) return;
-  Command command{*index, activity.queue, activity.work, activity.bytes, activity.kernel};
+  Command command{*index, activity.queue, activity.work, activity.bytes,
+                  kernel_name(activity.kernel, activity.kernel_id)};
   if (const auto call = calls_.find(activity.correlation); call != calls_.end()) {
     command.client = call->second.client;
     settle(call->second);
   } else {
     command.client.stack = stacks_.with_marker(base::StackId::empty, capture::kUnknownMarker);
   }
-  count(command);
+  if (const auto maker = activity.node != 0 ? graph_nodes_.maker_of(activity.node) : std::nullopt) {
+    command.client.stack = maker->stack;
+    if (!maker->operation.empty()) command.client.operation = maker->operation;
+  }
+  count(command, activity.count);
   if (activity.begin_ns == 0 || activity.end_ns < activity.begin_ns) {
-    ++devices_[*index].untimed;
+    devices_[*index].untimed += activity.count;
   } else {
+    if (command.work == wire::DeviceWork::kernel)
+      devices_[*index].kernels_busy.add(activity.begin_ns, activity.end_ns);
     time(command, activity.begin_ns, activity.end_ns - activity.begin_ns);
   }
 }
 
-/// Also makes the command fit to keep: its name no longer points into the message.
-void DeviceTracker::count(Command& command) {
+/// The result no longer points into the message.
+std::string_view DeviceTracker::kernel_name(std::string_view sent, uint64_t id) {
+  if (sent.empty()) {
+    const auto known = kernel_names_.find(id);
+    return id == 0 ? kUnnamedKernel : known != kernel_names_.end() ? known->second : kOtherNames;
+  }
+  const std::string_view shown = kept(sent, true);
+  if (id != 0 && kernel_names_.size() < kMaxKernelIds) kernel_names_[id] = shown;
+  return shown;
+}
+
+/// Also ends a kernel's stack in its name.
+void DeviceTracker::count(Command& command, uint64_t times) {
   if (command.work == wire::DeviceWork::kernel) {
-    command.kernel = command.kernel.empty() ? kUnnamedKernel : kept(command.kernel, true);
     command.client.stack = stacks_.with_marker(command.client.stack, command.kernel);
   } else {
     command.kernel = {};
@@ -109,7 +130,7 @@ void DeviceTracker::count(Command& command) {
   devices_[command.device].untimed_bytes[command.work] += command.bytes;
   if (command.work < wire::DeviceWork::placement)
     devices_[command.device].stats.add({counted_as(command.work), 0, command.bytes, command.kernel},
-                                       command.client);
+                                       command.client, times);
 }
 
 void DeviceTracker::time(const Command& command, uint64_t begin_ns, uint64_t duration_ns) {

@@ -23,7 +23,12 @@ class DeviceCoverage {
   /// Whether CUDA's driver may still hold records.
   bool cuda_is_unfinished() const { return !cuda_.finished; }
 
-  /// Adds gaps and warnings. Reads the process's `forked` and `executable`.
+  /// False if the user asked for memory alone.
+  bool records_work(wire::DeviceApi api) const { return state_of(api).records_work; }
+  /// Whether the recording of an API ended before the process did.
+  bool has_stopped(wire::DeviceApi api) const { return state_of(api).stopped; }
+
+  /// Adds gaps, warnings and lost events. Reads the process's `forked` and `executable`.
   void fill(capture::Process& process) const;
 
  private:
@@ -31,8 +36,13 @@ class DeviceCoverage {
     bool loaded = false;  ///< The library that should have started our adapter.
     bool started = false;
     bool finished = false;
+    bool records_work = true;
+    bool stopped = false;
+    bool work_stopped = false;
     std::string failure;
   };
+
+  const Api& state_of(wire::DeviceApi api) const { return api == wire::DeviceApi::opencl ? opencl_ : cuda_; }
 
   std::string opencl_gap() const;
   std::string cuda_gap(const std::string& executable) const;
@@ -41,6 +51,7 @@ class DeviceCoverage {
   Api opencl_;
   Api cuda_;
   bool has_cuda_runtime_ = false;
+  bool has_nvidia_opencl_ = false;
   mutable std::optional<bool> executable_has_cuda_code_;
   absl::btree_set<std::string> partial_;
 };

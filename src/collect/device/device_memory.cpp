@@ -9,9 +9,22 @@ namespace {
 
 constexpr size_t kMaxGraphSteps = size_t{1} << 18;
 constexpr size_t kMaxDriverPools = 1024;
+constexpr size_t kMaxPoolsAndStreams = size_t{1} << 16;
 constexpr size_t kMaxAllocatingThreads = 4096;
 
 }  // namespace
+
+/// A stream-ordered allocation comes from its pool's or its stream's device, whatever context is current.
+wire::DeviceAllocated DeviceTracker::placed(wire::DeviceAllocated allocated) const {
+  const auto source = sources_.find(allocated.source);
+  if (allocated.source == 0 || source == sources_.end()) return allocated;
+  if (source->second == wire::kNoDevice) {
+    allocated.memory = wire::DeviceMemory::pinned;
+  } else {
+    allocated.device = source->second;
+  }
+  return allocated;
+}
 
 void DeviceTracker::on_allocated(const wire::DeviceAllocated& allocated, const DeviceClient& client) {
   if (allocated.graph != 0) return add_graph_step(allocated.graph, {allocated, client});
@@ -20,9 +33,11 @@ void DeviceTracker::on_allocated(const wire::DeviceAllocated& allocated, const D
   DeviceStats& stats = devices_[*index].stats;
   const uint64_t time_ns = allocated.end_ns - std::min(allocated.begin_ns, allocated.end_ns);
 
+  const bool is_on_device = allocated.memory == wire::DeviceMemory::device;
   if (allocated.failed) {
+    if (!is_on_device) return stats.refuse_on_host(allocated.memory);
     stats.add({DeviceEvent::Kind::failed_allocation, time_ns, allocated.bytes}, client);
-    stats.heap().record_failure(client.stack, allocated.bytes, clock_.since_start(allocated.end_ns));
+    stats.record_refusal(client, allocated.bytes, clock_.since_start(allocated.end_ns));
     return;
   }
   if (blocks_.full()) {
@@ -33,8 +48,7 @@ void DeviceTracker::on_allocated(const wire::DeviceAllocated& allocated, const D
   // If its free has been overtaken, the block that had this key must not be in the peak beside the new one.
   blocks_.forget(key);
   DeviceBlock block{*index, allocated.memory, {allocated.bytes}, allocated.end_ns, allocated.context};
-  const bool is_on_device = allocated.memory == wire::DeviceMemory::device;
-  if (is_on_device) block.allocation = stats.heap().record_alloc(client.stack, allocated.bytes, client.tid);
+  if (is_on_device) block.allocation = stats.record_alloc(client, allocated.bytes);
   blocks_.add(key, block);
   if (!is_on_device) return stats.hold_on_host(allocated.memory, allocated.bytes);
   stats.add({DeviceEvent::Kind::allocation, time_ns, allocated.bytes}, client);
@@ -58,7 +72,7 @@ void DeviceTracker::on_block_end(const DeviceBlock& block) {
   stats.heap().record_free(block.allocation);
 }
 
-void DeviceTracker::on_changed(const wire::DeviceObjectChanged& changed) {
+void DeviceTracker::on_changed(const wire::DeviceObjectChanged& changed, const Event& event) {
   using Change = wire::DeviceObjectChanged::Change;
   if ((changed.change == Change::mapped || changed.change == Change::retained) && blocks_.full()) {
     ++lost_events_;
@@ -77,7 +91,7 @@ void DeviceTracker::on_changed(const wire::DeviceObjectChanged& changed) {
       return blocks_.retain(changed.handle, changed.address);
     case Change::context_destroyed:
       return blocks_.end_context(changed.handle);
-    case Change::graph_instantiated:
+    case Change::graph_copied:
       forget_graph(changed.handle);
       for (const GraphStep& step : steps_of(changed.address)) add_graph_step(changed.handle, step);
       return;
@@ -94,6 +108,19 @@ void DeviceTracker::on_changed(const wire::DeviceObjectChanged& changed) {
       return;
     case Change::graph_destroyed:
       return forget_graph(changed.handle);
+    case Change::node_created:
+      return graph_nodes_.add(changed.handle, client_of(event));
+    case Change::node_cloned:
+      if (const auto maker = graph_nodes_.maker_of(changed.address)) graph_nodes_.add(changed.handle, *maker);
+      return;
+    case Change::source_placed:
+      // One that does not fit is taken to be on the current device, as nearly all are.
+      sources_.erase(changed.handle);
+      if (sources_.size() < kMaxPoolsAndStreams) sources_[changed.handle] = changed.address;
+      return;
+    case Change::source_destroyed:
+      sources_.erase(changed.handle);
+      return;
   }
 }
 

@@ -46,6 +46,15 @@ void DeviceStats::add(const DeviceEvent& event, const DeviceClient& client, uint
   }
 }
 
+NamedHeap::Block DeviceStats::record_alloc(const DeviceClient& client, uint64_t bytes) {
+  refusals_.record_grant(client.tid, client.stack, bytes);
+  return heap_.record_alloc(client.stack, bytes, client.tid);
+}
+
+void DeviceStats::record_refusal(const DeviceClient& client, uint64_t bytes, uint64_t time_ns) {
+  refusals_.record_refusal(client.tid, {client.stack, 1, bytes, time_ns, heap_.stats().live_bytes()});
+}
+
 void DeviceStats::hold_on_host(wire::DeviceMemory memory, uint64_t bytes) {
   HostShare& held = share(memory);
   ++held.count;

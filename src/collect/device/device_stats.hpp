@@ -5,6 +5,7 @@
 
 #include <string_view>
 
+#include "collect/device/device_refusals.hpp"
 #include "collect/heap/named_heaps.hpp"
 #include "memtally/device_statistics.hpp"
 #include "wire/device_events.hpp"
@@ -24,18 +25,23 @@ class DeviceStats {
   struct HostShare {
     uint64_t count = 0;
     uint64_t bytes = 0;
+    uint64_t failed_count = 0;
     base::PeakTracker total;
   };
 
   explicit DeviceStats(NamedHeap& heap) : heap_(heap) {}
 
-  /// Counts an event. `count` is as for accounting::record_event. The caller tells the heap of allocations
-  /// and frees.
+  /// Counts an event. `count` is as for accounting::record_event. The caller also records allocations, frees
+  /// and refusals.
   void add(const DeviceEvent& event, const DeviceClient& client, uint64_t count = 1);
   NamedHeap& heap() const { return heap_; }
+  NamedHeap::Block record_alloc(const DeviceClient& client, uint64_t bytes);
+  void record_refusal(const DeviceClient& client, uint64_t bytes, uint64_t time_ns);
+  const DeviceRefusals& refusals() const { return refusals_; }
   void set_executed_op_count(uint64_t count) { figures_.counters.executed_op_count = count; }
 
   void hold_on_host(wire::DeviceMemory memory, uint64_t bytes);
+  void refuse_on_host(wire::DeviceMemory memory) { ++share(memory).failed_count; }
   void release_on_host(wire::DeviceMemory memory, uint64_t bytes) { share(memory).total.subtract(bytes); }
 
   const DeviceCounters& counters() const { return figures_.counters; }
@@ -53,6 +59,7 @@ class DeviceStats {
 
   DeviceFigures figures_;
   NamedHeap& heap_;
+  DeviceRefusals refusals_;
   absl::btree_map<base::StackId, capture::DeviceStack> rows_;
   absl::btree_map<std::string_view, capture::DeviceOperation> operations_;
   HostShare pinned_;

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <initializer_list>
 
 #include "collect/device/device_tracker.hpp"
 
@@ -9,17 +10,18 @@ namespace memtally::collect {
 namespace {
 
 /// Whether an API's adapter can observe a counter. The others are left out, since zero would be a claim.
-bool driver_shows(wire::DeviceApi api, std::string_view counter) {
+bool driver_shows(wire::DeviceApi api, std::string_view counter, bool records_work) {
   // OpenCL frees a buffer when it sees fit, and CUDA has no mapping command.
   if (counter == "free_time") return api == wire::DeviceApi::cuda;
-  if (counter.starts_with("map_")) return api == wire::DeviceApi::opencl;
+  if (counter.starts_with("map_")) return records_work && api == wire::DeviceApi::opencl;
   if (counter.starts_with("alloc_"))
     return !counter.starts_with("alloc_reuse") && !counter.starts_with("alloc_replace");
-  constexpr std::string_view kRows[] = {"device_init_", "library_init_", "executed_op_",
-                                        "free_",        "peak_",         "zero_fill_",
-                                        "to_device_",   "from_device_",  "device_copy_"};
-  return std::any_of(std::begin(kRows), std::end(kRows),
-                     [&](std::string_view row) { return counter.starts_with(row); });
+  const auto is_in = [&](std::initializer_list<std::string_view> rows) {
+    return std::ranges::any_of(rows, [&](std::string_view row) { return counter.starts_with(row); });
+  };
+  return is_in({"device_init_", "library_init_", "free_", "peak_"}) ||
+         (records_work &&
+          is_in({"executed_op_", "zero_fill_", "to_device_", "from_device_", "device_copy_"}));
 }
 
 std::pair<capture::Span::Kind, std::string_view> span_label(wire::DeviceWork work, std::string_view kernel) {
@@ -82,6 +84,7 @@ capture::Device DeviceTracker::summarise(size_t index) const {
   const auto add = [&](std::string_view name, uint64_t value) { shown.counters.emplace_back(name, value); };
   if (!device.driver) {
     for (const auto& [name, value] : device.stats.counters().named()) add(name, value);
+    add("alloc_recovered_count", device.stats.refusals().recovered_count());
     add("leaked_bytes", device.stats.live_bytes());
     return shown;
   }
@@ -112,11 +115,16 @@ capture::Device DeviceTracker::summarise(size_t index) const {
   const auto told_by_name = told.named();
   for (size_t i = 0; const auto& [name, value] : seen.named()) {
     const uint64_t told_value = told_by_name[i++].second;
-    if (reported || driver_shows(api, name)) add(name, value != 0 ? value : told_value);
+    if (reported || driver_shows(api, name, coverage_.records_work(api)))
+      add(name, value != 0 ? value : told_value);
   }
 
-  add("leaked_bytes", device.stats.live_bytes());
-  add("untimed_count", device.untimed);
+  add("alloc_recovered_count", device.stats.refusals().recovered_count());
+  if (!coverage_.has_stopped(api)) add("leaked_bytes", device.stats.live_bytes());
+  if (coverage_.records_work(api)) {
+    add("untimed_count", device.untimed);
+    add("kernel_busy_time", device.kernels_busy.total_ns());
+  }
   for (const auto& [row, work] : {std::pair{"to_device_untimed_bytes", wire::DeviceWork::upload},
                                   {"from_device_untimed_bytes", wire::DeviceWork::download},
                                   {"device_copy_untimed_bytes", wire::DeviceWork::copy}}) {
@@ -131,18 +139,34 @@ capture::Device DeviceTracker::summarise(size_t index) const {
   add_share("borrowed", device.stats.borrowed());
   if (api == wire::DeviceApi::cuda) {
     add_share("pinned", device.stats.pinned());
+    add("pinned_failed_count", device.stats.pinned().failed_count);
     if (device.pool_peak_bytes != 0) add("pool_peak_bytes", device.pool_peak_bytes);
   }
   return shown;
 }
 
+capture::Heap DeviceTracker::summarise_heap(const Device& device, capture::Heap identity) const {
+  capture::Heap heap = device.stats.heap().filled(std::move(identity));
+  heap.failures = device.stats.refusals().rows();
+  // What was live when the recording stopped may well have been freed since.
+  if (device.driver && coverage_.has_stopped(device.driver->first)) {
+    heap.totals.leaked_bytes = heap.totals.leaked_blocks = 0;
+    for (capture::StackTotals& row : heap.stacks) row.totals.leaked_bytes = row.totals.leaked_blocks = 0;
+  }
+  return heap;
+}
+
 void DeviceTracker::add_losses(capture::Process& process) const {
-  const auto lose = [&](uint64_t count, std::string_view what) {
-    if (count == 0) return;
-    process.lost_events += count;
-    process.warnings.push_back(fmt::format("{}: {}.", what, count));
+  const auto warn = [&](uint64_t count, std::string_view what) {
+    if (count != 0) process.warnings.push_back(fmt::format("{}: {}.", what, count));
   };
-  lose(lost_events_, "Device events that were malformed or beyond a limit, and are missing from the figures");
+  process.lost_events += lost_events_;
+  warn(lost_events_, "Device events that were malformed or beyond a limit, and are missing from the figures");
+  // No figure of memory depends on the records of kernels and copies.
+  const auto lose = [&](uint64_t count, std::string_view what) {
+    process.lost_device_events += count;
+    warn(count, what);
+  };
   lose(dropped_records_, "Kernels and copies that CUPTI dropped, and that are missing from the figures");
   if (process.ending != capture::Ending::running) {
     if (coverage_.cuda_is_unfinished()) {
@@ -171,7 +195,7 @@ void DeviceTracker::fill(capture::Process& process) const {
     capture::Device& device = process.devices.emplace_back(summarise(index));
     if (const int number = ++namesakes[{device.api, device.name}]; number > 1)
       device.name += fmt::format(" #{}", number);
-    process.named_heaps.push_back(devices_[index].stats.heap().filled(heap_for_last_device(process.devices)));
+    process.named_heaps.push_back(summarise_heap(devices_[index], heap_for_last_device(process.devices)));
   }
 
   std::vector<CommandSpan> commands = spans_.items();

@@ -16,7 +16,6 @@ constexpr size_t kMaxDevices = 256;
 constexpr size_t kMaxDeviceHandles = 4096;
 constexpr size_t kMaxDeviceNameBytes = size_t{16} << 20;
 constexpr size_t kMaxRuntimeBlocks = size_t{1} << 22;
-constexpr std::string_view kOtherDeviceNames = "[other names]";
 /// How long a runtime may take from the end of its own timer to its report.
 constexpr uint64_t kAliasSlackNs = 1'000'000;
 
@@ -48,11 +47,11 @@ void DeviceTracker::on_event(const Event& event) {
     case wire::DeviceStartup::kKind:
       return on_startup(event.as<wire::DeviceStartup>());
     case wire::DeviceAllocated::kKind:
-      return on_allocated(event.as<wire::DeviceAllocated>(), client_of(event));
+      return on_allocated(placed(event.as<wire::DeviceAllocated>()), client_of(event));
     case wire::DeviceFreed::kKind:
       return on_freed(event.as<wire::DeviceFreed>());
     case wire::DeviceObjectChanged::kKind:
-      return on_changed(event.as<wire::DeviceObjectChanged>());
+      return on_changed(event.as<wire::DeviceObjectChanged>(), event);
     case wire::DevicePoolSized::kKind:
       return on_pool_sized(event.as<wire::DevicePoolSized>());
     case wire::DeviceEnqueued::kKind:
@@ -109,7 +108,7 @@ std::string_view DeviceTracker::kept(std::string_view name, bool demangle) {
   if (name.empty()) return {};
   if (const auto found = names_.find(absl::string_view(name.data(), name.size())); found != names_.end())
     return found->second;
-  if (name_bytes_ > kMaxDeviceNameBytes) return kOtherDeviceNames;
+  if (name_bytes_ > kMaxDeviceNameBytes) return kOtherNames;
   const std::string& shown = names_[std::string(name)] =
       demangle ? symbols::function_name(name) : std::string(name);
   name_bytes_ += name.size() + shown.size() + 2 * sizeof(std::string);
@@ -167,8 +166,7 @@ void DeviceTracker::on_runtime_event(const wire::RuntimeDeviceEvent& message, co
   switch (reported.kind) {
     case Kind::allocation:
       if (!has_room(runtime_block_count_, kMaxRuntimeBlocks)) return;
-      runtime_blocks_[block].push_back(
-          device.stats.heap().record_alloc(client.stack, message.bytes, event.tid));
+      runtime_blocks_[block].push_back(device.stats.record_alloc(client, message.bytes));
       ++runtime_block_count_;
       look_for_alias(device, message, event.tid);
       break;
@@ -187,7 +185,7 @@ void DeviceTracker::on_runtime_event(const wire::RuntimeDeviceEvent& message, co
       break;
     }
     case Kind::failed_allocation:
-      device.stats.heap().record_failure(client.stack, message.bytes, clock_.since_start(message.end_ns));
+      device.stats.record_refusal(client, message.bytes, clock_.since_start(message.end_ns));
       break;
     case Kind::operation:
       reported.operation = named;

@@ -17,9 +17,11 @@
 
 #include "base/top_k.hpp"
 #include "capture/model/model.hpp"
+#include "collect/device/busy_time.hpp"
 #include "collect/device/device_blocks.hpp"
 #include "collect/device/device_coverage.hpp"
 #include "collect/device/device_stats.hpp"
+#include "collect/device/graph_nodes.hpp"
 #include "collect/process/event.hpp"
 
 namespace memtally::collect {
@@ -48,6 +50,7 @@ class DeviceTracker {
 
  private:
   static constexpr size_t kMaxSpans = 10'000;
+  static constexpr std::string_view kOtherNames = "[other names]";
   using DriverKey = std::pair<wire::DeviceApi, uint64_t>;
 
   struct Device {
@@ -61,6 +64,7 @@ class DeviceTracker {
     uint64_t clock_offset = 0;  ///< Host time minus device time, modulo 2^64.
     absl::flat_hash_map<uint64_t, uint64_t> pool_bytes;
     uint64_t pool_peak_bytes = 0;
+    BusyTime kernels_busy;
   };
 
   /// What a driver calls a device.
@@ -75,7 +79,7 @@ class DeviceTracker {
     uint64_t queue = 0;
     wire::DeviceWork work{};
     uint64_t bytes = 0;
-    std::string_view kernel;
+    std::string_view kernel;  ///< As it is shown.
     DeviceClient client;
   };
   struct Enqueued {
@@ -128,7 +132,8 @@ class DeviceTracker {
   void on_allocated(const wire::DeviceAllocated& allocated, const DeviceClient& client);
   void on_freed(const wire::DeviceFreed& freed);
   void on_block_end(const DeviceBlock& block);
-  void on_changed(const wire::DeviceObjectChanged& changed);
+  void on_changed(const wire::DeviceObjectChanged& changed, const Event& event);
+  wire::DeviceAllocated placed(wire::DeviceAllocated allocated) const;
   void on_pool_sized(const wire::DevicePoolSized& sized);
   void add_graph_step(uint64_t graph, const GraphStep& step);
   void forget_graph(uint64_t graph);
@@ -139,7 +144,8 @@ class DeviceTracker {
   void on_called(const wire::DeviceCalled& called, const DeviceClient& client);
   void on_activity(const wire::DeviceActivity& activity);
   void settle(Call& call);
-  void count(Command& command);
+  std::string_view kernel_name(std::string_view sent, uint64_t id = 0);
+  void count(Command& command, uint64_t times = 1);
   void time(const Command& command, uint64_t begin_ns, uint64_t duration_ns);
   void keep_span(const Command& command, uint64_t begin_ns, uint64_t duration_ns);
 
@@ -147,6 +153,7 @@ class DeviceTracker {
   std::optional<size_t> alias_of(const Device& device) const;
   std::string shown_name(const Device& device) const;
   capture::Device summarise(size_t index) const;
+  capture::Heap summarise_heap(const Device& device, capture::Heap identity) const;
   void add_losses(capture::Process& process) const;
 
   StackTable& stacks_;
@@ -160,14 +167,17 @@ class DeviceTracker {
   std::deque<Device> devices_;
   absl::flat_hash_map<DriverKey, Identity> identities_;
   absl::flat_hash_map<DriverKey, uint64_t> roots_;
-  std::array<Startup, 2> unowned_startup_{};             ///< By API. Shown with its first device.
-  absl::node_hash_map<std::string, std::string> names_;  ///< As sent, and as shown.
+  std::array<Startup, 2> unowned_startup_{};                      ///< By API. Shown with its first device.
+  absl::node_hash_map<std::string, std::string> names_;           ///< As sent, and as shown.
+  absl::flat_hash_map<uint64_t, std::string_view> kernel_names_;  ///< By the id that stands for them.
   size_t name_bytes_ = 0;
 
   DeviceBlocks blocks_;
   uint64_t free_time_ns_ = 0;  ///< Of the call that is being handled, until a block takes it.
   absl::flat_hash_map<uint64_t, std::vector<GraphStep>> graphs_;
   size_t graph_steps_ = 0;
+  GraphNodes graph_nodes_;
+  absl::flat_hash_map<uint64_t, uint64_t> sources_;  ///< The device of each pool and stream.
   /// By device, then by handle or else by size.
   absl::flat_hash_map<std::tuple<size_t, uint64_t, uint64_t>, absl::InlinedVector<NamedHeap::Block, 1>>
       runtime_blocks_;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "wire/device_events.hpp"
+
 namespace memtally::collect {
 
 Variables device_environment(const DeviceOptions& options, const std::string& probe_path,
@@ -27,6 +29,9 @@ Variables device_environment(const DeviceOptions& options, const std::string& pr
   }
   if (options.cuda) set_if_free("CUDA_INJECTION64_PATH", "CUDA", "--no-cuda");
   if (options.nvtx) set_if_free("NVTX_INJECTION64_PATH", "NVTX", "--no-nvtx");
+  // An outer run may have set it.
+  if (!options.kernels || !variable_or_empty(wire::kNoKernelsVariable).empty())
+    variables.emplace_back(wire::kNoKernelsVariable, options.kernels ? "0" : "1");
   return variables;
 }
 

@@ -10,6 +10,7 @@ struct DeviceOptions {
   bool opencl = true;
   bool cuda = true;
   bool nvtx = true;
+  bool kernels = true;  ///< With copies and fills. Without them, only memory is recorded.
 };
 
 /// The variables to set for the program, given our own environment. Another tool's setting is never replaced.

@@ -36,13 +36,21 @@ std::string device_summary(const Device& device) {
   };
   if (const auto peak = counter("peak_bytes")) parts.push_back("peak " + bytes_text(*peak));
   if (const auto count = counter("alloc_count")) parts.push_back(count_text(*count, "allocation"));
-  add_if_any("alloc_failed_count", "failed");
+  const uint64_t recovered = counter("alloc_recovered_count").value_or(0);
+  if (const uint64_t failed = counter("alloc_failed_count").value_or(0); failed > recovered)
+    parts.push_back(count_text(failed - recovered) + " failed");
+  add_if_any("alloc_recovered_count", "refused and recovered");
   add_if_any("alloc_reuse_count", "reused");
   add_if_any("leaked_bytes", "never freed");
   if (const auto launches = counter("executed_op_count")) {
     const uint64_t time = analysis::kernel_time_ns(device);
     parts.push_back(count_text(*launches, "launch", "launches") +
                     (time > 0 ? " in " + duration_text(time) : ""));
+    if (const uint64_t busy = counter("kernel_busy_time").value_or(0);
+        busy > 0 && busy < time && duration_text(busy) != duration_text(time))
+      parts.back() += fmt::format(", which overlap to {}", duration_text(busy));
+  } else {
+    parts.emplace_back("kernels and copies not recorded");
   }
   add_if_any("untimed_count", "without a time");
   add_if_any("pool_peak_bytes", "held by the driver's pools");
@@ -80,7 +88,8 @@ Table devices_table(const Subject& subject, const Selection& processes) {
                counter("leaked_bytes"),
                counter("alloc_count"),
                counter("executed_op_count"),
-               {analysis::kernel_time_ns(device)},
+               analysis::device_counter(device, "executed_op_count") ? Cell{analysis::kernel_time_ns(device)}
+                                                                     : Cell(),
                counter("to_device_bytes"),
                counter("from_device_bytes"),
                {.value = analysis::device_label(device), .link = &analysis::heap_of(process, device)},
@@ -122,18 +131,18 @@ Table copiers_table(const Subject& subject, const Device& device) {
 }
 
 Table kernels_table(const Subject& subject, Devices devices) {
-  return for_each_device(subject, devices,
-                         {"Kernels",
-                          "",
-                          {{"time", "time_ns", Kind::duration, Column::bar},
-                           {"launches", "launches", Kind::count},
-                           {"kernel", "name", Kind::frame}},
-                          "Time on the device.",
-                          StackMetric::device_time},
-                         analysis::kernels_by_time, kManyRows, &capture::Kernel::time_ns,
-                         [](const capture::Kernel& kernel) {
-                           return Row{{kernel.time_ns}, {kernel.launches}, {kernel.name}};
-                         });
+  return for_each_device(
+      subject, devices,
+      {"Kernels",
+       "",
+       {{"time", "time_ns", Kind::duration, Column::bar},
+        {"launches", "launches", Kind::count},
+        {"kernel", "name", Kind::frame}},
+       "Time on the device. Kernels can overlap, so the sum can be more than the time that passed.",
+       StackMetric::device_time},
+      analysis::kernels_by_time, kManyRows, &capture::Kernel::time_ns, [](const capture::Kernel& kernel) {
+        return Row{{kernel.time_ns}, {kernel.launches}, {kernel.name}};
+      });
 }
 
 Table device_work_table(const Subject& subject, Devices devices) {

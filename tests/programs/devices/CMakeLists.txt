@@ -30,7 +30,7 @@ if(TARGET memtally_cupti_headers AND MEMTALLY_NVTX_INCLUDE_DIR AND MEMTALLY_REAL
   set_target_properties(cupti_double PROPERTIES OUTPUT_NAME cupti SOVERSION ${cuda_major}
                         LIBRARY_OUTPUT_DIRECTORY double)
   target_compile_definitions(cupti_double PRIVATE REAL_CUPTI="${MEMTALLY_REAL_CUPTI}")
-  target_link_libraries(cupti_double PRIVATE memtally_cupti_headers ${CMAKE_DL_LIBS})
+  target_link_libraries(cupti_double PRIVATE memtally_cupti_headers Threads::Threads ${CMAKE_DL_LIBS})
 
   add_library(cuda_double SHARED cuda_double.cpp)
   set_target_properties(cuda_double PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY double)
@@ -40,11 +40,14 @@ if(TARGET memtally_cupti_headers AND MEMTALLY_NVTX_INCLUDE_DIR AND MEMTALLY_REAL
   target_link_libraries(stream_recorder PRIVATE memtally_cupti_headers cupti_double)
 
   add_library(rival_profiler MODULE rival_profiler.cpp)
-  target_link_libraries(rival_profiler PRIVATE memtally_cupti_headers cupti_double)
+  target_link_libraries(rival_profiler PRIVATE memtally_cupti_headers cupti_double ${CMAKE_DL_LIBS})
+
+  add_library(cuda_framework MODULE cuda_framework.cpp)
+  target_link_libraries(cuda_framework PRIVATE memtally_cupti_headers ${CMAKE_DL_LIBS})
 
   add_executable(cuda_scenarios cuda_scenarios.cpp)
   target_include_directories(cuda_scenarios SYSTEM PRIVATE ${MEMTALLY_NVTX_INCLUDE_DIR})
   target_include_directories(cuda_scenarios PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(cuda_scenarios PRIVATE memtally_cupti_headers ${CMAKE_DL_LIBS})
-  add_dependencies(cuda_scenarios cupti_double cuda_double rival_profiler stream_recorder)
+  target_link_libraries(cuda_scenarios PRIVATE memtally_cupti_headers Threads::Threads ${CMAKE_DL_LIBS})
+  add_dependencies(cuda_scenarios cupti_double cuda_double cuda_framework rival_profiler stream_recorder)
 endif()

@@ -4,9 +4,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <map>
+#include <string>
 #include <string_view>
+#include <thread>
+#include <vector>
 
 #include "probe/adapters/cuda/records.hpp"
 #include "simulated_driver.hpp"
@@ -16,7 +20,16 @@ namespace {
 using namespace memtally::probe::cuda;
 
 constexpr size_t kMiB = 1 << 20;
-SimulatedDriver gpu;
+
+/// The driver starts in a child if the environment says so, as in a worker of multiprocessing.
+SimulatedDriver gpu = [] {
+  if (std::getenv("IN_A_FORKED_CHILD") && fork() != 0) {
+    int status = 0;
+    wait(&status);
+    std::exit(status != 0);
+  }
+  return SimulatedDriver();
+}();
 
 KernelRecord kernel(const char* name) {
   return {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .name = name};
@@ -138,29 +151,175 @@ void work() {
 #else
   const uint32_t batch = gpu.call(DRIVER(cuMemcpy3D_v2));
 #endif
-  for (int i = 0; i < 2; ++i) gpu.work(copy(CUPTI_ACTIVITY_MEMCPY_KIND_DTOD, 30), batch, 3);
+  CopyRecord several = copy(CUPTI_ACTIVITY_MEMCPY_KIND_DTOD, 30);
+  gpu.work(several, batch, 3);
+#if CUPTI_API_VERSION >= 26
+  several.copyCount = 5;
+#endif
+  gpu.work(several, batch, 3);
   gpu.work(PeerCopyRecord{.kind = CUPTI_ACTIVITY_KIND_MEMCPY2, .bytes = 7}, gpu.call(DRIVER(cuMemcpyPeer)),
            70);
   gpu.work(SetRecord{.kind = CUPTI_ACTIVITY_KIND_MEMSET, .bytes = 64}, gpu.call(DRIVER(cuMemsetD8_v2)), 9);
 }
 
-void replay(CUgraphExec executable) {
+/// A node without a handle is one that CUPTI never announced.
+void replay(CUgraphExec executable, const std::vector<CUgraphNode>& nodes) {
+  nvtxRangePushA("decode");
   const uint32_t correlation = gpu.call(DRIVER(cuGraphLaunch, executable));
-  gpu.work(kernel("first_node"), correlation, 10);
-  gpu.cupti().deliver();
-  gpu.work(kernel("second_node"), correlation, 20);
+  nvtxRangePop();
+  for (uint64_t time_ns = 10; CUgraphNode node : nodes) {
+    KernelRecord record = kernel("node");
+    record.graphNodeId = kFirstNodeId + reinterpret_cast<uintptr_t>(node);
+    gpu.work(record, correlation, time_ns);
+    gpu.cupti().deliver();
+    time_ns *= 10;
+  }
+}
+
+CUgraphNode attention(CUgraph graph) {
+  nvtxRangePushA("attention");
+  CUgraphNode node = gpu.capture(graph, DRIVER(cuLaunchKernel));
+  nvtxRangePop();
+  return node;
+}
+CUgraphNode added_by_hand(CUgraph graph) { return gpu.capture(graph, DRIVER(cuGraphAddKernelNode_v2)); }
+
+void capture_scratch(CUgraph graph, size_t bytes) {
+  CUdeviceptr scratch = 0x100;
+  gpu.capture(graph, DRIVER(cuMemAllocAsync, &scratch, bytes));
+  gpu.capture(graph, DRIVER(cuMemFreeAsync, scratch));
 }
 
 void graph() {
   auto* const captured = reinterpret_cast<CUgraph>(0x10);
+  auto* clone = reinterpret_cast<CUgraph>(0x18);
   auto* executable = reinterpret_cast<CUgraphExec>(0x20);
-  CUdeviceptr scratch = 0x100;
-  gpu.capture(captured, DRIVER(cuMemAllocAsync, &scratch, 256));
-  for (int node = 0; node < 2; ++node) gpu.capture(captured, DRIVER(cuLaunchKernel));
-  gpu.capture(captured, DRIVER(cuMemFreeAsync, scratch));
-  gpu.call(DRIVER(cuGraphInstantiateWithFlags, &executable, captured));
+  capture_scratch(captured, 256);
+  std::vector nodes = {attention(captured), added_by_hand(captured)};
+  nodes = gpu.copy(nodes, DRIVER(cuGraphClone, &clone, captured));
   gpu.call(DRIVER(cuGraphDestroy, captured));
-  for (int i = 0; i < 3; ++i) replay(executable);
+  nodes = gpu.copy(nodes, DRIVER(cuGraphInstantiateWithFlags, &executable, clone));
+  gpu.call(DRIVER(cuGraphDestroy, clone));
+  nodes.push_back(nullptr);
+  for (int i = 0; i < 3; ++i) replay(executable, nodes);
+}
+
+/// As llama.cpp does from one token to the next.
+void graph_updated() {
+  auto *const first = reinterpret_cast<CUgraph>(0x10), *const second = reinterpret_cast<CUgraph>(0x18);
+  auto* executable = reinterpret_cast<CUgraphExec>(0x20);
+  capture_scratch(first, 1);
+  capture_scratch(second, 100);
+  gpu.call(DRIVER(cuGraphInstantiateWithFlags, &executable, first));
+  gpu.call(DRIVER(cuGraphExecUpdate_v2, executable, second), CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
+  replay(executable, {});
+  gpu.call(DRIVER(cuGraphExecUpdate_v2, executable, second));
+  replay(executable, {});
+}
+
+void ask(size_t bytes, CUresult result = CUDA_SUCCESS) {
+  static CUdeviceptr address = 0x1000;
+  ++address;
+  gpu.call(DRIVER(cuMemAlloc_v2, &address, bytes), result);
+}
+
+/// PyTorch frees its cache, and asks again from another line.
+void free_cache_and_retry() {
+  allocate(0x100, 1024 * kMiB);
+  ask(2048 * kMiB, CUDA_ERROR_OUT_OF_MEMORY);
+  gpu.call(DRIVER(cuMemFree_v2, 0x100));
+  ask(2048 * kMiB);
+}
+
+/// XLA asks for less and less.
+void back_off() {
+  for (size_t mib = 900; mib >= 700; mib -= 100)
+    ask(mib * kMiB, mib > 700 ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS);
+}
+
+void recovered() {
+  free_cache_and_retry();
+  back_off();
+  ask(0, CUDA_ERROR_INVALID_VALUE);
+}
+
+void give_up() {
+  for (int i = 0; i < 2; ++i) ask(64 * kMiB, CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+void not_recovered() {
+  recovered();
+  give_up();
+  std::thread([] { ask(64 * kMiB); }).join();
+  ask(kMiB);
+}
+
+void pin_too_much() {
+  load_weights();
+  gpu.call(DRIVER(cuMemHostAlloc, nullptr, kMiB * kMiB), CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+void pool_use(uint64_t pool_bytes,
+              CUpti_ActivityMemoryPoolType type = CUPTI_ACTIVITY_MEMORY_POOL_TYPE_LOCAL) {
+  MemoryRecord use{.kind = CUPTI_ACTIVITY_KIND_MEMORY2};
+  use.memoryPoolConfig.memoryPoolType = type;
+  use.memoryPoolConfig.address = 0x400;
+  use.memoryPoolConfig.pool.size = pool_bytes;
+  gpu.record(use);
+}
+
+/// Device 0 is current whenever it allocates. Each size is a power of ten, so the totals show what went
+/// where.
+void pools() {
+  auto* const stream = reinterpret_cast<CUstream>(0x10);
+  auto *made = reinterpret_cast<CUmemoryPool>(0x20), *usual = reinterpret_cast<CUmemoryPool>(0x30),
+       *on_host = reinterpret_cast<CUmemoryPool>(0x40);
+  gpu.device = 1;
+  gpu.resource(CUPTI_CBID_RESOURCE_STREAM_CREATED, nullptr, stream);
+  gpu.device = 0;
+  CUmemPoolProps properties{.location = {CU_MEM_LOCATION_TYPE_DEVICE, 2}};
+  gpu.call(DRIVER(cuMemPoolCreate, &made, &properties));
+  properties.location = {CU_MEM_LOCATION_TYPE_HOST_NUMA, 7};
+  gpu.call(DRIVER(cuMemPoolCreate, &on_host, &properties));
+  gpu.call(DRIVER(cuDeviceGetDefaultMemPool, &usual, 1));
+  CUdeviceptr blocks[] = {1, 2, 3, 4, 5};
+  gpu.call(DRIVER(cuMemAllocAsync, &blocks[0], 1, stream));
+  gpu.call(DRIVER(cuMemAllocFromPoolAsync, &blocks[1], 10, made, stream));
+  gpu.call(DRIVER(cuMemAllocFromPoolAsync, &blocks[2], 100, usual));
+  gpu.call(DRIVER(cuMemAllocFromPoolAsync, &blocks[3], 1000, on_host));
+  gpu.resource(CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING, nullptr, stream);
+  gpu.call(DRIVER(cuMemAllocAsync, &blocks[4], 10'000, stream));
+  for (const size_t mib : {32, 96, 64}) pool_use(mib * kMiB);
+  pool_use(1024 * kMiB, CUPTI_ACTIVITY_MEMORY_POOL_TYPE_IMPORTED);  // That number is then a pid.
+}
+
+void overlapping() {
+  const uint64_t now_ns =
+      std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  for (const auto& [begin_ms, end_ms] : {std::pair{5, 20}, {30, 31}, {0, 10}, {6, 7}}) {
+    KernelRecord record = kernel("overlaps");
+    record.start = now_ns + begin_ms * uint64_t{1'000'000};
+    gpu.work(record, launch(), (end_ms - begin_ms) * uint64_t{1'000'000});
+  }
+}
+
+/// It fills many buffers from two threads while the GPU is always one kernel behind. The names are long, and
+/// a new one takes the place of an old one in memory.
+void busy() {
+  std::string name(2000, 'a');
+  const auto launch_many = [&] {
+    for (int i = 0; i < 12'000; ++i) {
+      gpu.cupti().synchronise();
+      gpu.work(kernel(name.c_str()), launch(), 10, false);
+    }
+  };
+  std::thread(launch_many).join();
+  launch_many();
+  gpu.cupti().synchronise();
+  while (gpu.cupti().undelivered() != 0) usleep(10'000);
+  name.back() = 'b';
+  gpu.work(kernel(name.c_str()), launch(), 10);
+  gpu.cupti().deliver();
 }
 
 void dropped() {
@@ -178,6 +337,7 @@ void simple() {
 
 void reset() {
   simple();
+  gpu.work(kernel("cancelled"), launch(), 10, false);
   gpu.call(DRIVER(cuDevicePrimaryCtxReset_v2), CUDA_SUCCESS, [] {
     gpu.resource(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
     gpu.cupti().discard();
@@ -197,29 +357,65 @@ void forked() {
   if (status != 0) std::abort();
 }
 
+/// The unfinished kernel comes first, so that no timer can deliver the finished one alone.
 void exit_with_work_pending() {
-  simple();
-  gpu.work(kernel("pending"), launch(), 0, false);
+  load_weights();
+  gpu.work(kernel("pending"), launch(), 10, false);
+  gpu.work(kernel("kept"), launch(), 10);
+}
+
+void say_done() {
+  std::puts("done");
+  std::fflush(stdout);
 }
 
 void exit_without_handlers() {
   exit_with_work_pending();
-  while (gpu.cupti().undelivered() != 0) usleep(10'000);
+  say_done();
   _exit(0);
+}
+
+void exit_in_signal_handler() {
+  exit_with_work_pending();
+  say_done();
+  std::signal(SIGTERM, [](int) { _exit(0); });
+  std::raise(SIGTERM);
+}
+
+void exec_with_work_pending() {
+  exit_with_work_pending();
+  execl("/no/such/program", "nothing", nullptr);
+  gpu.work(kernel("pending"), launch(), 10, false);
+  execl("/bin/echo", "echo", "done", nullptr);
+}
+
+void terminated() {
+  simple();
+  while (gpu.cupti().undelivered() != 0) usleep(10'000);
+  exit_with_work_pending();
+  for (const size_t before = gpu.cupti().flushes(); gpu.cupti().flushes() == before;) usleep(10'000);
+  std::raise(SIGTERM);
 }
 
 /// As torch.profiler does, with or without `subscribes`.
 void profile_in_between(bool subscribes) {
-  simple();
+  exit_with_work_pending();
   void* const profiler = dlopen(std::getenv("RIVAL_PROFILER"), RTLD_NOW | RTLD_LOCAL);
-  reinterpret_cast<void (*)(bool)>(dlsym(profiler, "start_profiling"))(subscribes);
+  reinterpret_cast<void (*)(bool, void*)>(dlsym(profiler, "start_profiling"))(
+      subscribes, std::getenv("RIVAL_USES_DLSYM") ? gpu.library() : nullptr);
   gpu.work(kernel("theirs"), launch(), 10);
   allocate(0x200, 20);
   reinterpret_cast<void (*)()>(dlsym(profiler, "stop_profiling"))();
   gpu.work(kernel("nobodys"), launch(), 10);
 }
 
-/// A profiler that finds CUPTI's functions with dlsym, so that memtally cannot see it coming.
+void finalised() {
+  exit_with_work_pending();
+  reinterpret_cast<decltype(&cuptiFinalize)>(dlsym(gpu.library(), "cuptiFinalize"))();
+  gpu.call(DRIVER(cuMemFree_v2, 0x100));
+}
+
+/// A profiler that has CUPTI linked into it, so that memtally cannot see it coming.
 void records_taken_unseen() {
   simple();
   gpu.cupti().deliver();
@@ -251,6 +447,17 @@ int main(int /*argc*/, char** argv) {
       {"unmap_then_release", unmap_then_release},
       {"work", work},
       {"graph", graph},
+      {"graph_updated", graph_updated},
+      {"recovered", recovered},
+      {"not_recovered", not_recovered},
+      {"pin_too_much", pin_too_much},
+      {"pools", pools},
+      {"overlapping", overlapping},
+      {"busy", busy},
+      {"finalised", finalised},
+      {"exit_in_signal_handler", exit_in_signal_handler},
+      {"exec_with_work_pending", exec_with_work_pending},
+      {"terminated", terminated},
       {"dropped", dropped},
       {"reset", reset},
       {"rival_traces", [] { profile_in_between(false); }},

@@ -1,5 +1,6 @@
 // Uses CUPTI in the order in which torch.profiler does, and aborts unless it has CUPTI to itself.
 #include <cupti.h>
+#include <dlfcn.h>
 
 #include <cstdlib>
 
@@ -30,11 +31,13 @@ void on_callback(void* /*unused*/, CUpti_CallbackDomain /*domain*/, CUpti_Callba
 
 }  // namespace
 
-extern "C" void start_profiling(bool subscribes) {
+/// With a `library` it finds the functions there by name, as XLA does.
+extern "C" void start_profiling(bool subscribes, void* library) {
+#define FUNCTION(name) (library ? reinterpret_cast<decltype(&(name))>(dlsym(library, #name)) : (name))
   CUpti_SubscriberHandle subscriber = nullptr;
-  if (subscribes) expect(cuptiSubscribe(&subscriber, on_callback, nullptr) == CUPTI_SUCCESS);
-  cuptiActivityRegisterTimestampCallback([] { return uint64_t{1}; });
-  cuptiActivityRegisterCallbacks(on_requested, on_completed);
+  if (subscribes) expect(FUNCTION(cuptiSubscribe)(&subscriber, on_callback, nullptr) == CUPTI_SUCCESS);
+  FUNCTION(cuptiActivityRegisterTimestampCallback)([] { return uint64_t{1}; });
+  FUNCTION(cuptiActivityRegisterCallbacks)(on_requested, on_completed);
   cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 }
 

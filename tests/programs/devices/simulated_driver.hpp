@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <functional>
+#include <vector>
 
 #include "cupti_double.hpp"
 
@@ -23,13 +24,18 @@ class SimulatedDriver {
       const int first = initialise(), again = initialise();
       if (first != 1 || again != 1) std::abort();
     }
-    void* const cupti =
-        dlopen(CUDA_VERSION >= 13000 ? "libcupti.so.13" : "libcupti.so.12", RTLD_NOW | RTLD_NOLOAD);
-    if (void* const entry = cupti ? dlsym(cupti, "cupti_double_driver_side") : nullptr)
+    for (const char* name : {"libcupti.so.13", "libcupti.so.12"}) {
+      void* const cupti = dlopen(name, RTLD_NOW | RTLD_NOLOAD);
+      void* const entry = cupti ? dlsym(cupti, "cupti_double_driver_side") : nullptr;
+      if (!entry || (cupti_ && cupti_->is_subscribed())) continue;
       cupti_ = reinterpret_cast<decltype(&cupti_double_driver_side)>(entry)();
+      library_ = cupti;
+    }
   }
 
   DriverSide& cupti() const { return *cupti_; }
+  /// For dlsym.
+  void* library() const { return library_; }
   CUcontext context() const { return reinterpret_cast<CUcontext>(kFirstContext + device); }
 
   /// Returns the call's correlation id. `inside` runs between its entry and its exit.
@@ -50,15 +56,32 @@ class SimulatedDriver {
     return data.correlationId;
   }
 
-  /// A call on a stream that is being captured into `graph`.
+  /// A call that adds a node to `graph`, as one on a stream that is being captured does.
   template <class Parameters>
-  void capture(CUgraph graph, CUpti_CallbackId id, const Parameters& parameters) {
-    CUpti_GraphData node{.graph = graph};
-    call(id, parameters, CUDA_SUCCESS, [&] { resource(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, &node); });
+  CUgraphNode capture(CUgraph graph, CUpti_CallbackId id, const Parameters& parameters) {
+    CUpti_GraphData data{.graph = graph, .node = new_node()};
+    call(id, parameters, CUDA_SUCCESS, [&] { resource(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, &data); });
+    return data.node;
   }
 
-  void resource(CUpti_CallbackId id, void* descriptor = nullptr) const {
-    const CUpti_ResourceData data{.context = context(), .resourceDescriptor = descriptor};
+  /// A call that makes a copy of a graph's nodes. Each is announced as a copy, and also as a new node.
+  template <class Parameters>
+  std::vector<CUgraphNode> copy(std::vector<CUgraphNode> nodes, CUpti_CallbackId id,
+                                const Parameters& parameters) {
+    call(id, parameters, CUDA_SUCCESS, [&] {
+      for (CUgraphNode& node : nodes) {
+        CUpti_GraphData data{.node = new_node(), .originalNode = node};
+        resource(CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, &data);
+        resource(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, &data);
+        node = data.node;
+      }
+    });
+    return nodes;
+  }
+
+  void resource(CUpti_CallbackId id, void* descriptor = nullptr, CUstream stream = nullptr) const {
+    const CUpti_ResourceData data{
+        .context = context(), .resourceHandle = {stream}, .resourceDescriptor = descriptor};
     if (cupti_) cupti_->callback(CUPTI_CB_DOMAIN_RESOURCE, id, &data);
   }
 
@@ -67,11 +90,11 @@ class SimulatedDriver {
     if (cupti_) cupti_->record(&record, sizeof record, complete);
   }
 
-  /// Work that starts now. With a `time_ns` of 0 it has no timestamps.
+  /// Work that starts now, unless it has a start. With a `time_ns` of 0 it has no timestamps.
   template <class Record>
   void work(Record done, uint32_t correlation, uint64_t time_ns, bool complete = true) const {
     const auto now = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch());
-    done.start = time_ns ? now.count() : 0;
+    if (done.start == 0 && time_ns != 0) done.start = now.count();
     done.end = done.start + time_ns;
     done.deviceId = device;
     done.streamId = 7;
@@ -82,6 +105,10 @@ class SimulatedDriver {
   uint32_t device = 0;
 
  private:
+  CUgraphNode new_node() { return reinterpret_cast<CUgraphNode>(++node_count_); }
+
   DriverSide* cupti_ = nullptr;
+  void* library_ = nullptr;
+  uintptr_t node_count_ = 0;
   uint32_t correlation_ = 0;
 };

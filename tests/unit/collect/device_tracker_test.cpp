@@ -4,9 +4,12 @@
 
 #include <cstdlib>
 #include <map>
+#include <memory>
 #include <random>
+#include <set>
 
 #include "collect/annotations/operation_tracker.hpp"
+#include "wire/sent_names.hpp"
 
 namespace memtally::collect {
 namespace {
@@ -185,6 +188,67 @@ TEST_F(DeviceTrackerTest, ALoadedApiThatNeverStartedIsAGap) {
   send(wire::DeviceApiState{DeviceApi::opencl, wire::DeviceApiState::State::started});
   ASSERT_EQ(filled().device_gaps.size(), 1U);
   EXPECT_EQ(filled().device_gaps[0].api, "cuda");
+}
+
+TEST_F(DeviceTrackerTest, TheLibcudaThatNvidiasOpenClLoadsIsNoGap) {
+  tracker.notice_library("/usr/lib/libcuda.so.580.65");
+  tracker.notice_library("/usr/lib/libnvidia-opencl.so.580.65");
+  EXPECT_TRUE(filled().device_gaps.empty());
+  tracker.notice_library("/usr/lib/libcudart.so.13");
+  EXPECT_EQ(filled().device_gaps.size(), 1U);
+}
+
+TEST_F(DeviceTrackerTest, ARuntimeThatEvictsAndTriesAgainHasRecovered) {
+  report("sim", Kind::failed_allocation, 100, 0, "first try");
+  EXPECT_FALSE(filled().named_heaps.at(0).failures.at(0).is_recovered);
+  report("sim", Kind::allocation, 100, 1, "second try");
+  EXPECT_TRUE(filled().named_heaps.at(0).failures.at(0).is_recovered);
+}
+
+TEST_F(DeviceTrackerTest, AKernelsNameTravelsOnce) {
+  const auto names = std::make_unique<wire::SentNames>();
+  std::string sent;
+  for (const char* name : {"convolution_forward", "add", "convolution_forward", "add", "add"}) {
+    names->send_once(name, [&](uint64_t id, std::string_view text) {
+      sent += text;
+      send(wire::DeviceActivity{.kernel = text, .kernel_id = id});
+    });
+  }
+  EXPECT_EQ(sent, "convolution_forwardadd");
+  const capture::Process process = filled();
+  Counters launches;
+  for (const capture::Kernel& kernel : process.devices.at(0).kernels) launches[kernel.name] = kernel.launches;
+  EXPECT_EQ(launches, (Counters{{"add", 3}, {"convolution_forward", 2}}));
+}
+
+TEST(BusyTime, EqualsARecountInAnyOrder) {
+  std::mt19937 random(1);
+  BusyTime busy;
+  std::set<uint64_t> instants;
+  for (int i = 0; i < 500; ++i) {
+    const uint64_t begin = random() % 5000, end = begin + random() % 30;
+    busy.add(begin, end);
+    for (uint64_t instant = begin; instant < end; ++instant) instants.insert(instant);
+    ASSERT_EQ(busy.total_ns(), instants.size());
+  }
+}
+
+TEST(BusyTime, NeverCountsTwiceWhatItHasForgotten) {
+  BusyTime busy;
+  for (uint64_t i = 0; i < 100'000; ++i) busy.add(2 * i, 2 * i + 1);
+  busy.add(0, 1);
+  EXPECT_EQ(busy.total_ns(), 100'000U);
+}
+
+TEST(GraphNodes, ANodeThatIsInUseOutlivesAnyNumberOfOthers) {
+  GraphNodes nodes;
+  nodes.add(1, {.tid = 7});
+  for (uint64_t node = 2; node < 900'000; ++node) {
+    nodes.add(node, {});
+    if (node % 100'000 == 0) nodes.maker_of(1);
+  }
+  EXPECT_EQ(nodes.maker_of(1).value_or(DeviceClient()).tid, 7);
+  EXPECT_FALSE(nodes.maker_of(2));
 }
 
 TEST_F(DeviceTrackerTest, AnyWordsKeepTheTrackerConsistent) {

@@ -13,8 +13,8 @@ if(wanted)
   set_target_properties(memtally_cupti_headers PROPERTIES CUDA_MAJOR ${major})
   target_include_directories(memtally_cupti_headers SYSTEM INTERFACE ${MEMTALLY_CUDA_INCLUDE_DIR}
                                                                      ${MEMTALLY_CUPTI_INCLUDE_DIR})
-  target_sources(memtally_probe PRIVATE activity.cpp callbacks.cpp cupti_library.cpp devices.cpp handover.cpp
-                                        injection.cpp)
+  target_sources(memtally_probe PRIVATE activity.cpp callbacks.cpp cupti_library.cpp devices.cpp flusher.cpp
+                                        handover.cpp injection.cpp own_heap.cpp)
   target_link_libraries(memtally_probe PRIVATE memtally_cupti_headers)
 else()
   target_sources(memtally_probe PRIVATE left_out.cpp)

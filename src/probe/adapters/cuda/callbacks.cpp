@@ -3,11 +3,13 @@
 #include <cupti.h>
 
 #include <array>
+#include <initializer_list>
 #include <new>
 #include <string_view>
 
 #include "probe/adapters/cuda/devices.hpp"
 #include "probe/adapters/cuda/injection.hpp"
+#include "wire/process_events.hpp"
 
 namespace memtally::probe::cuda {
 namespace {
@@ -42,6 +44,7 @@ struct Call {
 /// Between the entry and the exit of this thread's call.
 struct OpenCall {
   uint64_t graph;
+  bool copies_graph;
   DeviceCall* marks_backing;
   alignas(DeviceCall) std::byte storage[sizeof(DeviceCall)];
 };
@@ -73,11 +76,18 @@ wire::DeviceAllocated allocation(const Call& call, const Out* out, uint64_t byte
 }
 
 /// Other errors say nothing about memory. PyTorch, for one, asks for a kind of handle that most machines
-/// refuse, and then for another.
+/// refuse, and then for another. A value is also invalid if it is zero or misaligned.
+bool is_refusal(CUresult result, uint64_t bytes) {
+  constexpr uint64_t kMoreThanAnyDeviceBytes = uint64_t{1} << 40;
+  return result == CUDA_ERROR_OUT_OF_MEMORY ||
+         (result == CUDA_ERROR_INVALID_VALUE && bytes >= kMoreThanAnyDeviceBytes);
+}
+
 void report_allocation(const Call& call, const wire::DeviceAllocated& event) {
-  if (!call.succeeded && call.result != CUDA_ERROR_OUT_OF_MEMORY && call.result != CUDA_ERROR_INVALID_VALUE)
-    return;
+  if (!call.succeeded && !is_refusal(call.result, event.bytes)) return;
   send_with_stack(event);
+  // It is the host that is short of pinned memory.
+  if (event.failed && event.memory == DeviceMemory::pinned) send_with_stack(wire::RequestFailed{event.bytes});
 }
 
 template <class Parameters>
@@ -97,7 +107,49 @@ void on_alloc_async(const Call& call) {
   const auto& asked = call.parameters<Parameters>();
   wire::DeviceAllocated event = allocation(call, asked.dptr, asked.bytesize);
   event.context = 0;  // A pool belongs to the device.
+  if constexpr (requires { asked.pool; }) {
+    event.source = id_of(asked.pool);
+  } else {
+    event.source = id_of(asked.hStream);
+  }
   report_allocation(call, event);
+}
+
+void place_source(const void* source, uint64_t device) {
+  send(wire::DeviceObjectChanged{Change::source_placed, id_of(source), device});
+}
+
+void place_pool(CUmemoryPool pool, const CUmemLocation& location) {
+  if (location.type == CU_MEM_LOCATION_TYPE_INVALID) return;  // A pool of managed memory need have no place.
+  place_source(pool,
+               location.type == CU_MEM_LOCATION_TYPE_DEVICE ? seen_device(location.id) : wire::kNoDevice);
+}
+
+void on_pool_created(const Call& call) {
+  const auto& asked = call.parameters<cuMemPoolCreate_params>();
+  if (call.succeeded) place_pool(*asked.pool, asked.poolProps->location);
+}
+
+/// A device's default pool and its current one are asked for with the same parameters.
+void on_pool_of_device(const Call& call) {
+  const auto& asked = call.parameters<cuDeviceGetMemPool_params>();
+  if (call.succeeded) place_source(*asked.pool, seen_device(asked.dev));
+}
+
+/// The same by a location. Headers before CUDA 13 lack these functions.
+void on_pool_of_location(const Call& call) {
+  struct Parameters {
+    CUmemoryPool* pool;
+    CUmemLocation* location;
+  };
+  const auto& asked = call.parameters<Parameters>();
+  if (call.succeeded) place_pool(*asked.pool, *asked.location);
+}
+
+void on_pool_destroyed(const Call& call) {
+  if (call.succeeded)
+    send(wire::DeviceObjectChanged{Change::source_destroyed,
+                                   id_of(call.parameters<cuMemPoolDestroy_params>().pool)});
 }
 
 template <class Parameters>
@@ -149,7 +201,7 @@ void on_retain(const Call& call) {
 }
 
 void on_work(const Call& call) {
-  if (!call.succeeded || call.graph != 0)
+  if (records_work() && (!call.succeeded || call.graph != 0))
     send(wire::DeviceCalled{.correlation = call.data.correlationId, .withdrawn = true});
 }
 
@@ -157,8 +209,21 @@ void on_work(const Call& call) {
 void on_instantiate(const Call& call) {
   const auto& asked = call.parameters<cuGraphInstantiateWithFlags_params>();
   if (call.succeeded)
-    send(wire::DeviceObjectChanged{Change::graph_instantiated, id_of(*asked.phGraphExec),
-                                   id_of(asked.hGraph)});
+    send(wire::DeviceObjectChanged{Change::graph_copied, id_of(*asked.phGraphExec), id_of(asked.hGraph)});
+}
+
+void on_graph_clone(const Call& call) {
+  const auto& asked = call.parameters<cuGraphClone_params>();
+  if (call.succeeded)
+    send(wire::DeviceObjectChanged{Change::graph_copied, id_of(*asked.phGraphClone),
+                                   id_of(asked.originalGraph)});
+}
+
+/// Both variants start with the same two parameters.
+void on_graph_update(const Call& call) {
+  const auto& asked = call.parameters<cuGraphExecUpdate_v2_params>();
+  if (call.succeeded)
+    send(wire::DeviceObjectChanged{Change::graph_copied, id_of(asked.hGraphExec), id_of(asked.hGraph)});
 }
 
 void on_graph_launch(const Call& call) {
@@ -190,7 +255,9 @@ enum class AtEntry : uint8_t {
   take_stack,         ///< Not at exit: a blocking copy's record can be delivered before that.
   take_launch_stack,  ///< The same, for a call that is sure to give a record.
   mark_backing,       ///< The driver may map host memory for it.
-  flush,              ///< The context's records are about to be lost.
+  copy_graph,         ///< The nodes that it creates stand for those of the original.
+  flush,              ///< The context's records may be about to be lost.
+  force_flush,        ///< They will be, finished or not.
 };
 
 struct Watched {
@@ -208,6 +275,12 @@ constexpr Watched kWatched[] = {
     {"cuMemAllocAsync", on_alloc_async<cuMemAllocAsync_params>},
     {"cuMemAllocFromPoolAsync", on_alloc_async<cuMemAllocFromPoolAsync_params>},
     {"cuMemFreeAsync", on_free<cuMemFreeAsync_params, &cuMemFreeAsync_params::dptr>},
+    {"cuMemPoolCreate", on_pool_created},
+    {"cuDeviceGetDefaultMemPool", on_pool_of_device},
+    {"cuDeviceGetMemPool", on_pool_of_device},
+    {"cuMemGetDefaultMemPool", on_pool_of_location},
+    {"cuMemGetMemPool", on_pool_of_location},
+    {"cuMemPoolDestroy", on_pool_destroyed},
     {"cuMemCreate", on_create, AtEntry::mark_backing},
     {"cuMemRetainAllocationHandle", on_retain},
     {"cuMemRelease", on_free<cuMemRelease_params, &cuMemRelease_params::handle, BlockName::handle>},
@@ -224,7 +297,9 @@ constexpr Watched kWatched[] = {
     {"cuMemcpy*", on_work, AtEntry::take_stack},
     {"cuMemset*", on_work, AtEntry::take_stack},
     {"cuGraphLaunch", on_graph_launch, AtEntry::take_stack},
-    {"cuGraphInstantiate*", on_instantiate},
+    {"cuGraphInstantiate*", on_instantiate, AtEntry::copy_graph},
+    {"cuGraphClone", on_graph_clone, AtEntry::copy_graph},
+    {"cuGraphExecUpdate*", on_graph_update, AtEntry::copy_graph},
     {"cuGraphDestroy", on_graph_destroy<cuGraphDestroy_params, &cuGraphDestroy_params::hGraph>},
     {"cuGraphExecDestroy",
      on_graph_destroy<cuGraphExecDestroy_params, &cuGraphExecDestroy_params::hGraphExec>},
@@ -232,9 +307,9 @@ constexpr Watched kWatched[] = {
     {"cuCtxCreate*", on_new_context},
     {"cuModuleLoad*", on_load},
     {"cuLibraryLoad*", on_load},
-    {"cuDevicePrimaryCtxReset*", nullptr, AtEntry::flush},
+    {"cuDevicePrimaryCtxReset*", nullptr, AtEntry::force_flush},
     {"cuDevicePrimaryCtxRelease*", nullptr, AtEntry::flush},
-    {"cuCtxDestroy*", nullptr, AtEntry::flush},
+    {"cuCtxDestroy*", nullptr, AtEntry::force_flush},
 };
 
 /// By callback id. CUDA 13.0 has 807 of them.
@@ -252,12 +327,14 @@ const Watched* watched_by_name(std::string_view name) {
 void on_entry(const Watched& watched, const CUpti_CallbackData& data) {
   constexpr size_t kMinBackingBytes = 4096;
   open_call.graph = 0;
+  open_call.copies_graph = watched.at_entry == AtEntry::copy_graph;
   const bool launches = watched.at_entry == AtEntry::take_launch_stack;
-  if (launches || watched.at_entry == AtEntry::take_stack)
+  if (records_work() && (launches || watched.at_entry == AtEntry::take_stack))
     send_with_stack(wire::DeviceCalled{.correlation = data.correlationId, .launches = launches});
   if (watched.at_entry == AtEntry::mark_backing && !open_call.marks_backing)
     open_call.marks_backing = new (open_call.storage) DeviceCall(kMinBackingBytes);
-  if (watched.at_entry == AtEntry::flush) flush_before_reset();
+  if (watched.at_entry == AtEntry::flush) flush_before_reset(0);
+  if (watched.at_entry == AtEntry::force_flush) flush_before_reset(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   *data.correlationData = monotonic_ns();
 }
 
@@ -265,6 +342,7 @@ void on_return(const Watched& watched, const CUpti_CallbackData& data) {
   const uint64_t end_ns = monotonic_ns();
   if (open_call.marks_backing) open_call.marks_backing->~DeviceCall();
   open_call.marks_backing = nullptr;
+  open_call.copies_graph = false;
   // A call that was under way when we subscribed has no entry time.
   const uint64_t entry_ns = *data.correlationData;
   const uint64_t begin_ns = entry_ns != 0 && entry_ns <= end_ns ? entry_ns : end_ns;
@@ -273,13 +351,45 @@ void on_return(const Watched& watched, const CUpti_CallbackData& data) {
     watched.at_exit({data, result, result == CUDA_SUCCESS, begin_ns, end_ns, open_call.graph});
 }
 
-void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
+/// The id that the records of the node's work will bear, or 0.
+uint64_t node_id(CUgraphNode node) {
+  uint64_t id = 0;
+  return node && cupti.cuptiGetGraphNodeId(node, &id) == CUPTI_SUCCESS ? id : 0;
+}
+
+/// It comes inside the call that was captured or that added the node, so the stack is that call's.
+void on_node_created(const CUpti_GraphData& data) {
   // The only sign of stream capture that needs no call to CUDA.
-  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED && data.resourceDescriptor)
-    open_call.graph = id_of(static_cast<const CUpti_GraphData*>(data.resourceDescriptor)->graph);
-  // The runtime destroys its contexts at exit. What they still hold then has leaked.
-  if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING && !is_exiting())
-    send(wire::DeviceObjectChanged{Change::context_destroyed, id_of(data.context)});
+  open_call.graph = id_of(data.graph);
+  if (!holds_records() || open_call.copies_graph) return;
+  if (const uint64_t node = node_id(data.node))
+    send_with_stack(wire::DeviceObjectChanged{Change::node_created, node});
+}
+
+void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
+  const auto* const graph = static_cast<const CUpti_GraphData*>(data.resourceDescriptor);
+  switch (id) {
+    case CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED:
+      if (graph) on_node_created(*graph);
+      return;
+    case CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED:
+      if (graph && holds_records())
+        send(wire::DeviceObjectChanged{Change::node_cloned, node_id(graph->node),
+                                       node_id(graph->originalNode)});
+      return;
+    case CUPTI_CBID_RESOURCE_STREAM_CREATED:
+      if (const uint64_t device = device_of(data.context, wire::kNoDevice); device != wire::kNoDevice)
+        place_source(data.resourceHandle.stream, device);
+      return;
+    case CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING:
+      return send(wire::DeviceObjectChanged{Change::source_destroyed, id_of(data.resourceHandle.stream)});
+    case CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING:
+      // The runtime destroys its contexts at exit. What they still hold then has leaked.
+      if (!is_exiting()) send(wire::DeviceObjectChanged{Change::context_destroyed, id_of(data.context)});
+      return;
+    default:
+      return;
+  }
 }
 
 }  // namespace
@@ -302,17 +412,21 @@ CUptiResult enable_callbacks(CUpti_SubscriberHandle subscriber) {
     const char* name = nullptr;
     if (cupti.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || !name) continue;
     watched_by_id[id] = watched_by_name(name);
-    if (!watched_by_id[id]) continue;
+    // For memory alone, a launch or a copy is not even interrupted.
+    if (!watched_by_id[id] || (!records_work() && watched_by_id[id]->at_exit == on_work)) continue;
     const CUptiResult result = cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
     // CUPTI may know the name of an obsolete function and still refuse its id.
     if (result != CUPTI_SUCCESS && result != CUPTI_ERROR_INVALID_PARAMETER) return result;
   }
   cupti.cuptiEnableCallback(1, subscriber, kStateDomain, kFatalError);  // An older CUPTI refuses.
-  const CUptiResult result = cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
-                                                       CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
-  if (result != CUPTI_SUCCESS) return result;
-  return cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
-                                   CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED);
+  for (const CUpti_CallbackId id :
+       {CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
+        CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, CUPTI_CBID_RESOURCE_STREAM_CREATED,
+        CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING}) {
+    const CUptiResult result = cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
+    if (result != CUPTI_SUCCESS) return result;
+  }
+  return CUPTI_SUCCESS;
 }
 
 }  // namespace memtally::probe::cuda

@@ -5,6 +5,7 @@
 #include <cupti_callbacks.h>
 #include <cupti_version.h>
 
+#include <cstdint>
 #include <span>
 
 namespace memtally::probe::cuda {
@@ -19,6 +20,7 @@ namespace memtally::probe::cuda {
   X(cuptiEnableCallback)               \
   X(cuptiGetCallbackName)              \
   X(cuptiGetDeviceId)                  \
+  X(cuptiGetGraphNodeId)               \
   X(cuptiGetTimestamp)                 \
   X(cuptiGetVersion)                   \
   X(cuptiSubscribe)                    \
@@ -32,7 +34,10 @@ struct CuptiFunctions {
 
 extern CuptiFunctions cupti;
 
-/// Fills `cupti`, or writes why it cannot to `problem`.
-bool load_cupti(std::span<char> problem);
+enum class Trial : uint8_t { started, failed, unsuitable };
+
+/// Fills `cupti` from each copy of the library in turn and calls `start`, for as long as that finds the copy
+/// unsuitable for the driver. Returns whether one started. If not, `problem` says why.
+bool start_with_cupti(Trial (*start)(std::span<char> problem), std::span<char> problem);
 
 }  // namespace memtally::probe::cuda

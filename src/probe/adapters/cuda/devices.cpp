@@ -23,6 +23,7 @@ constinit decltype(&cuDeviceGetName) get_device_name = nullptr;
 // The two differ for a partition of a GPU (MIG), where the first answers for the whole GPU.
 constinit GetUuid get_gpu_uuid = nullptr;
 constinit GetUuid get_partition_uuid = nullptr;
+constinit decltype(&cuThreadExchangeStreamCaptureMode) exchange_capture_mode = nullptr;
 
 /// Leaves `text` alone if the driver does not say.
 void write_uuid(CUdevice device, std::span<char> text) {
@@ -50,6 +51,7 @@ void find_driver_functions() {
     resolve(get_device_name, "cuDeviceGetName");
     resolve(get_gpu_uuid, "cuDeviceGetUuid");
     resolve(get_partition_uuid, "cuDeviceGetUuid_v2");
+    resolve(exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
   }
   dlerror();
 }
@@ -57,6 +59,13 @@ void find_driver_functions() {
 uint64_t seen_device(uint32_t ordinal) {
   if (ordinal < 64 && !(seen_devices >> ordinal & 1)) seen_devices |= uint64_t{1} << ordinal;
   return ordinal;
+}
+
+void allow_calls_during_capture() {
+  // Until a device has been seen, the driver may still be starting.
+  if (!exchange_capture_mode || seen_devices == 0) return;
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  if (exchange_capture_mode(&mode) == CUDA_SUCCESS) exchange_capture_mode = nullptr;
 }
 
 void name_new_devices() {

@@ -15,4 +15,9 @@ uint64_t seen_device(uint32_t ordinal);
 /// may not.
 void name_new_devices();
 
+/// While any thread captures a graph in the default mode, CUDA fails the capture if another thread makes a
+/// call that might synchronise. This exempts the calling thread, whose flushes have nothing to do with the
+/// graph.
+void allow_calls_during_capture();
+
 }  // namespace memtally::probe::cuda

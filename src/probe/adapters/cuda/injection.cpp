@@ -1,17 +1,17 @@
-// The injection's start and end, and the thread that flushes in between.
+// The injection's start and end.
 #include "probe/adapters/cuda/injection.hpp"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
 #include "probe/adapters/cuda/devices.hpp"
+#include "probe/adapters/cuda/flusher.hpp"
+#include "probe/adapters/cuda/own_heap.hpp"
 #include "probe/adapters/cuda/records.hpp"
-#include "wire/notice.hpp"
+#include "probe/runtime/device_options.hpp"
 
 namespace memtally::probe::cuda {
 namespace {
@@ -20,70 +20,29 @@ using State = wire::DeviceApiState::State;
 
 constinit std::atomic<pid_t> active_pid = 0;
 constinit std::atomic<Holding> holding = Holding::callbacks_and_records;
+constinit std::atomic<bool> handed_over = false;
 constinit CUpti_SubscriberHandle subscriber = nullptr;
 constinit std::atomic<bool> exiting = false;
-
-/// Keeps the timer's flush apart from the last one and from a handover.
-pthread_mutex_t flush_mutex = PTHREAD_MUTEX_INITIALIZER;
-
-bool holds_records() { return holding == Holding::callbacks_and_records; }
-
-/// False if a flush is stuck. The program must not wait for it for ever.
-bool lock_flushes() {
-  constexpr time_t kPatienceSeconds = 2;
-  timespec deadline{};
-  clock_gettime(CLOCK_REALTIME, &deadline);
-  deadline.tv_sec += kPatienceSeconds;
-  return pthread_mutex_timedlock(&flush_mutex, &deadline) == 0;
-}
-
-/// CUPTI's own timer delivers only full buffers, which would leave a live report and a killed process short.
-void* flush_periodically(void* /*unused*/) {
-  constexpr timespec kPeriod{0, 100'000'000};
-  const ScopedIgnoreAllocations ignored;
-  pthread_setname_np(pthread_self(), "memtally-cupti");
-  while (!exiting && is_active()) {
-    nanosleep(&kPeriod, nullptr);
-    pthread_mutex_lock(&flush_mutex);
-    if (!exiting) {
-      name_new_devices();
-      if (holds_records()) flush_activity(0);
-    }
-    pthread_mutex_unlock(&flush_mutex);
-  }
-  return nullptr;
-}
-
-/// Without the thread, records still come when a buffer is full and at exit.
-void start_flush_thread() {
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread{};
-  if (pthread_create(&thread, nullptr, flush_periodically, nullptr) == 0) pthread_detach(thread);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-}
+constinit bool wants_work = true;
 
 /// No cuptiFinalize, which races with threads that are still running.
 void flush_at_exit() {
   if (!is_active()) return;
   exiting = true;
-  if (!lock_flushes()) return;
-  const ScopedIgnoreAllocations ignored;
-  name_new_devices();
-  if (holds_records()) flush_activity(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-  pthread_mutex_unlock(&flush_mutex);
-  send(wire::DeviceApiState{kApi, State::finished});
+  if (get_done(Chore::flush)) send(wire::DeviceApiState{kApi, State::finished});
+}
+
+bool does_not_suit_driver(CUptiResult result) {
+  return result == CUPTI_ERROR_NOT_INITIALIZED || result == CUPTI_ERROR_UNKNOWN;
 }
 
 const char* likely_cause(CUptiResult result) {
+  if (does_not_suit_driver(result))
+    return "CUPTI found no driver that suits it; set MEMTALLY_CUPTI to a libcupti no newer than the driver";
   switch (result) {
     case CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED:
     case CUPTI_ERROR_MAX_LIMIT_REACHED:
       return "another tool holds CUPTI, such as Nsight, cuda-gdb or torch.profiler";
-    case CUPTI_ERROR_NOT_INITIALIZED:
-    case CUPTI_ERROR_UNKNOWN:
-      return "CUPTI found no driver that suits it; set MEMTALLY_CUPTI to a libcupti no newer than the driver";
     case CUPTI_ERROR_INSUFFICIENT_PRIVILEGES:
       return "the driver restricts profiling to administrators";
     default:
@@ -91,28 +50,36 @@ const char* likely_cause(CUptiResult result) {
   }
 }
 
-/// Returns false with `problem` filled in.
-bool start_tracing(std::span<char> problem) {
-  // Calling CUPTI would be unsafe: it may be the program's own CUPTI call that is starting the driver.
-  if (!holds_records()) {
-    std::snprintf(problem.data(), problem.size(), "the program uses CUPTI itself, as torch.profiler does");
-    return false;
-  }
-  if (!load_cupti(problem)) return false;
-  const auto refused = [&](const char* step, CUptiResult result) {
+Trial subscribe(std::span<char> problem) {
+  CUptiResult result = CUPTI_SUCCESS;
+  const auto refused = [&](const char* step, CUptiResult answer) {
+    result = answer;
     if (result == CUPTI_SUCCESS) return false;
     std::snprintf(problem.data(), problem.size(), "%s (%s gave error %d)", likely_cause(result), step,
                   static_cast<int>(result));
     return true;
   };
   // First, and the last call if it fails: CUPTI's other state belongs to whoever holds the subscription.
-  if (refused("cuptiSubscribe", cupti.cuptiSubscribe(&subscriber, on_callback, nullptr))) return false;
+  if (refused("cuptiSubscribe", cupti.cuptiSubscribe(&subscriber, on_callback, nullptr)))
+    return does_not_suit_driver(result) ? Trial::unsuitable : Trial::failed;
   if (refused("enabling callbacks", enable_callbacks(subscriber)) ||
-      refused("enabling activity records", enable_activity())) {
+      (wants_work && refused("enabling activity records", enable_activity()))) {
     cupti.cuptiUnsubscribe(subscriber);
+    return Trial::failed;
+  }
+  return Trial::started;
+}
+
+/// Returns false with `problem` filled in.
+bool start_tracing(std::span<char> problem) {
+  // Calling CUPTI would be unsafe: it may be the program's own CUPTI call that is starting the driver.
+  if (handed_over) {
+    std::snprintf(problem.data(), problem.size(), "the program uses CUPTI itself, as torch.profiler does");
     return false;
   }
-  return true;
+  wants_work = wants_device_work();
+  if (!wants_work) holding = Holding::callbacks;
+  return start_with_cupti(subscribe, problem);
 }
 
 void warn_of_unknown_version() {
@@ -129,48 +96,56 @@ void warn_of_unknown_version() {
 
 }  // namespace
 
-void hand_over(Holding kept) {
-  if (holding <= kept) return;
-  if (!is_active()) {
-    holding = kept;
-    return;
+void hand_over(Holding kept, const char* deed) {
+  if (holding > kept && is_active()) {
+    get_done(holds_records() ? Chore::stop_records : Chore::flush);
+    const Holding held = holding.exchange(kept);
+    const ScopedIgnoreAllocations ignored;
+    char text[256];
+    if (kept == Holding::nothing && held != Holding::nothing) {
+      cupti.cuptiUnsubscribe(subscriber);
+      std::snprintf(text, sizeof text, "the recording stopped when the program %s", deed);
+      send(wire::DeviceApiState{kApi, State::stopped, text});
+    } else if (held > kept) {
+      std::snprintf(
+          text, sizeof text,
+          "CUDA kernels and copies were not recorded once the program had %s. Device memory still was.",
+          deed);
+      send(wire::DeviceApiState{kApi, State::work_stopped, text});
+    }
   }
-  const ScopedIgnoreAllocations ignored;
-  const bool locked = lock_flushes();
-  if (locked && holds_records()) {
-    disable_activity();
-    flush_activity(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-  }
-  if (holding.exchange(kept) != Holding::nothing && kept == Holding::nothing)
-    cupti.cuptiUnsubscribe(subscriber);
-  if (locked) name_new_devices();
-  if (locked) pthread_mutex_unlock(&flush_mutex);
-  send(wire::Notice{
-      kept == Holding::nothing
-          ? "CUDA was not recorded once the program had subscribed to CUPTI itself, as torch.profiler can. "
-            "Device memory that was live then is shown as never freed."
-          : "CUDA kernels and copies were not recorded once the program had started its own CUPTI trace, as "
-            "torch.profiler does. Device memory still was.",
-      1});
+  handed_over = true;
 }
 
 void on_fatal_error(CUptiResult error, const char* message) {
   holding = Holding::nothing;
   char text[400];
-  std::snprintf(
-      text, sizeof text,
-      "CUDA was not recorded once CUPTI had stopped with error %d (%.200s). Device memory that was live "
-      "then is shown as never freed.",
-      static_cast<int>(error), message ? message : "it gave no reason");
-  send(wire::Notice{text, 1});
+  std::snprintf(text, sizeof text, "the recording stopped when CUPTI shut down with error %d (%.200s)",
+                static_cast<int>(error), message ? message : "it gave no reason");
+  send(wire::DeviceApiState{kApi, State::stopped, text});
 }
 
-void flush_before_reset() {
+void flush_before_end() {
+  if (!exiting && is_active() && ask_flusher(Chore::flush)) send(wire::DeviceApiState{kApi, State::finished});
+}
+
+void flush_before_reset(uint32_t flag) {
   const ScopedIgnoreAllocations ignored;
-  if (!exiting && holds_records()) flush_activity(0);
+  if (!exiting && holds_records()) flush_activity(flag);
 }
 
-bool is_active() { return holding != Holding::nothing && active_pid == getpid(); }
+bool is_injected_process() {
+  const pid_t pid = active_pid;
+  return pid != 0 && pid == getpid();
+}
+
+bool is_active() { return holding != Holding::nothing && is_injected_process(); }
+
+bool holds_records() { return holding == Holding::callbacks_and_records; }
+
+bool has_handed_over() { return handed_over; }
+
+bool records_work() { return wants_work; }
 
 bool is_exiting() { return exiting; }
 
@@ -185,10 +160,11 @@ MEMTALLY_HOOK int InitializeInjection() {
     return 1;
   }
   active_pid = getpid();
-  send(wire::DeviceApiState{kApi, State::started});
+  send(wire::DeviceApiState{kApi, wants_work ? State::started : State::started_without_work});
   warn_of_unknown_version();
+  ignore_cupti_allocations();
   find_driver_functions();
-  start_flush_thread();
+  start_flusher();
   std::atexit(flush_at_exit);
   return 1;
 }

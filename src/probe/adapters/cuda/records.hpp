@@ -46,6 +46,20 @@ using PoolRecord = CUpti_ActivityMemoryPool3;
 using PoolRecord = CUpti_ActivityMemoryPool2;
 #endif
 
+#if CUPTI_API_VERSION >= 26
+using MemoryRecord = CUpti_ActivityMemory4;
+#else
+using MemoryRecord = CUpti_ActivityMemory3;
+#endif
+
+/// From CUDA 12.8 a copy's record ends in the number of copies that it stands for. Whether it is there
+/// depends on the library, and not on these headers.
+constexpr uint32_t kFirstCuptiWithCopyCount = 26;
+constexpr size_t kCopyCountOffset = 88;
+#if CUPTI_API_VERSION >= 26
+static_assert(offsetof(CopyRecord, copyCount) == kCopyCountOffset);
+#endif
+
 /// CUPTI's numbers for CUDA 12.1 and 13.5, the first and last releases that have passed the checks below.
 constexpr uint32_t kOldestKnownCupti = 18;
 constexpr uint32_t kNewestKnownCupti = 130599;
@@ -61,6 +75,12 @@ static_assert(has_layout<CopyRecord>(32, 44) && offsetof(CopyRecord, copyKind) =
               offsetof(CopyRecord, bytes) == 8);
 static_assert(has_layout<PeerCopyRecord>(32, 60) && offsetof(PeerCopyRecord, bytes) == 8);
 static_assert(has_layout<SetRecord>(32, 44) && offsetof(SetRecord, bytes) == 8);
+static_assert(offsetof(KernelRecord, graphNodeId) == 144 && offsetof(CopyRecord, graphNodeId) == 64 &&
+              offsetof(PeerCopyRecord, graphNodeId) == 72 && offsetof(SetRecord, graphNodeId) == 64);
+static_assert(offsetof(MemoryRecord, deviceId) == 52 &&
+              offsetof(MemoryRecord, memoryPoolConfig.memoryPoolType) == 80 &&
+              offsetof(MemoryRecord, memoryPoolConfig.address) == 88 &&
+              offsetof(MemoryRecord, memoryPoolConfig.pool.size) == 104);
 static_assert(offsetof(PoolRecord, memoryPoolOperationType) == 4 &&
               offsetof(PoolRecord, memoryPoolType) == 8 && offsetof(PoolRecord, deviceId) == 20 &&
               offsetof(PoolRecord, address) == 32 && offsetof(PoolRecord, size) == 40);

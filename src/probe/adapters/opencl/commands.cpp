@@ -100,7 +100,7 @@ void hook_enqueue(Describe /*describe*/) {
   ours.*kSlot = [](cl_command_queue queue, auto... arguments) {
     if (!is_recording()) return (target.*kSlot)(queue, arguments...);
     cl_event spare_event = nullptr;
-    cl_event* event = &spare_event;
+    cl_event* event = records_commands ? &spare_event : nullptr;
     cl_int spare_status = CL_SUCCESS;
     cl_int* status = &spare_status;
 
@@ -111,7 +111,7 @@ void hook_enqueue(Describe /*describe*/) {
     }();
     if constexpr (std::is_integral_v<decltype(result)>) *status = result;
 
-    if (*status == CL_SUCCESS) {
+    if (*status == CL_SUCCESS && records_commands) {
       if (event != &spare_event) target.clRetainEvent(*event);
       report_command(queue, *event, Describe{}(arguments...), begin_ns);
       time_when_complete(*event);

@@ -11,10 +11,13 @@
 #include <cstring>
 #include <string_view>
 
+#include "probe/runtime/device_options.hpp"
+
 namespace memtally::probe::opencl {
 
 constinit Table target{};
 constinit Table ours{};
+constinit bool records_commands = true;
 
 namespace {
 
@@ -132,6 +135,7 @@ cl_int start_layer(const void* loader, cl_uint offered, const Table* next, cl_ui
   keep_loaded(loader);
   keep_loaded(reinterpret_cast<const void*>(target.clSetEventCallback));
 
+  records_commands = wants_device_work();
   hook_startup();
   hook_queues();
   hook_memory();
@@ -143,7 +147,7 @@ cl_int start_layer(const void* loader, cl_uint offered, const Table* next, cl_ui
 
   *used = count;
   *layer = &ours;
-  send(wire::DeviceApiState{kApi, State::started});
+  send(wire::DeviceApiState{kApi, records_commands ? State::started : State::started_without_work});
   return CL_SUCCESS;
 }
 

@@ -22,6 +22,9 @@ extern Table target;
 /// What the loader calls. A null slot passes through.
 extern Table ours;
 
+/// False if the user asked for memory alone.
+extern bool records_commands;
+
 void hook_commands();
 void hook_memory();
 void hook_queues();

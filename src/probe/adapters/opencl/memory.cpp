@@ -71,7 +71,7 @@ cl_mem create_memory(size_t bytes, cl_context context, auto... arguments) {
   if (bytes == 0) event.bytes = ask<size_t>(target.clGetMemObjectInfo, memory, CL_MEM_SIZE);
   note_buffer_size(event.bytes);
   send_with_stack(event);
-  if (flags & CL_MEM_COPY_HOST_PTR)
+  if (records_commands && flags & CL_MEM_COPY_HOST_PTR)
     send_with_stack(wire::DeviceEnqueued{
         .api = kApi, .device = event.device, .work = wire::DeviceWork::upload, .bytes = event.bytes});
 

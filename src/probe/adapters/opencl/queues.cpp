@@ -75,7 +75,8 @@ Edit add_profiling(const cl_queue_properties* list, PropertyList& copy) {
 template <class Create>
 cl_command_queue create_queue(cl_device_id device, Edit edit, Create create) {
   const uint64_t begin_ns = monotonic_ns();
-  cl_command_queue queue = edit != Edit::none && edited_queues.has_room() ? create(true) : nullptr;
+  cl_command_queue queue =
+      records_commands && edit != Edit::none && edited_queues.has_room() ? create(true) : nullptr;
   if (!queue) {
     edit = Edit::none;
     queue = create(false);
