@@ -62,7 +62,8 @@ collect::RunOptions run_options(const Arguments& arguments) {
   if (options.holders_memory_bytes && !options.holders) throw UsageError("--holders-memory needs --holders");
   options.all_stacks = arguments.has("--all-stacks");
   options.armnn = arguments.has("--armnn");
-  options.devices = {!arguments.has("--no-opencl"), !arguments.has("--no-cuda"), !arguments.has("--no-nvtx")};
+  options.devices = {!arguments.has("--no-opencl"), !arguments.has("--no-cuda"), !arguments.has("--no-nvtx"),
+                     !arguments.has("--no-kernels")};
   return options;
 }
 
@@ -112,6 +113,7 @@ const Registered kRun({
             {"--quiet", "", "Print no summary", 'q'},
             {"--all-stacks", "", "Store every stack whole, however much memory and disk that takes"},
             {"--armnn", "", "Receive counters from Arm NN runtimes that have external profiling on"},
+            {"--no-kernels", "", "Record the memory of devices, but not their kernels and copies"},
             {"--no-opencl", "", "Do not record OpenCL"},
             {"--no-cuda", "", "Do not record CUDA, which leaves CUPTI to another profiler"},
             {"--no-nvtx", "", "Do not record NVTX ranges"},

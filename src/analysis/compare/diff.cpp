@@ -131,6 +131,8 @@ std::vector<Change> changed_totals(const Selection& before, const Selection& aft
         !(has_rss_snapshot(before.job) && has_rss_snapshot(after.job)))
       continue;
     if (metric.metric >= StackMetric::device_peak && !both_have(Evidence::device)) continue;
+    if (metric.metric >= StackMetric::device_time && (lacks_device_work(before) || lacks_device_work(after)))
+      continue;
     add(metric.name, metric.unit,
         [&](const Selection& side) { return total_of(stack_values(side, metric.metric)); });
     totals.back().estimated = is_estimate(before, metric.metric) || is_estimate(after, metric.metric);
@@ -222,6 +224,9 @@ Diff diff(const Selection& before, const Selection& after, StackMetric metric, s
   result.buffers = changed_by_name(old_job, new_job, list_buffers);
   result.operations = changed_by_name(old_job, new_job, list_operations);
   result.counters = changed_by_name(old_job, new_job, list_counters);
+  std::erase_if(result.counters, [&](const Change& change) {
+    return is_unobserved(old_job, change.name) || is_unobserved(new_job, change.name);
+  });
   for (Change& change : result.categories)
     change.estimated = result.estimated && change.name.starts_with("heap_");
   for (Change& change : result.operations) change.estimated = result.estimated && change.unit == Unit::bytes;

@@ -29,6 +29,9 @@ Found failed_device_request(const Selection& one, const Process& process, const 
 // exhaustion.cpp
 Found cache_exhausted(const Selection& one, const Process& process, const Heap& heap);
 
+// preallocation.cpp
+Found preallocated(const Selection& one, const Process& process, const Heap& heap);
+
 // growing.cpp
 Found growth(const Selection& one, const Process& process, const Heap& heap);
 

@@ -147,6 +147,7 @@ void add_totals(Exposition& all, const analysis::Selection& one, const Labels& l
   const Process& process = *one.processes[0];
   for (const analysis::StackMetricInfo& metric : metrics_of(one)) {
     if (metric.metric >= StackMetric::device_peak && process.devices.empty()) continue;
+    if (metric.metric >= StackMetric::device_time && !analysis::has_device_work(process)) continue;
     if (metric.metric == StackMetric::resident && !process.peak_snapshot) continue;
     all.add(family_of(metric.metric), metric.unit, metric.description,
             labels.estimated(is_estimate(one, metric.metric)),

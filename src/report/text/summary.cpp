@@ -47,8 +47,7 @@ std::string shortage_summary(const capture::Run& run, const Process& process, st
   for (const capture::Heap* heap : analysis::heaps_of(process)) {
     if (heap->failures.empty()) continue;
     const capture::FailedRequest* largest =
-        heap->device.empty() ? analysis::fatal_failure(process, *heap)
-                             : &*std::ranges::max_element(heap->failures, {}, &capture::FailedRequest::bytes);
+        heap->device.empty() ? analysis::fatal_failure(process, *heap) : analysis::largest_refusal(*heap);
     if (largest == nullptr) continue;
     line = fmt::format("a request for {}{} failed, with {}{} live", bytes_text(largest->bytes),
                        analysis::where_text(*heap), heap->is_host() ? about : "",
@@ -106,10 +105,10 @@ std::string summary(const capture::Run& run, std::span<const Process> processes,
     }
   }
   if (const capture::Device* device = fullest_device(processes)) {
-    say(fmt::format("peak {} on {}, {}", bytes_text(device_peak_bytes(*device)),
+    const auto launches = analysis::device_counter(*device, "executed_op_count");
+    say(fmt::format("peak {} on {}{}", bytes_text(device_peak_bytes(*device)),
                     analysis::device_label(*device),
-                    count_text(analysis::device_counter(*device, "executed_op_count").value_or(0), "launch",
-                               "launches")));
+                    launches ? ", " + count_text(*launches, "launch", "launches") : ""));
   }
   if (grower != nullptr && fastest.bytes >= analysis::kNotableGrowthBytes) {
     say(fmt::format(
