@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <csignal>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -38,6 +40,8 @@ void count() {
   OK(cudaGetDeviceCount(&devices));
   std::printf("%d\n", devices);
 }
+
+void version() { std::printf("%d\n", CUDA_VERSION / 1000); }
 
 void simple() {
   allocate(kMiB);
@@ -145,20 +149,107 @@ void timed() {
   }
 }
 
-void graph() {
+cudaStream_t new_stream() {
   cudaStream_t stream;
+  OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  return stream;
+}
+
+void capture_kernels(cudaStream_t stream, int count) {
+  for (int node = 0; node < count; ++node) spin<<<1, 1, 0, stream>>>(0);
+}
+
+cudaGraphExec_t build_graph(cudaStream_t stream, int kernels) {
   cudaGraph_t captured;
   cudaGraphExec_t executable;
   void* scratch;
-  OK(cudaStreamCreate(&stream));
   OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
   OK(cudaMallocAsync(&scratch, kMiB, stream));
-  for (int node = 0; node < 3; ++node) spin<<<1, 1, 0, stream>>>(0);
+  capture_kernels(stream, kernels);
   OK(cudaFreeAsync(scratch, stream));
   OK(cudaStreamEndCapture(stream, &captured));
   OK(cudaGraphInstantiateWithFlags(&executable, captured, 0));
-  for (int replay = 0; replay < 5; ++replay) OK(cudaGraphLaunch(executable, stream));
+  return executable;
+}
+
+void replay(cudaGraphExec_t executable, cudaStream_t stream, int times) {
+  for (int i = 0; i < times; ++i) OK(cudaGraphLaunch(executable, stream));
   OK(cudaStreamSynchronize(stream));
+}
+
+void graph() {
+  const cudaStream_t stream = new_stream();
+  replay(build_graph(stream, 3), stream, 5);
+}
+
+/// Prints the nanoseconds per replay of a graph as large as one of vLLM's.
+void replays() {
+  constexpr int kReplays = 200;
+  const cudaStream_t stream = new_stream();
+  const cudaGraphExec_t executable = build_graph(stream, 2000);
+  replay(executable, stream, 1);
+  const auto start = std::chrono::steady_clock::now();
+  replay(executable, stream, kReplays);
+  std::printf("%ld\n", (std::chrono::steady_clock::now() - start).count() / kReplays);
+}
+
+/// Two kernels of about 100 ms run side by side.
+void overlapping() {
+  spin<<<1, 1>>>(0);  // Loading the module would make the second wait for the first.
+  OK(cudaDeviceSynchronize());
+  for (const cudaStream_t stream : {new_stream(), new_stream()}) spin<<<1, 1, 0, stream>>>(200'000'000);
+  OK(cudaDeviceSynchronize());
+}
+
+/// Prints the most that the pool held, by the driver's own count.
+void growing_pool() {
+  void* block;
+  for (int i = 0; i < 4; ++i) OK(cudaMallocAsync(&block, 100 * kMiB, cudaStreamPerThread));
+  OK(cudaDeviceSynchronize());
+  cudaMemPool_t pool;
+  uint64_t bytes = 0;
+  OK(cudaDeviceGetDefaultMemPool(&pool, 0));
+  OK(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemHigh, &bytes));
+  std::printf("%lu\n", bytes);
+}
+
+/// Allocates on the second device, by its stream and by its pool, while the first is current.
+void other_device() {
+  void* block;
+  cudaMemPool_t pool;
+  OK(cudaSetDevice(1));
+  const cudaStream_t stream = new_stream();
+  OK(cudaSetDevice(0));
+  OK(cudaMallocAsync(&block, kMiB, stream));
+  OK(cudaDeviceGetDefaultMemPool(&pool, 1));
+  OK(cudaMallocFromPoolAsync(&block, 2 * kMiB, pool, cudaStreamPerThread));
+}
+
+/// Prints how many copies of 1,000 bytes it made in one call. CUDA 12 has another form of the call, or none.
+void batch() {
+#if CUDA_VERSION >= 13000
+  constexpr size_t kCopies = 16;
+  void *to[kCopies], *from[kCopies];
+  size_t sizes[kCopies], first = 0;
+  for (size_t i = 0; i < kCopies; ++i) to[i] = allocate(1000), from[i] = allocate(1000), sizes[i] = 1000;
+  cudaMemcpyAttributes attributes{};
+  attributes.srcAccessOrder = cudaMemcpySrcAccessOrderStream;
+  OK(cudaMemcpyBatchAsync(to, from, sizes, kCopies, &attributes, &first, 1, new_stream()));
+  OK(cudaDeviceSynchronize());
+  std::printf("%zu\n", kCopies);
+#else
+  std::puts("0");
+#endif
+}
+
+/// Asks twice for two thirds of the device, and gets over the refusal by freeing the first block.
+void recovered() {
+  size_t free_bytes = 0, total_bytes = 0;
+  OK(cudaMemGetInfo(&free_bytes, &total_bytes));
+  void *cached = allocate(free_bytes / 3 * 2), *refused;
+  OK(cudaMalloc(&refused, free_bytes / 3 * 2) != cudaErrorMemoryAllocation);
+  OK(cudaFree(cached));
+  allocate(free_bytes / 3 * 2);
 }
 
 void reset() {
@@ -173,6 +264,25 @@ void forked() {
   int status = 0;
   wait(&status);
   OK(status);
+}
+
+/// As a worker of multiprocessing does, the child starts CUDA and runs no exit handlers.
+void worker() {
+  if (fork() == 0) {
+    simple();
+    spin<<<1, 1>>>(2'000'000'000);
+    _exit(0);
+  }
+  int status = 0;
+  wait(&status);
+  OK(status);
+}
+
+/// The GPU is still at work on 20,000 kernels when the signal comes.
+void terminated() {
+  allocate(kMiB);
+  for (int i = 0; i < 20'000; ++i) spin<<<1, 1>>>(100'000);
+  std::raise(SIGTERM);
 }
 
 void unsynchronised() { spin<<<1, 1>>>(2'000'000'000); }
@@ -196,6 +306,6 @@ int main(int /*argc*/, char** argv) {
       {"count", count},      {"simple", simple}, {"memory", memory}, {"virtual_memory", virtual_memory},
       {"pinned", pinned},    {"work", work},     {"peer", peer},     {"timed", timed},
       {"graph", graph},      {"reset", reset},   {"forked", forked}, {"unsynchronised", unsynchronised},
-      {"launches", launches}};
+      {"launches", launches}, {"replays", replays}, {"overlapping", overlapping}, {"growing_pool", growing_pool}, {"other_device", other_device}, {"batch", batch}, {"recovered", recovered}, {"worker", worker}, {"terminated", terminated}, {"version", version}};
   scenarios.at(argv[1])();
 }
