@@ -90,7 +90,8 @@ def test_roles_of_the_usual_ways_to_train():
     # The four blocks' inputs, and the two results that one block saves when it is run again.
     assert mib("Checkpointed") == mib("Reentrant") == (13, 13, 0, 6, 0)
     assert mib("Reentrant", "blocks.3.2") == (1, 1, 0, 0, 0)
-    assert mib("Served") == (2, 0, 0, 0, 3)
+    # The three results, and the last call's last temporary: nothing shows that the call went on after that.
+    assert mib("Served") == (2, 0, 0, 0, 4)
     assert module_row(process, "", "Served")["temporaries"] == 2 * MIB
     assert role_peaks(process)["inputs"] == MIB
     assert rows("SELECT activations FROM model_modules WHERE model = 'Plain' AND name = ''") == [(12 * MIB,)]

@@ -87,7 +87,7 @@ def test_the_cache_is_as_pytorch_says(settings):
     assert heaps["torch@cuda:0"]["allocations"] == said["stats"]["allocation.all.allocated"]
     assert heaps["torch@cuda:1"]["peak_bytes"] == said["elsewhere"]
     assert_tensors_are_described(process)
-    assert report()["coverage"]["lost_events"] == 0
+    assert report()["complete"]
 
     # The second pinned tensor takes the first one's block of 4 MiB, and the third gets 1 MiB.
     assert pools["torch-pinned", None]["reserved_bytes"] == heaps["torch-pinned"]["peak_bytes"] == 5 * MIB

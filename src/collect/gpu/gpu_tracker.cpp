@@ -24,7 +24,9 @@ void GpuTracker::on_event(const Event& event, uint64_t now_ns) {
     case wire::CacheAllocated::kKind: {
       const auto block = event.as<wire::CacheAllocated>();
       if (block.device == wire::kPinnedCache) return pinned_.on(block, event);
-      return update(block.device, now_ns, [&](CudaCache& cache) { cache.on(block, event, now_ns); });
+      update(block.device, now_ns, [&](CudaCache& cache) { cache.on(block, event, now_ns); });
+      if (gpus_.contains(block.device)) gpus_.at(block.device).usage.consider_top(now_ns);
+      return;
     }
     case wire::CacheFreed::kKind:
       return on_freed(event.as<wire::CacheFreed>(), now_ns);
@@ -89,6 +91,8 @@ void GpuTracker::set_driver_bytes(int32_t ordinal, uint64_t bytes, std::string_v
   gpu.driver_bytes = bytes;
   gpu.uuid = uuid;
   gpu.usage.set_parts(gpu.parts(), now_ns);
+  // To grow an expandable segment, a cache may take all that the GPU has, fail, and give it back.
+  if (!gpu.cache) gpu.usage.consider_top(now_ns);
 }
 
 // NVML numbers the GPUs differently from CUDA. Without a UUID, it must be the only one that the process uses.

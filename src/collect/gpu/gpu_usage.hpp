@@ -18,20 +18,25 @@ class GpuUsage {
  public:
   /// Call after every change.
   void set_parts(const capture::GpuParts& parts, uint64_t now_ns) {
-    if (held_bytes_ != parts.total()) changed_ns_ = now_ns;
-    held_bytes_ = parts.total();
+    if (parts_.total() != parts.total()) changed_ns_ = now_ns;
+    parts_ = parts;
+  }
+
+  /// The parts are settled: nothing is between taking a block from the driver and saying what that is for.
+  void consider_top(uint64_t now_ns) {
     const auto height = [](const capture::GpuParts& each) {
       return std::pair(each.total(), each.tensors + each.rounding);
     };
-    if (height(parts) > height(top_)) std::tie(top_, top_ns_) = std::pair(parts, now_ns);
+    if (height(parts_) > height(top_)) std::tie(top_, top_ns_) = std::pair(parts_, now_ns);
   }
 
   /// For each new sample of this GPU. `begin_ns` is in the capture's time.
   void on_sample(const GpuSample::Gpu& gpu, int32_t pid, uint64_t begin_ns) {
     capacity_bytes_ = gpu.capacity_bytes;
     // In a container, the pid can be that of another process. The figure is then too low more often than not.
-    if (last_ && changed_ns_ < last_->begin_ns && last_->used_bytes >= held_bytes_) {
-      const Rest rest{held_bytes_, last_->used_bytes - held_bytes_};
+    if (last_ && changed_ns_ < last_->begin_ns && last_->used_bytes >= parts_.total()) {
+      consider_top(last_->begin_ns);
+      const Rest rest{parts_.total(), last_->used_bytes - parts_.total()};
       rest_ = std::max(rest_.value_or(rest), rest);
     }
     last_.reset();
@@ -62,7 +67,7 @@ class GpuUsage {
   /// What the process held, and what NVML counted beyond that.
   using Rest = std::pair<uint64_t, uint64_t>;
 
-  uint64_t held_bytes_ = 0;
+  capture::GpuParts parts_;
   uint64_t changed_ns_ = 0;
   capture::GpuParts top_;
   uint64_t top_ns_ = 0;

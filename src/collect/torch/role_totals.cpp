@@ -55,7 +55,7 @@ void RoleTotals::add(uint64_t number, Tensor tensor, Label label) {
   count(label, tensor->bytes);
   live_[number] = {number, std::move(tensor), label, ++moments_};
   const uint64_t total = live_bytes_.total();
-  if (total >= at_peak_.total()) at_peak_ = live_bytes_;
+  if (total > at_peak_.total()) at_peak_ = live_bytes_;
   step_peak_bytes_ = std::max(step_peak_bytes_, total);
 }
 

@@ -13,7 +13,7 @@ namespace memtally::collect {
 class RoleTotals {
  public:
   /// A step with more is traced up to there.
-  static constexpr size_t kMaxStepTensors = 50'000;
+  static constexpr size_t kMaxStepTensors = 30'000;
 
   struct Label {
     capture::TensorRole role = capture::TensorRole::other;
