@@ -60,6 +60,48 @@ class Builder {
   base::FrameTree tree_;
 };
 
+/// Roles, modules and a GPU that has run out of memory.
+inline void add_model(capture::Process& process, base::StackId stack, const std::string& name) {
+  using Moment = capture::RoleMoment::Kind;
+  using Action = capture::CacheEvent::Action;
+  const auto text = [&](const char* usual) { return name.empty() ? usual : name; };
+  capture::RoleBytes bytes;
+  bytes.of(capture::TensorRole::parameters) = 4 * kMiB;
+  bytes.of(capture::TensorRole::activations) = 12 * kMiB;
+  process.roles = {{.device = "cuda:0",
+                    .peak_bytes = bytes,
+                    .moments = {{Moment::peak, bytes}, {Moment::forward, bytes}, {Moment::course, bytes}},
+                    .modules = {{text("Model"), "", text("Model"), bytes},
+                                {text("Model"), text("head"), text("Linear"), bytes}},
+                    .step_number = 2,
+                    .step_peak_bytes = 16 * kMiB,
+                    .step = {{.bytes = 4 * kMiB, .role = capture::TensorRole::parameters, .module = 1},
+                             {12 * kMiB,
+                              1,
+                              1,
+                              capture::TensorRole::activations,
+                              Moment::forward,
+                              1,
+                              text("aten::relu"),
+                              text("f32"),
+                              {{3, 1024, 1024}},
+                              stack}}}};
+  const capture::GpuParts parts{16 * kMiB, 512, 0, 4 * kMiB - 512, 0, 2 * kMiB};
+  process.gpus = {
+      {.device = "cuda:0",
+       .detail = capture::CacheDetail::pools,
+       .time_ns = 5 * kSecond,
+       .parts = parts,
+       .rest_bytes = 300 * kMiB,
+       .capacity_bytes = 1024 * kMiB,
+       .exhaustion = {{1, 6 * kSecond, 2048 * kMiB, stack, text("aten::relu"), parts, 702 * kMiB, kMiB, 0}},
+       .live_at_exhaustion = {{stack, 16 * kMiB}},
+       .events = {{Action::segment_alloc, 64 * kMiB, 20 * kMiB},
+                  {Action::alloc, 64 * kMiB, 12 * kMiB, 12 * kMiB, 7, 0, 0, kSecond, stack,
+                   text("f32[3,1024,1024]")}},
+       .prior_events = 1}};
+}
+
 inline capture::Device device(base::StackId upload, base::StackId launch) {
   return {.name = "Example GPU",
           .api = "opencl",
@@ -197,6 +239,7 @@ inline capture::Update update(const std::string& name = "") {
                              .sites = {{2, tensors, 48 * kMiB}, {3, loading, 3000}}}},
                    .pauses = 4,
                    .pause_ns = 200'000'000};
+  add_model(trainer, tensors, name);
   trainer.device_gaps = {{"cuda", text("no driver")}};
   trainer.trace = {{{capture::Span::Kind::operation, text("aten::relu"), kSecond, 20'000, 0, 100, 0},
                     {capture::Span::Kind::to_device, "write", 2 * kSecond, 20'000, 0, 1, 256}},

@@ -68,6 +68,18 @@ uint64_t DeviceTracker::live_bytes() const {
   return total;
 }
 
+std::vector<DeviceTracker::CudaUsage> DeviceTracker::cuda_usage() const {
+  std::vector<CudaUsage> all;
+  for (const Device& device : devices_) {
+    if (!device.driver || device.driver->first != wire::DeviceApi::cuda) continue;
+    CudaUsage& usage = all.emplace_back(CudaUsage{device.driver->second});
+    if (!coverage_.has_stopped(wire::DeviceApi::cuda)) usage.live_bytes = device.stats.live_bytes();
+    if (const auto named = identities_.find(*device.driver); named != identities_.end())
+      usage.uuid = named->second.uuid;
+  }
+  return all;
+}
+
 std::string DeviceTracker::shown_name(const Device& device) const {
   if (!device.driver) return device.name;
   const auto named = identities_.find(*device.driver);

@@ -44,6 +44,13 @@ class DeviceTracker {
   /// On all devices together.
   uint64_t live_bytes() const;
 
+  struct CudaUsage {
+    uint64_t ordinal = 0;
+    std::optional<uint64_t> live_bytes;  ///< Nothing once the recording has been handed over.
+    std::string_view uuid;
+  };
+  std::vector<CudaUsage> cuda_usage() const;
+
   /// Adds devices and their heaps, gaps, warnings, lost events and spans. Set `executable`, `forked` and
   /// `ending` first.
   void fill(capture::Process& process) const;

@@ -6,7 +6,7 @@ namespace memtally::collect {
 
 capture::GpuParts GpuTracker::Gpu::parts() const {
   capture::GpuParts parts = cache ? cache->parts() : capture::GpuParts();
-  // The driver's figure is the lower one if its recording has been handed over to another profiler.
+  // The driver's figure is the lower one for a moment, when the cache is giving a segment back.
   if (driver_bytes >= parts.reserved()) parts.other_blocks = *driver_bytes - parts.reserved();
   return parts;
 }
@@ -85,9 +85,10 @@ void GpuTracker::on(const wire::BufferDescribed& description) {
   }
 }
 
-void GpuTracker::set_driver_bytes(int32_t ordinal, uint64_t bytes, std::string_view uuid, uint64_t now_ns) {
-  if (ordinal < 0 || ordinal >= kMaxGpus) return;
-  Gpu& gpu = gpus_[ordinal];
+void GpuTracker::set_driver_bytes(uint64_t ordinal, std::optional<uint64_t> bytes, std::string_view uuid,
+                                  uint64_t now_ns) {
+  if (ordinal >= kMaxGpus) return;
+  Gpu& gpu = gpus_[static_cast<int32_t>(ordinal)];
   gpu.driver_bytes = bytes;
   gpu.uuid = uuid;
   gpu.usage.set_parts(gpu.parts(), now_ns);

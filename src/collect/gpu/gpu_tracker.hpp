@@ -20,7 +20,8 @@ class GpuTracker {
   void on_event(const Event& event, uint64_t now_ns);
   void on(const wire::BufferDescribed& description);
   /// The bytes of all blocks that the driver has given the process on a device. `uuid` may be empty.
-  void set_driver_bytes(int32_t ordinal, uint64_t bytes, std::string_view uuid, uint64_t now_ns);
+  void set_driver_bytes(uint64_t ordinal, std::optional<uint64_t> bytes, std::string_view uuid,
+                        uint64_t now_ns);
   /// Does nothing, and so starts no sampling, for a process that uses no GPU.
   void poll(NvmlMonitor& monitor, int32_t pid, RunClock clock);
 

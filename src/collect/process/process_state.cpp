@@ -194,9 +194,7 @@ void ProcessState::on_message(const wire::Message& message) {
         arenas_.on_reported(heap.replaces_arenas_of, label_from(heap.name));
       return heaps_.on_event(event, now_ns_);
     case wire::Family::device:
-      devices_.on_event(event);
-      device_high_bytes_ = std::max(device_high_bytes_, devices_.live_bytes());
-      return;
+      return on_device_message(event);
     default:
       ++damaged_records_;
   }
@@ -265,6 +263,17 @@ void ProcessState::on_buffer_message(const Event& event) {
   if (event.kind == wire::BufferAdopted::kKind) return on_adopted(event);
   if (event.kind == wire::BufferDescribed::kKind) gpus_.on(event.as<wire::BufferDescribed>());
   buffers_.on_event(event);
+}
+
+void ProcessState::on_device_message(const Event& event) {
+  devices_.on_event(event);
+  const uint64_t live_bytes = devices_.live_bytes();
+  device_high_bytes_ = std::max(device_high_bytes_, live_bytes);
+  if (std::exchange(device_live_bytes_, live_bytes) == live_bytes &&
+      event.kind != wire::DeviceApiState::kKind)
+    return;
+  for (const auto& [ordinal, bytes, uuid] : devices_.cuda_usage())
+    gpus_.set_driver_bytes(ordinal, bytes, uuid, now_ns_);
 }
 
 void ProcessState::on_torch_message(const Event& event) {

@@ -122,6 +122,7 @@ class ProcessState {
   void on_failure(uint64_t bytes, base::StackId stack);
   void on_python_message(const wire::Message& message, const Event& event);
   void on_buffer_message(const Event& event);
+  void on_device_message(const Event& event);
   void on_torch_message(const Event& event);
   void on_stack(const wire::Message& message);
   void publish_stack_settings();
@@ -182,6 +183,7 @@ class ProcessState {
   const RunClock clock_;
   CounterTracker counters_;
   DeviceTracker devices_;
+  uint64_t device_live_bytes_ = 0;
   uint64_t device_high_bytes_ = 0;
 
   std::vector<std::string> warnings_;

@@ -26,7 +26,6 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, uintptr_t* handle) {
   return 0;
 }
 
-/// The same as the double of libcuda gives.
 int nvmlDeviceGetUUID(const void* handle, char* text, unsigned room) {
   int length = snprintf(text, room, "GPU");
   for (int index = 0; index < 16; ++index) {

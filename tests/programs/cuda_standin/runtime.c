@@ -183,6 +183,13 @@ int cuDevicePrimaryCtxGetState(int gpu, int* flags, int* is_active) {
   return answer(flags, 0) + answer(is_active, gpu >= 0);
 }
 
+int cuDeviceGetName(char* name, int room) { return snprintf(name, room, "Simulated GPU") < 0; }
+
+int cuDeviceGetUuid(unsigned char uuid[16], int gpu) {
+  for (int index = 0; index < 16; ++index) uuid[index] = 0x11 * index + gpu;
+  return 0;
+}
+
 int cudaGetDeviceProperties(char* properties) {
   // The fields of cudaDeviceProp that PyTorch's launches read, by their offsets in CUDA 12 and in 13.
   static const struct {

@@ -45,6 +45,9 @@ if(TARGET memtally_cupti_headers AND MEMTALLY_NVTX_INCLUDE_DIR AND MEMTALLY_REAL
   add_library(cuda_framework MODULE cuda_framework.cpp)
   target_link_libraries(cuda_framework PRIVATE memtally_cupti_headers ${CMAKE_DL_LIBS})
 
+  add_library(standin_bridge MODULE standin_bridge.cpp)
+  target_link_libraries(standin_bridge PRIVATE memtally_cupti_headers ${CMAKE_DL_LIBS})
+
   add_executable(cuda_scenarios cuda_scenarios.cpp)
   target_include_directories(cuda_scenarios SYSTEM PRIVATE ${MEMTALLY_NVTX_INCLUDE_DIR})
   target_include_directories(cuda_scenarios PRIVATE ${PROJECT_SOURCE_DIR}/src)

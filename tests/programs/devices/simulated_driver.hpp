@@ -24,8 +24,9 @@ class SimulatedDriver {
       const int first = initialise(), again = initialise();
       if (first != 1 || again != 1) std::abort();
     }
-    for (const char* name : {"libcupti.so.13", "libcupti.so.12"}) {
-      void* const cupti = dlopen(name, RTLD_NOW | RTLD_NOLOAD);
+    const char* const chosen = std::getenv("MEMTALLY_CUPTI");
+    for (const char* name : {"libcupti.so.13", "libcupti.so.12", chosen}) {
+      void* const cupti = name ? dlopen(name, RTLD_NOW | RTLD_NOLOAD) : nullptr;
       void* const entry = cupti ? dlsym(cupti, "cupti_double_driver_side") : nullptr;
       if (!entry || (cupti_ && cupti_->is_subscribed())) continue;
       cupti_ = reinterpret_cast<decltype(&cupti_double_driver_side)>(entry)();

@@ -149,6 +149,8 @@ TEST_F(CaptureFile, WhatFormat1LacksReadsAsNotRecorded) {
   expected.run.cgroup.reset();
   expected.processes[0].named_heaps.resize(1);
   expected.processes[0].looks = {};
+  expected.processes[0].roles.clear();
+  expected.processes[0].gpus.clear();
   expected.processes[1].peak_rss_is_final = true;
   expected.processes[1].heap_gaps.clear();
 
