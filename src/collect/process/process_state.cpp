@@ -270,7 +270,7 @@ void ProcessState::on_device_message(const Event& event) {
   const uint64_t live_bytes = devices_.live_bytes();
   device_high_bytes_ = std::max(device_high_bytes_, live_bytes);
   if (std::exchange(device_live_bytes_, live_bytes) == live_bytes &&
-      event.kind != wire::DeviceApiState::kKind)
+      event.kind != wire::DeviceApiState::kKind && event.kind != wire::DeviceNamed::kKind)
     return;
   for (const auto& [ordinal, bytes, uuid] : devices_.cuda_usage())
     gpus_.set_driver_bytes(ordinal, bytes, uuid, now_ns_);
