@@ -140,8 +140,9 @@ Accuracy accuracy(const capture::Run& run, const Process& process, Evidence evid
 }
 
 Evidence heap_evidence(const Selection& selection) {
-  const auto is_on_device = [&](const Process* each) { return !selection.heap_of(*each).device.empty(); };
-  return std::ranges::any_of(selection.processes, is_on_device) ? Evidence::device : Evidence::heap;
+  // A pool on a device is reported by its runtime, and needs no recording of the driver.
+  const auto is_device = [&](const Process* each) { return is_whole_device(selection.heap_of(*each)); };
+  return std::ranges::any_of(selection.processes, is_device) ? Evidence::device : Evidence::heap;
 }
 
 Coverage coverage(const Selection& selection, Evidence evidence) {

@@ -88,6 +88,8 @@ def test_the_cache_is_as_pytorch_says(settings):
     assert heaps["torch@cuda:1"]["peak_bytes"] == said["elsewhere"]
     assert_tensors_are_described(process)
     assert report()["complete"]
+    # No CUPTI is recording here, and this heap needs none.
+    assert run(MEMTALLY, "check", "run.db", "--heap", "torch@cuda:0", "--max-peak", "1GiB").status == 0
 
     # The second pinned tensor takes the first one's block of 4 MiB, and the third gets 1 MiB.
     assert pools["torch-pinned", None]["reserved_bytes"] == heaps["torch-pinned"]["peak_bytes"] == 5 * MIB

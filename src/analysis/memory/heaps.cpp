@@ -23,8 +23,7 @@ const Heap* find_heap(const Process& process, std::string_view name) {
 
 std::string where_text(const Heap& heap) {
   if (heap.is_host()) return "";
-  const bool is_whole_device = !heap.device.empty() && heap.name.find('@') == std::string::npos;
-  return is_whole_device ? " on " + heap.device : " in the heap " + heap.name;
+  return is_whole_device(heap) ? " on " + heap.device : " in the heap " + heap.name;
 }
 
 }  // namespace memtally::analysis

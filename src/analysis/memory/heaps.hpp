@@ -26,6 +26,11 @@ inline const Heap& heap_of(const Process& process, const capture::Device& device
   return process.named_heaps[&device - process.devices.data()];
 }
 
+/// Rather than a pool on one.
+inline bool is_whole_device(const Heap& heap) {
+  return !heap.device.empty() && heap.name.find('@') == std::string::npos;
+}
+
 /// For a sentence: nothing for the host's, " on NAME" for a device's, else " in the heap NAME".
 std::string where_text(const Heap& heap);
 

@@ -25,7 +25,8 @@ grown = torch.empty(0, dtype=torch.int32, device="cuda").resize_(600, 500)
 torch.save(torch.ones(9, 30000, dtype=torch.int16), "saved.pt")
 loaded = torch.load("saved.pt", map_location="cuda", weights_only=True)
 nothing = torch.empty(0, 5, device="cuda")
-elsewhere = torch.empty(5, 70001, device="cuda:1")
+last_gpu = torch.cuda.device_count() - 1
+elsewhere = torch.empty(5, 70001, device=f"cuda:{last_gpu}")
 kept = []
 thread = threading.Thread(target=lambda: kept.append(torch.empty(70, 7000, dtype=torch.int64, device="cuda")))
 thread.start()
@@ -52,7 +53,7 @@ if is_native:
 last = make(200)
 small = torch.empty(1, device="cuda")
 
-said = {"stats": torch.cuda.memory_stats(0), "elsewhere": torch.cuda.max_memory_allocated(1)}
+said = {"stats": torch.cuda.memory_stats(0), "elsewhere": torch.cuda.max_memory_allocated(last_gpu)}
 if is_native:
     torch.cuda.memory._dump_snapshot("own.pickle")
 print(json.dumps(said))
