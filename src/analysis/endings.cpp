@@ -57,8 +57,8 @@ bool is_cut_off(const Job& job, const Process& process) {
 }
 
 std::string_view ending_name(const Job& job, const Process& process) {
-  constexpr std::array<std::string_view, 6> kNames = {"running",  "exited",   "signalled",
-                                                      "replaced", "vanished", "left_running"};
+  constexpr std::array<std::string_view, 7> kNames = {"running",  "exited",       "signalled", "replaced",
+                                                      "vanished", "left_running", "detached"};
   return is_cut_off(job, process) ? "cut_off" : kNames[static_cast<size_t>(process.ending)];
 }
 
@@ -75,6 +75,8 @@ std::string ending_text(const Job& job, const Process& process) {
       return "ended";
     case capture::Ending::left_running:
       return "left running";
+    case capture::Ending::detached:
+      return "detached";
     case capture::Ending::running:
       break;
   }

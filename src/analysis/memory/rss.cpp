@@ -30,6 +30,7 @@ std::string rss_label(capture::RssPart part, const Process& process) {
       "live heap blocks",          "freed but kept by ", "anonymous mappings", "mapped files",
       "code and static data",      "thread stacks",      "shared memory",      "memtally's own",
       "inherited from its parent", "untracked"};
+  if (part == capture::RssPart::inherited && process.attached) return "from before the attach";
   std::string label(kLabels[static_cast<size_t>(part)]);
   if (part != capture::RssPart::heap_free) return label;
   label += process.allocator.empty() ? "the allocator" : process.allocator;

@@ -31,6 +31,7 @@ enum class Ending : uint8_t {
   replaced,      ///< By exec: the next image with this pid goes on.
   vanished,      ///< It is gone, and nobody that was recorded learnt how.
   left_running,  ///< It outlived `--linger`.
+  detached,      ///< An attach ended, as it was meant to, and the process ran on.
 };
 
 /// Single records. They have a fixed budget, past which the shortest or smallest are dropped and counted.
@@ -50,6 +51,7 @@ struct Process {
   std::vector<std::string> command;
   std::string executable;
   bool forked = false;       ///< It began as a copy of its parent, not by exec.
+  bool attached = false;     ///< It was already running, so only what it allocated from then on is known.
   std::string allocator;     ///< "glibc", "jemalloc", "tcmalloc", "mimalloc" or a library's file name.
   std::string not_recorded;  ///< Why it has nothing but RSS. Empty if it was recorded.
   uint64_t start_ns = 0;

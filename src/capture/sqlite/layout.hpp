@@ -107,6 +107,7 @@ void columns(auto& c, Is<Process> auto& p) {
   c.since(2)("failed_look_requests", p.looks.failed_requests)("look_failure", p.looks.failure);
   c.since(3)("lost_device_events", p.lost_device_events);
   c.since(2)("is_looking", p.looks.is_under_way);
+  c.since(3)("attached", p.attached);
 }
 
 void columns(auto& c, Is<Look> auto& k) {

@@ -196,7 +196,7 @@ void validate(Process& process, size_t node_count) {
     require_intact(index_of(stack) < node_count, "a figure belongs to an unknown stack");
   });
   require_intact(!process.parent || *process.parent < process.id, "a process comes before its parent");
-  require_intact(process.ending <= Ending::left_running, "a process has no known ending");
+  require_intact(process.ending <= Ending::detached, "a process has no known ending");
   require_intact(process.named_heaps.size() >= process.devices.size(), "a device has no heap");
   require_intact(std::ranges::none_of(process.named_heaps, &Heap::is_host), "there are two host heaps");
   require_intact(!process.limit_met || process.limit_met->kind <= LimitMet::Kind::overcommit,

@@ -44,7 +44,7 @@ CREATE VIEW processes AS SELECT
   process, parent, pid, parent_pid,
   (SELECT group_concat(text, ' ') FROM raw_argument a WHERE a.process = t.process) AS command,
   executable, allocator, nullif(not_recorded, '') AS not_recorded, start_ns, end_ns,
-  json_extract('["running","exited","signalled","replaced","vanished","left_running"]',
+  json_extract('["running","exited","signalled","replaced","vanished","left_running","detached"]',
     '$[' || ending || ']') AS ending,
   exit_status, oom_killed, lost_events, {heap_figures}, nullif(peak_rss_bytes, 0) AS peak_rss_bytes,
   peak_rss_is_final, iif(not_recorded = '', buffer_anomalies, NULL) AS buffer_anomalies

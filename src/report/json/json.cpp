@@ -93,6 +93,7 @@ Json process_json(const Subject& limited) {
   entry["command"] = process.command;
   entry["exit_status"] = or_null(process.exit_status);
   entry["ending"] = ending_name(job, process);
+  entry["attached"] = process.attached;
   entry["oom_killed"] = process.oom_killed;
   entry["not_recorded"] = or_null(process.not_recorded);
   entry["coverage"] = coverage_json(job, process);
