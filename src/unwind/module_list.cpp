@@ -116,6 +116,11 @@ void list_modules(void (*watch)(const link_map&)) {
   update_list();
 }
 
+void unlist_all_modules() {
+  last_listed.store(nullptr);
+  for (ListedModule& entry : listed()) entry.map.store(nullptr);
+}
+
 void unlist_module(const void* map) {
   for (ListedModule& entry : listed()) {
     if (entry.map.load() == map) entry.map.store(nullptr);

@@ -21,5 +21,6 @@ const link_map* find_link_map(uintptr_t address);
 /// whose link_map must then be passed to `unlist_module` when the loader frees it.
 void list_modules(void (*watch)(const link_map&));
 void unlist_module(const void* map);
+void unlist_all_modules();
 
 }  // namespace memtally::unwind

@@ -71,7 +71,8 @@ struct JobPage {
 struct Hello {
   int32_t pid;         ///< As the process itself sees it.
   int32_t parent_pid;  ///< For a forked process: that of the image that it was copied from.
-  uint64_t is_forked;
+  uint32_t is_forked;
+  uint32_t is_attached;  ///< It was already running when the recording began.
   uint64_t time_ns;
   uint64_t program_break;
   LookAddresses look;

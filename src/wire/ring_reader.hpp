@@ -125,6 +125,7 @@ class RingReader {
   void close() {
     is_closed_ = true;
     header_->is_closed.store(1);
+    header_->free.store(0);
     header_->writers_wait.store(0);
     futex_wake_all(header_->writers_wait);
   }

@@ -157,7 +157,9 @@ class RingWriter {
   /// Wakes the collector once for each quarter of the ring.
   [[gnu::noinline]] std::optional<uint64_t> make_room_slowly(uint64_t position, size_t slots) const {
     // RingReader::give_back_pages must see this reservation, or else this must see its `tail`.
-    header_->head.fetch_add(0);
+    const uint64_t head = header_->head.fetch_add(0);
+    // A position beyond the head was reserved in the ring of an earlier attach.
+    if (position >= head || header_->is_closed.load()) return {};
     for (size_t passed_over = 0; passed_over < 2 * capacity_;
          passed_over += slots, position = reserve(slots)) {
       const uint64_t end = position + slots;

@@ -2,9 +2,12 @@
 #include "probe/runtime/adapters.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <utility>
 
 #include "probe/runtime/adapter.hpp"
+#include "probe/runtime/connection.hpp"
 #include "probe/runtime/emit.hpp"
 #include "probe/runtime/modules.hpp"
 #include "unwind/module_list.hpp"
@@ -31,12 +34,23 @@ void show_module(const LoadedModule& module, decltype(&Adapter::apply) step) {
   }
 }
 
+/// True the first time for each module, and always unless the probe is late. The loader's lock must be held.
+bool is_new_to_adapters(const LoadedModule& module) {
+  static constinit std::array<uint64_t, 4096> seen{};
+  if (!connection.is_late) return true;
+  const uint64_t key = unwind::extend_hash(module.extent().begin, module.extent().end);
+  const auto place = std::ranges::find_if(seen, [&](uint64_t each) { return each == key || each == 0; });
+  return place != seen.end() && std::exchange(*place, key) != key;
+}
+
 }  // namespace
 
 void start_adapters() {
   for (const auto step : {&Adapter::consider, &Adapter::apply}) {
-    for (const link_map* map = unwind::first_module(); map; map = map->l_next)
-      show_module(LoadedModule(unwind::module_of(*map)), step);
+    for (const link_map* map = unwind::first_module(); map; map = map->l_next) {
+      const LoadedModule module(unwind::module_of(*map));
+      if (step == &Adapter::apply || is_new_to_adapters(module)) show_module(module, step);
+    }
   }
   adapters_have_started = true;
 }
@@ -44,6 +58,12 @@ void start_adapters() {
 void flush_adapters() {
   for (const Adapter& adapter : all_adapters()) {
     if (adapter.flush) adapter.flush();
+  }
+}
+
+void turn_adapters(bool is_on) {
+  for (const Adapter& adapter : all_adapters()) {
+    if (adapter.turn) adapter.turn(is_on);
   }
 }
 
@@ -65,6 +85,7 @@ MEMTALLY_HOOK void __gmon_start__() {
   const int saved_errno = errno;
   update_module_list();
   const LoadedModule module(__builtin_return_address(0));
+  is_new_to_adapters(module);
   show_module(module, &Adapter::consider);
   show_module(module, &Adapter::apply);
   errno = saved_errno;

@@ -11,8 +11,12 @@
 
 namespace memtally::probe {
 
-/// Called once per executable, from the probe's constructor, if it is being recorded. May use the loader.
+/// Called once per executable, from the probe's constructor, if it is being recorded, or else at each late
+/// start. May use the loader.
 void start_adapters();
+
+/// See Adapter::turn.
+void turn_adapters(bool is_on);
 
 /// Called when a module first appears in a recorded stack, and again in a forked child. This is the hook
 /// path.

@@ -27,6 +27,15 @@ constinit sockaddr_un collector_address{};
 constinit uint32_t last_image_number = 0;
 constinit size_t ring_slots = 0;
 
+/// A thread may still be in a hook of the last late recording when the next begins. So its ring and its page
+/// stay mapped, and their addresses are used again only after several more.
+struct Places {
+  void* page = nullptr;
+  void* ring = nullptr;
+};
+constinit std::array<Places, 4> late_places{};
+constinit size_t late_count = 0;
+
 class Descriptor {
  public:
   explicit Descriptor(long number) : number_(static_cast<int>(number)) {}
@@ -59,25 +68,27 @@ bool is_under_valgrind() {
 }
 
 /// Until it has tested for a sandbox, this may only make system calls that the loader has already made.
-[[gnu::noinline]] void join_job() {
-  const char* directory = find_variable(wire::kJobVariable);
+/// The job's page goes to `place`, which is then set, or anywhere if that is null.
+[[gnu::noinline]] bool join_job(const char* directory, void*& place) {
   char* path = collector_address.sun_path;
   if (!directory ||
       std::strlen(directory) + std::strlen(wire::kJobSocketName) >= sizeof collector_address.sun_path)
-    return;
+    return false;
   char* name = stpcpy(path, directory);
   stpcpy(name, wire::kJobPageName);
-  if (is_in_sandbox(path)) return;
+  if (is_in_sandbox(path)) return false;
   const Descriptor file(system_call(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC));
   collector_address.sun_family = AF_UNIX;
   stpcpy(name, wire::kJobSocketName);
 
-  auto* job =
-      static_cast<wire::JobPage*>(map_directly(nullptr, sizeof(wire::JobPage), MAP_SHARED, file.get()));
-  if (!job || job->magic != wire::kJobMagic) return;
+  auto* job = static_cast<wire::JobPage*>(
+      map_directly(place, sizeof(wire::JobPage), MAP_SHARED | (place ? MAP_FIXED : 0), file.get()));
+  if (job) place = job;
+  if (!job || job->magic != wire::kJobMagic) return false;
   connection.job = job;
   connection.sample_bytes = job->sample_bytes;
   connection.takes_looks = job->takes_looks != 0;
+  return true;
 }
 
 uint64_t soft_limit(int resource) {
@@ -107,16 +118,21 @@ bool hand_over(int socket, int ring, const wire::Hello& hello) {
          system_call(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) == sizeof hello;
 }
 
-bool open_ring() {
-  const bool is_forked = last_image_number > 0;
+/// The ring goes to `place`, as the page does in join_job.
+bool open_ring(bool is_forked, void*& place) {
   const wire::Hello hello{
       .pid = own_pid(),
       .parent_pid = is_forked ? connection.pid : static_cast<pid_t>(system_call(SYS_getppid)),
       .is_forked = is_forked,
+      .is_attached = connection.is_late && !is_forked,
       .time_ns = wire::kernel_monotonic_ns(),
       .program_break = static_cast<uint64_t>(system_call(SYS_brk, 0)),
       .look = look_addresses()};
-  const size_t slots = is_forked ? std::min(ring_slots, affordable_slots()) : affordable_slots();
+  // All rings of a late probe have one size, so that each fits where another was.
+  const size_t slots = ring_slots == 0                    ? affordable_slots()
+                       : ring_slots <= affordable_slots() ? ring_slots
+                       : connection.is_late               ? 0
+                                                          : affordable_slots();
   const Descriptor socket(system_call(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   const Descriptor file(system_call(SYS_memfd_create, wire::kRingName, MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (slots == 0 || socket.get() < 0 ||
@@ -124,13 +140,12 @@ bool open_ring() {
       system_call(SYS_fcntl, file.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0) {
     return false;
   }
-  // A child's ring takes the place of its parent's, which a hook that the fork interrupted may still write
-  // to.
-  void* place = is_forked ? &connection.ring.header() : nullptr;
   void* ring = map_directly(place, wire::ring_bytes(slots), MAP_SHARED | (place ? MAP_FIXED : 0), file.get());
-  if (!ring || !hand_over(socket.get(), file.get(), hello)) return false;
-  if (connection.takes_looks) allow_tracing_by_peer(socket.get());
+  if (!ring) return false;
+  place = ring;
   ring_slots = slots;
+  if (!hand_over(socket.get(), file.get(), hello)) return false;
+  if (connection.takes_looks) allow_tracing_by_peer(socket.get());
   connection.ring = {static_cast<wire::RingHeader*>(ring), slots, connection.job};
   connection.pid = hello.pid;
   return true;
@@ -139,8 +154,12 @@ bool open_ring() {
 void connect_image() {
   wire::JobPage* job = connection.job;
   // A child does not inherit mlockall.
-  if (last_image_number > 0) connection.locks_new_memory.store(false);
-  if (system_call(SYS_madvise, &image, sizeof image, MADV_WIPEONFORK) == 0 && open_ring()) {
+  const bool is_forked = last_image_number > 0;
+  if (is_forked) connection.locks_new_memory.store(false);
+  // A child's ring takes the place of its parent's, which a hook that the fork interrupted may still write
+  // to.
+  void* place = is_forked ? &connection.ring.header() : nullptr;
+  if (system_call(SYS_madvise, &image, sizeof image, MADV_WIPEONFORK) == 0 && open_ring(is_forked, place)) {
     image.number.store(++last_image_number, std::memory_order_release);
   } else {
     job->unconnected_pids[job->unconnected.fetch_add(1) % job->unconnected_pids.size()].store(own_pid());
@@ -186,7 +205,9 @@ bool ensure_connected() {
     // A sanitizer's runtime can allocate before libc has set up the environment.
     if (!environ) return false;
     // There is no other thread yet, since pthread_create comes this way too.
-    if (next().is_glibc() && !is_under_valgrind()) join_job();
+    void* anywhere = nullptr;
+    if (next().is_glibc() && !connection.is_late && !is_under_valgrind())
+      join_job(find_variable(wire::kJobVariable), anywhere);
     connection.is_disconnected_for_good.store(!connection.job);
     if (!connection.job) return false;
   }
@@ -195,7 +216,39 @@ bool ensure_connected() {
   return image.number.load(std::memory_order_acquire) != 0;
 }
 
+bool connect_late(const char* directory) {
+  Places& places = late_places[late_count++ % late_places.size()];
+  if (!join_job(directory, places.page) || !open_ring(false, places.ring)) return false;
+  image.phase.store(ImageState::settled);
+  connection.is_disconnected_for_good.store(false);
+  image.number.store(++last_image_number, std::memory_order_release);
+  connection.job->call_collector();
+  return true;
+}
+
+void release_ring() {
+  if (connection.ring.bytes() == 0) return;
+  wire::RingHeader& header = connection.ring.header();
+  if (map_directly(&header, connection.ring.bytes(), MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1))
+    header.is_closed.store(1);
+}
+
+void discard(void* table, size_t bytes) {
+  const uintptr_t begin = id_of(table), end = begin + bytes;
+  const uintptr_t first = (begin + kLargestPage - 1) & -kLargestPage, last = end & -kLargestPage;
+  if (first < last && system_call(SYS_madvise, first, last - first, MADV_DONTNEED) == 0) {
+    std::memset(reinterpret_cast<void*>(last), 0, end - last);
+    bytes = first - begin;
+  }
+  std::memset(table, 0, bytes);
+}
+
 void stop_recording() {
+  // It may have been the ring of an earlier attach that refused.
+  if (!connection.is_late || is_attached()) give_up_recording();
+}
+
+void give_up_recording() {
   if (image.number.exchange(0) != 0) connection.job->gave_up.fetch_add(1);
 }
 

@@ -33,6 +33,10 @@ struct alignas(kLargestPage) ImageState {
 
   std::atomic<uint32_t> number;  ///< 0 unless the image is being recorded.
   std::atomic<Phase> phase;
+  // For a late start. They are here so that a child never finds them set by a thread that it lacks.
+  std::atomic<bool> is_switching;  ///< A thread is putting the hooks in, or taking them out.
+  std::atomic<bool> is_patching;   ///< A thread has unsealed a page of a module.
+  std::atomic<int32_t> forks_under_way;
   alignas(128) std::array<std::atomic<bool>, kMaxSideStacks> side_stack_is_taken;
   std::array<ThreadStart, 1024> thread_starts;
   /// Hashes of stacks and Python frames that the collector has been told of. A newer one may push an older
@@ -46,8 +50,10 @@ struct Connection {
   wire::JobPage* job = nullptr;
   uint64_t sample_bytes = 0;
   bool takes_looks = false;
-  pid_t pid = 0;  ///< Of the image that connected.
+  bool is_late = false;  ///< The probe was not preloaded: see late_start.hpp.
+  pid_t pid = 0;         ///< Of the image that connected.
   /// The probe only forwards calls, here and in every forked child, and makes no system call of its own.
+  /// Only a late start lowers it again.
   std::atomic<bool> is_disconnected_for_good;
   std::atomic<bool> locks_new_memory;  ///< The program has called mlockall with MCL_FUTURE.
 };
@@ -58,8 +64,19 @@ extern constinit Connection connection [[gnu::visibility("hidden")]];
 /// Connects this image, unless that has been tried. True if it is being recorded.
 bool ensure_connected();
 
+/// Connects a process that was already running to the job in that directory. No hook may be recording.
+bool connect_late(const char* directory);
+
+/// Lets go of the ring's memory, once a late recording is over.
+void release_ring();
+
+/// Zeroes a table, and gives its pages back to the kernel.
+void discard(void* table, size_t bytes);
+
 /// For when the ring has refused a record. The program runs on.
 void stop_recording();
+/// The same for any other failure.
+void give_up_recording();
 
 /// True if the image was being recorded until now.
 bool disconnect_for_good();

@@ -112,6 +112,12 @@ void update_module_list() {
   if (!executable_has_own_malloc()) unwind::list_modules(watch_module);
 }
 
+void forget_known_modules() {
+  discard(&known_modules, sizeof known_modules);
+  unwind::unlist_all_modules();
+  unwind::forget_modules();
+}
+
 void on_module_freed(const void* block) {
   unwind::unlist_module(block);
   for (KnownModule& entry : window_of(block)) {

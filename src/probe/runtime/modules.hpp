@@ -36,6 +36,9 @@ bool executable_has_own_malloc();
 /// Call when modules have been loaded, where taking the loader's lock is safe. See unwind/module_list.hpp.
 void update_module_list();
 
+/// For a late start. Modules may have come and gone unseen since the last one.
+void forget_known_modules();
+
 /// `block` was watched as a link_map, and is being freed.
 void on_module_freed(const void* block);
 

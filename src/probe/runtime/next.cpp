@@ -11,6 +11,7 @@
 
 #include "probe/hooks/heap/entry_points.hpp"
 #include "probe/hooks/heap/new_hooks.hpp"
+#include "probe/runtime/connection.hpp"
 #include "probe/runtime/symbol_table.hpp"
 #include "unwind/module_list.hpp"
 
@@ -22,11 +23,23 @@ namespace {
 
 /// The first module that comes after the probe and passes the test. The list has only the modules that the
 /// program started with, in the order in which they are searched, since loading another would have allocated.
+/// A probe that is loaded late stands in for one that comes right after the executable.
 unwind::Module first_after_probe(auto test) {
-  for (const link_map* map = resolved_next.probe.map; map && (map = map->l_next);) {
+  const link_map* const own = resolved_next.probe.map;
+  for (const link_map* map = connection.is_late ? unwind::first_module() : own; map && (map = map->l_next);) {
+    if (map == own) continue;
     if (const unwind::Module module = unwind::module_of(*map); test(module)) return module;
   }
   return {};
+}
+
+bool is_libc(const unwind::Module& module) { return SymbolTable(module).address_of("gnu_get_libc_version"); }
+
+bool comes_after_libc(const link_map* map) {
+  while (map && (map = map->l_prev)) {
+    if (is_libc(unwind::module_of(*map))) return true;
+  }
+  return false;
 }
 
 void look_up(NextFunctions& next) {
@@ -83,12 +96,17 @@ void find_next(std::span<const Lookup> lookups) {
   });
 }
 
+unwind::Module next_module_with(const char* name) {
+  return first_after_probe([&](const auto& module) { return SymbolTable(module).address_of(name); });
+}
+
 void resolve_next() {
-  // The process has no other thread yet, since pthread_create is a hook too.
+  // The process has no other thread yet, since pthread_create is a hook too. If the probe is loaded late,
+  // this is its constructor, which holds the loader's lock.
   NextFunctions& next = resolved_next;
   next.probe = unwind::own_module();
-  next.libc = first_after_probe(
-      [](const auto& module) { return SymbolTable(module).address_of("gnu_get_libc_version"); });
+  connection.is_late = comes_after_libc(next.probe.map);
+  next.libc = first_after_probe(is_libc);
   look_up(next);
   const unwind::Module allocator = first_after_probe(
       [&](const auto& module) { return module.contains(reinterpret_cast<uintptr_t>(next.malloc)); });
@@ -99,6 +117,7 @@ void resolve_next() {
   find_operators();
   next.is_resolved.store(true, std::memory_order_release);
 
+  if (connection.is_late) return;
   withdraw_unmatched_operators();
   if (!next.is_glibc()) return;
   const bool is_known_allocator = hook_entry_points();

@@ -90,6 +90,9 @@ struct Lookup {
 /// Finds the next definition of each name. Only for use within resolve_next.
 void find_next(std::span<const Lookup> lookups);
 
+/// The module with the next definition of that name, or an empty one. The loader's lock must be held.
+unwind::Module next_module_with(const char* name);
+
 void resolve_next();
 
 /// Hooks are called before any constructor, so the first use looks the functions up.

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "probe/runtime/imports/patches.hpp"
 #include "wire/system_call.hpp"
 
 namespace memtally::probe {
@@ -129,6 +130,19 @@ uintptr_t SymbolTable::address_of(const char* name, const char* version) const {
   return reinterpret_cast<uintptr_t (*)(uint64_t, const void*)>(address)(getauxval(AT_HWCAP), nullptr);
 }
 
+size_t SymbolTable::size() const {
+  return search_table(gnu_hash_, sysv_hash_, [&](auto table) {
+    uint32_t end = 0;
+    for (uint32_t bucket = 0; bucket < table.bucket_count(); ++bucket) {
+      table.find_in_bucket(bucket, [&](uint32_t index) {
+        end = std::max(end, index + 1);
+        return false;
+      });
+    }
+    return end;
+  });
+}
+
 const char* SymbolTable::version_of(const char* name) const {
   const ElfW(Sym)* symbol = find(name, nullptr);
   return symbol ? version_at(symbol - symbols_) : nullptr;
@@ -162,6 +176,11 @@ SymbolTable::Editor::Editor(const SymbolTable& table) : table_(table) {
 
 SymbolTable::Editor::~Editor() {
   if (is_writable_) wire::system_call(SYS_mprotect, segment_, segment_bytes_, protection_);
+}
+
+void SymbolTable::Editor::redirect(const char* name, uintptr_t address) const {
+  if (imports::note_redirection({table_.module_.map, name, table_.address_of(name), address}))
+    set_value(name, address - table_.module_.bias);
 }
 
 void SymbolTable::Editor::set_value(const char* name, uintptr_t value) const {

@@ -22,6 +22,8 @@ class SymbolTable {
   /// Where the module defines `name`, or 0. With a `version`, such as "GLIBC_2.3", it is the definition that
   /// a reference to that version binds to. Without, it is the default one.
   uintptr_t address_of(const char* name, const char* version = nullptr) const;
+  /// One more than the highest index of a definition. It is slow.
+  size_t size() const;
   /// Of any symbol in the table, defined or not.
   const char* name_at(size_t index) const { return names_ + symbols_[index].st_name; }
 
@@ -39,7 +41,9 @@ class SymbolTable {
     Editor(const Editor&) = delete;
     Editor& operator=(const Editor&) = delete;
 
-    void redirect(const char* name, uintptr_t address) const {
+    /// `name` must stay valid, since a late probe undoes this when it leaves.
+    void redirect(const char* name, uintptr_t address) const;
+    void restore(const char* name, uintptr_t address) const {
       set_value(name, address - table_.module_.bias);
     }
     /// The loader passes over a symbol whose value is 0.

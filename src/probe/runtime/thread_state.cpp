@@ -21,7 +21,8 @@ constinit std::atomic<uint32_t> search_threshold = 1;
 constinit std::atomic<uint32_t> search_cursor;
 
 bool is_abandoned(uint64_t owner, uint32_t image_number) {
-  if (owner >> 32 != image_number) return true;
+  // A thread keeps its state from one attach to the next, since it may be in a hook all that time.
+  if (owner >> 32 != image_number && !connection.is_late) return true;
   const auto tid = static_cast<pid_t>(owner);
   return tid != 0 && wire::system_call(SYS_tgkill, connection.pid, tid, 0) == -ESRCH;
 }
@@ -40,6 +41,16 @@ ThreadState* take_abandoned_state(uint64_t new_owner) {
   }
   search_threshold.store(std::min<uint32_t>(2 * count, wire::kMaxThreads));
   return nullptr;
+}
+
+ThreadState* take_own_state(uint64_t new_owner) {
+  uint64_t owner = local.state && connection.is_late ? local.state->owner.load() : 0;
+  if (static_cast<pid_t>(owner) == 0 || static_cast<pid_t>(owner) != static_cast<pid_t>(new_owner) ||
+      !local.state->owner.compare_exchange_strong(owner, new_owner))
+    return nullptr;
+  local.state->forget_stack();
+  local.restart_sampling();
+  return local.state;
 }
 
 ThreadState* make_state(uint64_t owner) {
@@ -61,9 +72,10 @@ ThreadState* make_state(uint64_t owner) {
   // dead.
   const auto tid = static_cast<pid_t>(own_pid() == connection.pid ? wire::system_call(SYS_gettid) : 0);
   const uint64_t owner = uint64_t{image_number} << 32 | static_cast<uint32_t>(tid);
-  ThreadState* state = take_abandoned_state(owner);
+  ThreadState* state = take_own_state(owner);
+  if (!state) state = take_abandoned_state(owner);
   if (!state) state = make_state(owner);
-  if (!state) return stop_recording();
+  if (!state) return give_up_recording();
 
   local.state = state;
   std::atomic_signal_fence(std::memory_order_seq_cst);

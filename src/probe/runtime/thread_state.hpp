@@ -84,6 +84,10 @@ struct Local {
   size_t requested_bytes = 0;
 
   size_t bytes_to_sample() const { return skip_bytes + more_skip_bytes; }
+  void restart_sampling() {
+    random = skip_bytes = more_skip_bytes = 0;
+    has_drawn = false;
+  }
 };
 
 extern constinit thread_local Local local [[gnu::visibility("hidden"), gnu::tls_model("initial-exec")]];

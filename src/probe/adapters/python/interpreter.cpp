@@ -8,6 +8,7 @@
 #include "probe/adapters/python/small_objects.hpp"
 #include "probe/runtime/adapter.hpp"
 #include "probe/runtime/adapters.hpp"
+#include "probe/runtime/connection.hpp"
 #include "probe/runtime/emit.hpp"
 #include "probe/runtime/imports/field.hpp"
 #include "probe/runtime/looks.hpp"
@@ -33,7 +34,8 @@ using imports::LoadedModule;
 /// Set if the interpreter is a library, which the program may unload.
 unwind::Module library;
 bool is_from_start_up;
-bool has_started;
+constinit std::atomic<bool> has_started;
+int (*is_initialized)();
 void (*free_code)(void*);
 
 void count_and_free_code(void* code) {
@@ -44,8 +46,7 @@ void count_and_free_code(void* code) {
     has_started = false;
     python_facts.interpreter = 0;
     report_collection();
-  } else if (!has_started) {
-    has_started = true;
+  } else if (!has_started.load(std::memory_order_relaxed) && !has_started.exchange(true)) {
     constexpr size_t kInterpreterOfThread = 16;
     const void* thread = adopted.thread_state();
     python_facts = {adopted.layout.minor_version, adopted.layout.object_header,
@@ -96,19 +97,29 @@ void consider(const LoadedModule& module) {
     return;
   }
   found.layout = *layout;
-  auto& dealloc = field<void (*)(void*)>(code_type, layout->object_header + kTypeDealloc);
-  if (dealloc != &count_and_free_code) {
-    free_code = dealloc;
-    dealloc = &count_and_free_code;
-    has_started = false;
-  }
   adopted = found;
-  is_from_start_up = !adapters_have_started;
+  module.find("Py_IsInitialized", is_initialized);
+  void*& dealloc = field<void*>(code_type, layout->object_header + kTypeDealloc);
+  if (dealloc != reinterpret_cast<void*>(&count_and_free_code)) {
+    free_code = reinterpret_cast<decltype(free_code)>(dealloc);
+    has_started = false;
+    LoadedModule(code_type).rebind(&dealloc, reinterpret_cast<void*>(&count_and_free_code));
+  }
   library = module.contains(module.executable().extent().map->l_ld) ? unwind::Module{} : module.extent();
+  is_from_start_up = connection.is_late ? !library.map || module.executable().imports("Py_BytesMain")
+                                        : !adapters_have_started;
   __atomic_store_n(&has_python_frames, true, __ATOMIC_RELEASE);
 }
 
-MEMTALLY_ADAPTER kAdapter{consider};
+void turn(bool is_on) {
+  if (!interpreter() || !is_initialized || !is_initialized() || adopted.is_finalizing()) return;
+  if (is_on && !has_started.exchange(true)) watch_small_objects(adopted);
+  if (is_on) return;
+  unwatch_small_objects(adopted);
+  has_started = false;
+}
+
+MEMTALLY_ADAPTER kAdapter{.consider = consider, .turn = turn};
 
 }  // namespace
 

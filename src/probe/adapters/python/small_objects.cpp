@@ -8,6 +8,7 @@
 #include "probe/hooks/heap/recording.hpp"
 #include "probe/runtime/emit.hpp"
 #include "probe/runtime/imports/field.hpp"
+#include "probe/runtime/late_start.hpp"
 #include "probe/runtime/rss_snapshots.hpp"
 #include "unwind/readable.hpp"
 #include "wire/notice.hpp"
@@ -88,7 +89,8 @@ std::string_view type_in(const char* block, size_t bytes) {
 /// For a block that skip_object did not take.
 [[gnu::noinline]] void* sample_object(void* block, size_t bytes, Domain domain) {
   if (!is_recording()) {
-    sampler.skip_bytes = SIZE_MAX;
+    sampler.skip_bytes = connection.is_late ? wire::kObjectSampleBytes : SIZE_MAX;
+    leave_if_late();
     return block;
   }
   if (bytes < wire::kObjectSampleBytes) {
@@ -96,6 +98,7 @@ std::string_view type_in(const char* block, size_t bytes) {
     if (!std::exchange(sampler.has_drawn, true) && skip_object(bytes)) return block;
   }
   if (!block) return block;
+  stop_if_abandoned();
   const std::string_view type = sampler.untyped ? type_in(sampler.untyped, sampler.untyped_bytes) : "";
   sampler.untyped = domain == kObjects && bytes <= kMaxPymallocBytes ? static_cast<char*>(block) : nullptr;
   sampler.untyped_bytes = bytes;
@@ -156,6 +159,13 @@ struct Hooks {
     Allocator hooks{real.context, allocate, allocate_zeroed, resize, release};
     set(kDomain, &hooks);
   }
+
+  /// If tracemalloc has wrapped the hooks since, they stay, and only forward.
+  static void remove(void (*get)(Domain, Allocator*), void (*set)(Domain, Allocator*)) {
+    Allocator current{};
+    get(kDomain, &current);
+    if (current.allocate == &allocate) set(kDomain, &real);
+  }
 };
 
 }  // namespace
@@ -184,6 +194,16 @@ void watch_small_objects(const Interpreter& python) {
   find_cycle_collector(python, module);
   Hooks<kMemory>::install(get, set);
   Hooks<kObjects>::install(get, set);
+}
+
+void unwatch_small_objects(const Interpreter& python) {
+  void (*get)(Domain, Allocator*) = nullptr;
+  void (*set)(Domain, Allocator*) = nullptr;
+  const imports::LoadedModule module(reinterpret_cast<void*>(python.thread_state));
+  if (!module.find("PyMem_GetAllocator", get) || !module.find("PyMem_SetAllocator", set)) return;
+  Hooks<kMemory>::remove(get, set);
+  Hooks<kObjects>::remove(get, set);
+  discard(&sampled_objects, sizeof sampled_objects);
 }
 
 }  // namespace memtally::probe::python

@@ -9,4 +9,7 @@ namespace memtally::probe::python {
 /// allocators: `-X dev` and PYTHONMALLOC would discard an earlier wrapper.
 void watch_small_objects(const Interpreter& python);
 
+/// Neither needs the GIL: each hook forwards with Python's own context, so any mix of the two sets works.
+void unwatch_small_objects(const Interpreter& python);
+
 }  // namespace memtally::probe::python

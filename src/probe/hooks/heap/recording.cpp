@@ -1,6 +1,7 @@
 #include "probe/hooks/heap/recording.hpp"
 
 #include "probe/runtime/emit.hpp"
+#include "probe/runtime/late_start.hpp"
 #include "probe/runtime/modules.hpp"
 #include "probe/runtime/rss_snapshots.hpp"
 #include "probe/runtime/side_stack.hpp"
@@ -37,7 +38,11 @@ using wire::SlotKind;
   if (local.ignores_allocations || resolved_next.allocator.contains(return_address)) [[unlikely]]
     return nullptr;
   ThreadState* thread = this_thread();
-  return thread && (connection.sample_bytes == 0 || sample_block(bytes)) ? thread : nullptr;
+  if (!thread) [[unlikely]] {
+    leave_if_late();
+    return nullptr;
+  }
+  return connection.sample_bytes == 0 || sample_block(bytes) ? thread : nullptr;
 }
 
 /// Roughly what a watched block stands for: itself, or if it was sampled, many others too.
@@ -49,6 +54,7 @@ size_t weight_bytes(WatchedBlocks::Note note) {
 [[gnu::noinline]] void watch(void* block, size_t bytes) {
   const WatchedBlocks::Note note{.size_bits = static_cast<uint8_t>(std::bit_width(bytes))};
   watched_blocks.add(block, note);
+  stop_if_abandoned();
   if (has_python_frames) notice_cycle_collector();
   count_sized_allocation(weight_bytes(note));
   local.bytes_to_sample_at_record = local.bytes_to_sample();

@@ -69,7 +69,7 @@ int spawn_recorded(decltype(&posix_spawn) spawn, pid_t* pid, const char* path,
 /// libc starts the shell by a way that no hook sees. If that shell will not announce itself either, it may
 /// come and go before the collector finds it.
 [[gnu::noinline]] void before_shell_command() {
-  if (!is_recording()) return;
+  if (!is_recording() || connection.is_late) return;
   const char* preload = find_variable("LD_PRELOAD");
   if (!preload || !std::strstr(preload, next().probe.map->l_name) || !find_variable(wire::kJobVariable))
     send(wire::HeapGap{"it ran a shell command after taking memtally out of its environment"});

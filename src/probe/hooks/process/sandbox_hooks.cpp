@@ -6,6 +6,7 @@
 
 #include "probe/hooks/heap/recording.hpp"
 #include "probe/runtime/emit.hpp"
+#include "probe/runtime/late_start.hpp"
 #include "probe/runtime/next.hpp"
 #include "probe/runtime/rss_snapshots.hpp"
 #include "wire/notice.hpp"
@@ -24,7 +25,9 @@ bool would_confine(bool is_strict, bool is_filter, long flags, long filter) {
     send(wire::HeapGap{"it installed a seccomp filter, and recording stopped there"});
     wait_for_snapshot(false);
   }
-  if (!disconnect_for_good()) return;
+  const bool was_recording = disconnect_for_good();
+  if (connection.is_late) leave_before_sandbox();
+  if (!was_recording) return;
   releases_are_filtered.store(true);
   // The filter may be for all threads, so give those that are inside a hook a moment to leave it.
   const timespec moment{.tv_nsec = 10'000'000};

@@ -1,11 +1,13 @@
 #include "probe/runtime/imports/loaded_module.hpp"
 
+#include <linux/futex.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
 
+#include "probe/runtime/imports/patches.hpp"
 #include "unwind/module_list.hpp"
 #include "wire/system_call.hpp"
 
@@ -54,12 +56,39 @@ bool LoadedModule::imports(const char* symbol) const {
   return is_imported;
 }
 
+bool LoadedModule::can_rebind(void** slot) const {
+  const auto address = reinterpret_cast<uintptr_t>(slot);
+  const auto* segment = extent_.segment_at(address);
+  return address % sizeof *slot == 0 && segment && (segment->p_flags & PF_W);
+}
+
 void LoadedModule::rebind(void** slot, void* target) const {
+  void* const original = __atomic_load_n(slot, __ATOMIC_RELAXED);
+  if (original != target && note_patch({extent_.map ? extent_.map->l_ld : nullptr, slot, original, target}))
+    replace(slot, original, target);
+}
+
+void LoadedModule::replace(void** slot, void* expected, void* target) const {
   const uintptr_t page = page_of(reinterpret_cast<uintptr_t>(slot));
-  const bool was_sealed = is_sealed(extent_, page);
-  if (was_sealed && wire::system_call(SYS_mprotect, page, getpagesize(), PROT_READ | PROT_WRITE) != 0) return;
-  __atomic_store_n(slot, target, __ATOMIC_RELEASE);
-  if (was_sealed) wire::system_call(SYS_mprotect, page, getpagesize(), PROT_READ);
+  const auto store = [&] {
+    __atomic_compare_exchange_n(slot, &expected, target, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+  };
+  if (!is_sealed(extent_, page)) return store();
+  const ScopedUnsealing alone;
+  if (wire::system_call(SYS_mprotect, page, getpagesize(), PROT_READ | PROT_WRITE) != 0) return;
+  store();
+  wire::system_call(SYS_mprotect, page, getpagesize(), PROT_READ);
+}
+
+bool LoadedModule::is_being_loaded() const {
+  const auto relro = std::ranges::find(extent_.segments, PT_GNU_RELRO, &ElfW(Phdr)::p_type);
+  if (relro == extent_.segments.end()) return false;
+  const uintptr_t page = page_of(extent_.bias + relro->p_vaddr);
+  // The loader seals that page last. This adds 0 to its first word, which fails if it is read-only.
+  const ScopedUnsealing alone;
+  uint32_t unused = 0;
+  return is_sealed(extent_, page) && wire::system_call(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, page,
+                                                       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
 }
 
 }  // namespace memtally::probe::imports

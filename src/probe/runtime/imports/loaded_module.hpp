@@ -50,17 +50,36 @@ class LoadedModule {
                        reinterpret_cast<void**>(extent_.bias + relocation.r_offset), type == kLazySlot});
   }
 
+  /// Visits the variables that start out as the address of a symbol, as in `void (*release)(void*) = free`.
+  template <class Visit>
+  void for_each_pointer(Visit visit) const {
+    for (const ElfW(Rela) & relocation : eager_) {
+      auto* const slot = reinterpret_cast<void**>(extent_.bias + relocation.r_offset);
+      if (ELF64_R_TYPE(relocation.r_info) == kPointer && can_rebind(slot))
+        visit(Import{exports_.name_at(ELF64_R_SYM(relocation.r_info)), slot, false});
+    }
+  }
+
   /// Whether its calls of that function go through a slot, and so can be rebound.
   bool imports(const char* symbol) const;
 
-  /// Points a slot at `target`, even if the loader has made its page read-only.
+  /// Whether it is an aligned word of the module's data.
+  bool can_rebind(void** slot) const;
+  /// Points a slot at `target`, even if the loader has made its page read-only. A late probe undoes that when
+  /// it leaves.
   void rebind(void** slot, void* target) const;
+  /// The same without a record. Does nothing unless the slot holds `expected`.
+  void replace(void** slot, void* expected, void* target) const;
+  /// Whether another thread is still relocating the module, which must then be left alone.
+  bool is_being_loaded() const;
 
  private:
 #if defined(__aarch64__)
-  static constexpr unsigned kEagerSlot = R_AARCH64_GLOB_DAT, kLazySlot = R_AARCH64_JUMP_SLOT;
+  static constexpr unsigned kEagerSlot = R_AARCH64_GLOB_DAT, kLazySlot = R_AARCH64_JUMP_SLOT,
+                            kPointer = R_AARCH64_ABS64;
 #else
-  static constexpr unsigned kEagerSlot = R_X86_64_GLOB_DAT, kLazySlot = R_X86_64_JUMP_SLOT;
+  static constexpr unsigned kEagerSlot = R_X86_64_GLOB_DAT, kLazySlot = R_X86_64_JUMP_SLOT,
+                            kPointer = R_X86_64_64;
 #endif
 
   unwind::Module extent_;
