@@ -305,8 +305,8 @@ void ProcessState::on_python_message(const wire::Message& message, const Event& 
     case wire::ObjectSampled::kKind: {
       auto sample = event.as<wire::ObjectSampled>();
       // A block from malloc stays there when it shrinks, and is counted there. A forked child also has arenas
-      // that it did not map.
-      const bool is_from_malloc = connection_.hello.is_forked
+      // that it did not map, and so has an attached process.
+      const bool is_from_malloc = connection_.hello.is_forked || connection_.hello.is_attached
                                       ? heap_.thread(message.thread).latest.address == sample.address
                                       : mappings_.find(sample.address) == nullptr;
       if (is_from_malloc) sample.address = 0;
