@@ -8,9 +8,9 @@
 #include <iostream>
 
 #include "cli/command.hpp"
+#include "cli/recording.hpp"
 #include "collect/launch/program.hpp"
 #include "report/printable.hpp"
-#include "report/text/summary.hpp"
 
 namespace memtally::cli {
 namespace {
@@ -46,21 +46,14 @@ int end_like(int wait_status) {
 }
 
 collect::RunOptions run_options(const Arguments& arguments) {
-  collect::RunOptions options{.command = arguments.operands, .version = MEMTALLY_VERSION};
-  options.output = arguments.text("--output").value_or(options.output);
-  options.force = arguments.has("--force");
+  collect::RunOptions options = recording_options(arguments);
+  options.command = arguments.operands;
   options.linger_seconds = arguments.seconds("--linger").value_or(options.linger_seconds);
-  options.sample_bytes = arguments.size("--sample").value_or(0);
-  if (arguments.has("--sample") && (options.sample_bytes == 0 || options.sample_bytes > uint64_t{1} << 40)) {
-    throw UsageError(
-        "--sample: give a size from 1 byte to 1TiB, such as 512KiB, or leave it out to record every block");
-  }
   options.holders = arguments.has("--holders");
   options.holders_memory_bytes = arguments.size("--holders-memory");
   if (options.holders && options.sample_bytes != 0)
     throw UsageError("--holders follows pointers through every block, so it cannot be used with --sample");
   if (options.holders_memory_bytes && !options.holders) throw UsageError("--holders-memory needs --holders");
-  options.all_stacks = arguments.has("--all-stacks");
   options.armnn = arguments.has("--armnn");
   options.devices = {!arguments.has("--no-opencl"), !arguments.has("--no-cuda"), !arguments.has("--no-nvtx"),
                      !arguments.has("--no-kernels")};
@@ -68,19 +61,7 @@ collect::RunOptions run_options(const Arguments& arguments) {
 }
 
 int record_program(const Arguments& arguments) {
-  collect::RunOptions options = run_options(arguments);
-  bool has_shown_progress = false;
-  if (isatty(STDERR_FILENO)) {
-    options.progress = [&](size_t unnamed) {
-      std::cerr << fmt::format("\rmemtally: finishing, {} code addresses left to name\033[K", unnamed);
-      has_shown_progress = true;
-    };
-  }
-  const bool is_quiet = arguments.has("--quiet");
-  options.summarize = [&](const collect::JobRecord& job) {
-    if (has_shown_progress) std::cerr << "\r\033[K";
-    return is_quiet ? "" : report::summary(job.run, job.processes, job.path);
-  };
+  const collect::RunOptions options = run_options(arguments);
   try {
     const collect::RunResult result = collect::run(options);
     std::cerr << result.summary;

@@ -14,10 +14,7 @@ namespace {
 
 std::string find_probe(const std::filesystem::path& job_directory) {
   namespace fs = std::filesystem;
-  const fs::path probe =
-      fs::read_symlink("/proc/self/exe").parent_path().parent_path() / MEMTALLY_PROBE_DIR / kProbeFileName;
-  if (!fs::exists(probe))
-    throw std::runtime_error(fmt::format("{} is missing; build or install memtally again", probe.string()));
+  const fs::path probe = installed_probe();
   // LD_PRELOAD has no way to quote its separators.
   if (probe.string().find_first_of(" :") == std::string::npos) return probe;
   const fs::path link = job_directory / kProbeFileName;
@@ -27,12 +24,26 @@ std::string find_probe(const std::filesystem::path& job_directory) {
 
 }  // namespace
 
-std::optional<int> find_rank() {
+std::filesystem::path installed_probe() {
+  namespace fs = std::filesystem;
+  fs::path probe =
+      fs::read_symlink("/proc/self/exe").parent_path().parent_path() / MEMTALLY_PROBE_DIR / kProbeFileName;
+  if (!fs::exists(probe))
+    throw std::runtime_error(fmt::format("{} is missing; build or install memtally again", probe.string()));
+  return probe;
+}
+
+std::optional<int> find_rank(const char* const* variables) {
   // The launcher nearest to the program comes first: torchrun and mpirun are often started by Slurm.
   for (const char* name :
        {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID"}) {
-    int rank = 0;
-    if (absl::SimpleAtoi(variable_or_empty(name), &rank) && rank >= 0) return rank;
+    const std::string prefix = std::string(name) + '=';
+    for (const char* const* entry = variables; *entry; ++entry) {
+      int rank = 0;
+      if (std::string_view(*entry).starts_with(prefix) && absl::SimpleAtoi(*entry + prefix.size(), &rank) &&
+          rank >= 0)
+        return rank;
+    }
   }
   return {};
 }
@@ -43,7 +54,7 @@ std::string host_name() {
   return names.nodename;
 }
 
-std::string expand_output_name(const std::string& pattern, pid_t pid) {
+std::string expand_output_name(const std::string& pattern, pid_t pid, std::optional<int> rank) {
   std::string name;
   for (size_t i = 0; i < pattern.size(); ++i) {
     const char letter = pattern[i] == '%' ? pattern[++i] : '%';
@@ -56,7 +67,7 @@ std::string expand_output_name(const std::string& pattern, pid_t pid) {
     } else if (letter != 'r') {
       throw std::runtime_error(
           fmt::format("-o {}: % must be followed by p (pid), h (host), r (rank) or another %", pattern));
-    } else if (const std::optional<int> rank = find_rank()) {
+    } else if (rank) {
       name += std::to_string(*rank);
     } else {
       throw std::runtime_error(fmt::format(

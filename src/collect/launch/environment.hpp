@@ -10,15 +10,18 @@
 
 namespace memtally::collect {
 
-/// This process's rank in a distributed job, from torchrun, MPI or Slurm.
-std::optional<int> find_rank();
+/// A process's rank in a distributed job, from torchrun, MPI or Slurm. `variables` are like `environ`.
+std::optional<int> find_rank(const char* const* variables);
 std::string host_name();
 
 /// Replaces %p, %h, %r and %%. Throws std::runtime_error for any other, and for %r without a rank. A worker
 /// that has been restarted gets a name beside that of its earlier try.
-std::string expand_output_name(const std::string& pattern, pid_t pid);
+std::string expand_output_name(const std::string& pattern, pid_t pid, std::optional<int> rank);
 
-/// The variables that load the probe, which is found relative to this executable. Throws std::runtime_error.
+/// The probe's file, which is found relative to this executable. Throws std::runtime_error.
+std::filesystem::path installed_probe();
+
+/// The variables that load the probe. Throws std::runtime_error.
 Variables probe_environment(const std::filesystem::path& job_directory, const DeviceOptions& devices,
                             std::vector<std::string>& warnings);
 

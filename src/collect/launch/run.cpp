@@ -23,18 +23,6 @@
 namespace memtally::collect {
 namespace {
 
-capture::Run describe_run(const RunOptions& options) {
-  std::error_code error;
-  const auto since_epoch = std::chrono::system_clock::now().time_since_epoch();
-  return {.memtally_version = options.version,
-          .command = options.command,
-          .directory = std::filesystem::current_path(error),
-          .host = host_name(),
-          .rank = find_rank(),
-          .start_unix_ns = static_cast<uint64_t>(std::chrono::nanoseconds(since_epoch).count()),
-          .sample_bytes = options.sample_bytes};
-}
-
 /// As waitpid would give it.
 int wait_status_of(const siginfo_t& info) {
   if (info.si_code == CLD_EXITED) return W_EXITCODE(info.si_status, 0);
@@ -136,6 +124,18 @@ class Supervisor {
 };
 
 }  // namespace
+
+capture::Run describe_run(const RunOptions& options) {
+  std::error_code error;
+  const auto since_epoch = std::chrono::system_clock::now().time_since_epoch();
+  return {.memtally_version = options.version,
+          .command = options.command,
+          .directory = std::filesystem::current_path(error),
+          .host = host_name(),
+          .rank = find_rank(environ),
+          .start_unix_ns = static_cast<uint64_t>(std::chrono::nanoseconds(since_epoch).count()),
+          .sample_bytes = options.sample_bytes};
+}
 
 RunResult run(const RunOptions& options) {
   const std::string path = find_program(options.command.front());

@@ -56,6 +56,9 @@ struct RunResult {
   bool was_out_of_memory = false;  ///< The kernel killed the program for lack of memory.
 };
 
+/// What is known of a run that begins now.
+capture::Run describe_run(const RunOptions& options);
+
 /// Call it once, from a process with no other thread. It lets go of stdin and stdout, and leaves signals
 /// blocked. Throws LaunchError or another std::exception only if the program has not been started.
 RunResult run(const RunOptions& options);

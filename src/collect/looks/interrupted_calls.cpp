@@ -54,6 +54,14 @@ bool can_be_resumed([[maybe_unused]] const BlockedCall& call) {
 #endif
 }
 
+bool may_be_short(long number, long result, uint64_t second, uint64_t third) {
+  if (result <= 0) return false;
+  if (number == SYS_getrandom) return static_cast<uint64_t>(result) < second;
+  if (number == SYS_write || number == SYS_sendto || number == SYS_read || number == SYS_recvfrom)
+    return static_cast<uint64_t>(result) < third;
+  return number == SYS_writev || number == SYS_sendmsg || number == SYS_recvmsg;
+}
+
 CallRepairs::CallRepairs(const std::vector<Mapping>& mappings, uint64_t finish_transfer)
     : finish_transfer_(finish_transfer) {
   for (const Mapping& mapping : mappings) {
@@ -75,19 +83,13 @@ void CallRepairs::read_and_repair([[maybe_unused]] holders::Thread& thread) cons
 
   const auto number = static_cast<long>(r.orig_rax), result = static_cast<long>(r.rax);
   const auto holds_call = [&](const Mapping& code) { return r.rip >= code.begin && r.rip < code.end; };
-  const auto may_be_short = [&] {
-    if (number == SYS_getrandom) return r.rax < r.rsi;
-    if (number == SYS_write || number == SYS_sendto || number == SYS_read || number == SYS_recvfrom)
-      return r.rax < r.rdx;
-    return number == SYS_writev || number == SYS_sendmsg || number == SYS_recvmsg;
-  };
   if (number >= 0 && number != SYS_close && result == -EINTR) {
     // The kernel's ERESTARTNOHAND: the call starts again, unless a signal handler runs, and then it fails as
     // before.
     constexpr long kRestartUnlessHandled = -514;
     r.rax = kRestartUnlessHandled;
     ptrace(PTRACE_SETREGS, thread.tid, nullptr, &r);
-  } else if (result > 0 && may_be_short() && finish_transfer_ != 0 &&
+  } else if (may_be_short(number, result, r.rsi, r.rdx) && finish_transfer_ != 0 &&
              std::ranges::any_of(wrappers_, holds_call)) {
     r.r11 = r.orig_rax;
     r.rcx = r.rip;

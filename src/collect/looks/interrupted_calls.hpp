@@ -34,6 +34,10 @@ struct BlockedCall {
 BlockedCall blocked_call(const std::string& text);
 bool can_be_resumed(const BlockedCall& call);
 
+/// Whether a call with that result, and that second and third argument, may have transferred less than it
+/// would have if its thread had not been stopped.
+bool may_be_short(long number, long result, uint64_t second, uint64_t third);
+
 class CallRepairs {
  public:
   CallRepairs(const std::vector<Mapping>& mappings, uint64_t finish_transfer);

@@ -22,6 +22,12 @@ void CaptureCommitter::write(capture::Update& update) {
   if (!failure_.empty()) return;
   secrets_.mask(update.run.command);
   for (capture::Process& process : update.processes) secrets_.mask(process.command);
+  for (auto& [id, frame] : update.frames) {
+    for (capture::Location& location : frame.locations) {
+      if (const auto label = labels_.find(location.file); label != labels_.end())
+        location.file = label->second;
+    }
+  }
   try {
     writer_.commit(update);
     if (update.run.finished) writer_.restore_name();

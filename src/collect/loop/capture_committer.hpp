@@ -6,6 +6,8 @@
 
 #include <functional>
 #include <future>
+#include <map>
+#include <string>
 
 #include "capture/sqlite/writer.hpp"
 #include "collect/loop/secrets.hpp"
@@ -17,11 +19,15 @@ namespace memtally::collect {
 /// Called now and then during a slow finish, with the number of code addresses that are still to be named.
 using Progress = std::function<void(size_t)>;
 
+/// What the capture calls some of Python's files, such as "In [3]" for a notebook's cell.
+using FileLabels = std::map<std::string, std::string>;
+
 class CaptureCommitter {
  public:
-  /// Throws capture::Error.
-  CaptureCommitter(const std::filesystem::path& path, bool force, StackTable& stacks)
-      : writer_(path, force), stacks_(stacks) {}
+  /// `variables` are the program's environment, whose secrets are masked. Throws capture::Error.
+  CaptureCommitter(const std::filesystem::path& path, bool force, StackTable& stacks,
+                   const char* const* variables, FileLabels labels)
+      : writer_(path, force), stacks_(stacks), secrets_(variables), labels_(std::move(labels)) {}
 
   /// Starts to symbolize the new frames. Call it early, while their files are still there.
   void take_new_stacks();
@@ -41,7 +47,8 @@ class CaptureCommitter {
   capture::Writer writer_;
   StackTable& stacks_;
   std::optional<Symbolizer> symbolizer_{std::in_place};
-  SecretMasker secrets_{environ};
+  SecretMasker secrets_;
+  FileLabels labels_;
   capture::Update pending_;
   std::string failure_;
   std::future<void> writing_;

@@ -47,7 +47,7 @@ class Collector {
 
   /// Returns when the job is over, or when recording has to stop.
   void collect() {
-    table_.on_program_started(setup_.program_path);
+    if (!setup_.is_attach) table_.on_program_started(setup_.program_path);
     if (!table_.can_read_rss()) {
       job_.run.warnings.emplace_back(
           "RSS was not recorded: /proc belongs to another pid namespace, or hides the job's processes. Mount "
@@ -68,7 +68,7 @@ class Collector {
     // From here on, no process waits for its ring.
     socket_.close();
     if (!job_.run.stop_reason.empty()) return;
-    table_.leave_rest_running();
+    table_.leave_rest(setup_.is_attach ? capture::Ending::detached : capture::Ending::left_running);
     for (; table_.review_looks() && !is_interrupted_ && job_.run.stop_reason.empty(); read_supervisor()) {
       page.heartbeat.fetch_add(1);
       usleep(1000);
@@ -111,6 +111,8 @@ class Collector {
     table_.find_others(false);
     list_unconnected();
     table_.use_statuses();
+    // An attached program is not the supervisor's child, so nobody reports its end.
+    if (setup_.is_attach && !program_ended_ns_ && !table_.is_live(setup_.program)) program_ended_ns_ = now_ns;
     if (const auto reason = own_limits_.review(table_.rss_bytes(), now_ns)) stop(*reason);
     committer_.take_new_stacks();
     consider_commit(now_ns, has_more);
@@ -148,7 +150,8 @@ class Collector {
       table_.on_reaped(message->pid, {message->wait_status, message->peak_rss_bytes, message->had_children});
       if (message->pid == setup_.program && !program_ended_ns_) program_ended_ns_ = context_.now_ns();
     }
-    if (!supervisor_.is_open()) stop("memtally run was killed");
+    if (!supervisor_.is_open() && setup_.is_attach) is_interrupted_ = true;
+    if (!supervisor_.is_open() && !setup_.is_attach) stop("memtally run was killed");
     return has_reaped;
   }
 
@@ -174,13 +177,15 @@ class Collector {
 
   bool is_over() {
     if (!job_.run.stop_reason.empty()) return true;
-    if (!program_ended_ns_) return false;
-    const uint64_t waited_ns = context_.now_ns() - *program_ended_ns_;
+    if (!program_ended_ns_ && !(setup_.is_attach && is_interrupted_)) return false;
+    const uint64_t waited_ns = context_.now_ns() - program_ended_ns_.value_or(0);
     if (is_interrupted_ || static_cast<double>(waited_ns) >= setup_.options.linger_seconds * 1e9) {
       // Whatever is left running must be listed.
       table_.find_others(true);
       next_poll_ns_ = 0;
-      take_turn();
+      // A program that has stopped the probe itself expects all that it did until then to count.
+      constexpr int kMaxLastTurns = 64;
+      for (int turns = 1; take_turn() && setup_.is_attach && turns < kMaxLastTurns;) ++turns;
       return true;
     }
     if (!has_everyone_ended()) return false;
@@ -208,7 +213,8 @@ class Collector {
   CaptureCommitter& committer_;
   const ArmnnReceiver* armnn_;
   JobRecord& job_;
-  ProcessTable table_{context_, setup_.supervisor, setup_.program, socket_.directory()};
+  ProcessTable table_{context_, setup_.is_attach ? setup_.program : setup_.supervisor, setup_.program,
+                      socket_.directory()};
   CpuAffinity affinity_;
   MallocTuning malloc_tuning_;
   OwnLimits own_limits_;
@@ -234,22 +240,30 @@ void lift_soft_limits() {
 
 void record(const CollectorSetup& setup, Channel& supervisor) {
   const RunOptions& options = setup.options;
-  JobRecord job{.path = expand_output_name(options.output, setup.program), .run = setup.run};
+  JobRecord job{.path = expand_output_name(options.output, setup.program, setup.run.rank), .run = setup.run};
   RunContext context{RunClock{monotonic_ns()}, options.sample_bytes, options.devices, {options.all_stacks}};
   if (options.holders) context.looks = {&setup.socket.page(), options.holders_memory_bytes};
   std::optional<ArmnnReceiver> armnn;
   if (options.armnn) armnn.emplace(context.clock);
-  std::optional<CaptureCommitter> committer(std::in_place, job.path, options.force, context.stacks);
-  std::optional<Collector> collector(std::in_place, setup, supervisor, context, *committer,
-                                     armnn ? &*armnn : nullptr, job);
+  std::optional<CaptureCommitter> committer;
+  std::optional<Collector> collector;
+  const auto make_capture = [&] {
+    committer.emplace(job.path, options.force, context.stacks, setup.variables, setup.file_labels);
+    collector.emplace(setup, supervisor, context, *committer, armnn ? &*armnn : nullptr, job);
+  };
+  // An attach that fails must not cost the capture that it would have replaced.
+  if (std::error_code error; !setup.is_attach || !options.force || !std::filesystem::exists(job.path, error))
+    make_capture();
   setup.socket.open();
   tell(supervisor, CollectorMessage::ready, job.path);
   const auto start = supervisor.receive_value<SupervisorMessage>(-1);
   if (!start || start->kind != SupervisorMessage::Kind::started) {
+    if (!committer) return;
     committer.reset();
     std::filesystem::remove(job.path);
     return;
   }
+  if (!committer) make_capture();
 
   collector->commit(false);
   collector->collect();

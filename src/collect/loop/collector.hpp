@@ -10,6 +10,7 @@
 #include "capture/model/model.hpp"
 #include "collect/launch/channel.hpp"
 #include "collect/launch/run.hpp"
+#include "collect/loop/capture_committer.hpp"
 #include "collect/loop/job_socket.hpp"
 
 namespace memtally::collect {
@@ -17,9 +18,9 @@ namespace memtally::collect {
 /// A message from the supervisor to the collector.
 struct SupervisorMessage {
   enum class Kind : uint8_t {
-    started,      ///< The program's exec has succeeded. If the channel closes first, it never ran.
-    reaped,       ///< The program or an orphan of the job has ended.
-    interrupted,  ///< Linger no longer.
+    started,  ///< The program's exec, or the attach, has succeeded. If the channel closes first, it failed.
+    reaped,   ///< The program or an orphan of the job has ended.
+    interrupted,  ///< Linger no longer, or detach.
   };
   Kind kind;
   pid_t pid = 0;
@@ -47,6 +48,9 @@ struct CollectorSetup {
   pid_t supervisor;
   pid_t program;
   std::string program_path;
+  bool is_attach = false;
+  const char* const* variables = environ;  ///< The program's environment.
+  FileLabels file_labels;
 };
 
 /// The whole life of the collector's process.

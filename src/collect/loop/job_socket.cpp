@@ -64,12 +64,12 @@ bool receive_ring(const base::Descriptor& socket, std::vector<Connection>& conne
 
 }  // namespace
 
-JobSocket::Directory::Directory() {
+JobSocket::Directory::Directory(const JobGuest& guest) {
   // A socket's path must be short, and absolute since the program may change directory.
   constexpr size_t kLongestParent = 70;
-  const char* preferred = std::getenv("TMPDIR");
+  const char* preferred = guest.root.empty() && !guest.user ? std::getenv("TMPDIR") : nullptr;
   for (const std::string parent : {preferred ? preferred : "", "/tmp", "/dev/shm"}) {
-    std::string name = parent + "/memtally-XXXXXX";
+    std::string name = guest.root + parent + "/memtally-XXXXXX";
     if (!parent.starts_with('/') || parent.size() > kLongestParent || !mkdtemp(name.data())) continue;
     path = name;
     return;
@@ -82,7 +82,7 @@ void JobSocket::Directory::remove() const {
   std::filesystem::remove_all(path, ignored);
 }
 
-JobSocket::JobSocket(uint64_t sample_bytes) {
+JobSocket::JobSocket(uint64_t sample_bytes, const JobGuest& guest) : directory_(guest) {
   const std::string prefix = directory_.path;
   const std::string failure = "cannot prepare " + prefix + " (set TMPDIR to another place)";
   const base::Descriptor file(
@@ -99,6 +99,11 @@ JobSocket::JobSocket(uint64_t sample_bytes) {
   require_call(bind(listener_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 &&
                    listen(listener_.get(), INT_MAX) == 0,
                failure);
+  // The folder stays memtally's, so that the other user cannot put anything else under these names.
+  require_call(
+      !guest.user || (fchown(file.get(), *guest.user, -1) == 0 && chmod(address.sun_path, 0600) == 0 &&
+                      lchown(address.sun_path, *guest.user, -1) == 0 && chmod(prefix.c_str(), 0711) == 0),
+      failure);
 
   page_->magic = wire::kJobMagic;
   page_->sample_bytes = sample_bytes;

@@ -5,6 +5,8 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "base/descriptor.hpp"
@@ -26,11 +28,17 @@ struct Connection {
   size_t slots = 0;
 };
 
+/// A process that memtally did not start may have other files than memtally, or another user.
+struct JobGuest {
+  std::string root;           ///< Its root folder as memtally reaches it. Empty if that is memtally's own.
+  std::optional<uid_t> user;  ///< Nothing if that is memtally's own.
+};
+
 /// The supervisor makes it and removes it. The collector inherits it, and uses it.
 class JobSocket {
  public:
   /// Throws std::system_error.
-  explicit JobSocket(uint64_t sample_bytes);
+  explicit JobSocket(uint64_t sample_bytes, const JobGuest& guest = {});
   JobSocket(const JobSocket&) = delete;
   JobSocket& operator=(const JobSocket&) = delete;
 
@@ -49,7 +57,7 @@ class JobSocket {
 
  private:
   struct Directory {
-    Directory();
+    explicit Directory(const JobGuest& guest);
     ~Directory() { remove(); }
     void remove() const;
     std::filesystem::path path;

@@ -176,4 +176,11 @@ std::vector<std::string> ProcFiles::command() const {
   return absl::StrSplit(text, absl::ByChar('\0'));
 }
 
+std::vector<std::string> shown_command(const ProcFiles& files) {
+  std::vector<std::string> words = files.command();
+  while (!words.empty() && words.back().find_first_not_of(' ') == std::string::npos) words.pop_back();
+  if (words.size() == 1) words[0].erase(words[0].find_last_not_of(' ') + 1);
+  return words;
+}
+
 }  // namespace memtally::collect

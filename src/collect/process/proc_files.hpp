@@ -104,4 +104,8 @@ class ProcFiles {
   bool is_gone_ = false;
 };
 
+/// The command of a process that has been running for a while. One that has set its title pads it with
+/// blanks.
+std::vector<std::string> shown_command(const ProcFiles& files);
+
 }  // namespace memtally::collect

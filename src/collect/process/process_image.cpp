@@ -34,7 +34,12 @@ void ProcessImage::start_recording(Connection connection) {
   ProcessListener& listener = *this;
   state_ = std::make_unique<ProcessState>(run_, std::move(connection), listener, process_.start_ns);
   if (run_.looks.page) looks_ = std::make_unique<ProcessLooks>(run_, *state_, files_);
-  if (hello.is_forked) state_->set_inherited(inherited_ranges(files_.mappings(), hello.program_break));
+  if (hello.is_forked || hello.is_attached)
+    state_->set_inherited(inherited_ranges(files_.mappings(), hello.program_break));
+  if (!hello.is_attached) return;
+  process_.attached = true;
+  process_.command = shown_command(files_);
+  earlier_peak_rss_bytes_ = files_.status().value_or(MemoryStatus{}).peak_rss_bytes;
 }
 
 void ProcessImage::use_status(uint64_t now_ns) {
@@ -104,7 +109,8 @@ void ProcessImage::observe(RssSnapshotPolicy::Trigger trigger, const MemoryStatu
   if (stack_start_ == 0) stack_start_ = status.stack_start;
   vm_bytes_ = status.vm_bytes;
   hugetlb_bytes_ = std::max(hugetlb_bytes_, status.hugetlb_bytes);
-  process_.peak_rss_bytes = std::max({process_.peak_rss_bytes, status.peak_rss_bytes, status.rss_bytes});
+  const uint64_t mark_bytes = status.peak_rss_bytes > earlier_peak_rss_bytes_ ? status.peak_rss_bytes : 0;
+  process_.peak_rss_bytes = std::max({process_.peak_rss_bytes, mark_bytes, status.rss_bytes});
   add_to_timeline(now_ns);
   if (state_) state_->consider_snapshot(trigger, files_, status, now_ns);
 }
@@ -130,7 +136,7 @@ void ProcessImage::on_process_event(const Event& event) {
       const auto started = event.as<wire::ProgramStarted>();
       process_.executable = started.executable;
       process_.allocator = allocator_name(started.allocator);
-      process_.command.clear();
+      if (!process_.attached) process_.command.clear();
       return;
     }
     case wire::Argument::kKind: {
@@ -172,9 +178,11 @@ void ProcessImage::on_process_event(const Event& event) {
 
 void ProcessImage::end(capture::Ending ending, uint64_t now_ns) {
   if (has_ended()) return;
+  if (ending == capture::Ending::detached) on_about_to_shrink(true);
   process_.ending = ending;
   process_.end_ns = now_ns;
-  if (state_ && ending != capture::Ending::left_running) state_->drain_remains(now_ns);
+  const bool is_alive = ending == capture::Ending::left_running || ending == capture::Ending::detached;
+  if (state_ && !is_alive) state_->drain_remains(now_ns);
   if (state_) add_to_timeline(now_ns);
   if (ending != capture::Ending::vanished) return;
   if (is_in_exec_) {
@@ -196,6 +204,9 @@ capture::Process ProcessImage::report(uint64_t now_ns) {
   if (!has_ended()) process.end_ns = now_ns;
   process.timeline = timeline_.points();
   if (state_) state_->fill(process);
+  for (capture::DeviceGap& gap : process.device_gaps) {
+    if (process.attached) gap.reason = "a driver reports only to a memtally that was there when it started";
+  }
   if (looks_) process.looks = looks_->found();
   process.looks.is_under_way = is_looking();
   if (hugetlb_bytes_ > 0) {

@@ -64,7 +64,7 @@ class ProcessImage final : ProcessListener {
   bool has_copied_more(bool is_last_chance) const;
   void measure_copies(const ProcessState& parent);
 
-  /// Reads what is left in the ring, unless it is left running.
+  /// Reads what is left in the ring, unless it runs on.
   void end(capture::Ending ending, uint64_t now_ns);
   void set_wait_status(int wait_status);
   bool has_ended() const { return process_.ending != capture::Ending::running; }
@@ -92,6 +92,7 @@ class ProcessImage final : ProcessListener {
   std::optional<MemoryStatus> status_;
   std::optional<MemoryStatus> memory_;
   uint64_t rss_bytes_ = 0;
+  uint64_t earlier_peak_rss_bytes_ = 0;  ///< The kernel's mark at an attach. Only a higher one counts.
   uint64_t stack_start_ = 0;
   uint64_t vm_bytes_ = 0;
   uint64_t hugetlb_bytes_ = 0;

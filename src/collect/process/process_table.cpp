@@ -332,8 +332,8 @@ void ProcessTable::retire_all(pid_t pid, Ending ending) {
   }
 }
 
-void ProcessTable::leave_rest_running() {
-  while (!live_.empty()) retire_all(live_.begin()->first, Ending::left_running);
+void ProcessTable::leave_rest(Ending ending) {
+  while (!live_.empty()) retire_all(live_.begin()->first, ending);
 }
 
 std::vector<PssBounds::Member> ProcessTable::members() {
@@ -380,8 +380,8 @@ void ProcessTable::settle_ended(bool is_last) {
     if (!is_last && entry->image.is_looking()) return false;
     if (entry->image.looks()) entry->image.looks()->abandon();
     if (!is_last && process.ending == Ending::vanished && now_ns - process.end_ns < kReapingNs) return false;
-    if (!is_last && process.pid == program_ && process.ending != Ending::replaced && !is_program_reaped_)
-      return false;
+    const bool awaits_reaping = process.pid == program_ && !is_program_reaped_ && !is_attached();
+    if (!is_last && awaits_reaping && process.ending != Ending::replaced) return false;
     if (process.signal == SIGKILL && entry->cgroup && entry->cgroup->take_oom_kill()) {
       process.oom_killed = true;
       cgroup_ = entry->cgroup;

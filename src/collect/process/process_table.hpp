@@ -29,7 +29,7 @@ class ProcessTable final : JobPeak::Job {
     uint64_t time_ns = 0;
   };
 
-  /// Make it while the program is held before its exec.
+  /// Make it while the program is held before its exec. For an attach, `supervisor` is the program too.
   ProcessTable(RunContext& run, pid_t supervisor, pid_t program, std::string job_directory);
 
   void on_program_started(const std::string& path);
@@ -58,7 +58,8 @@ class ProcessTable final : JobPeak::Job {
   uint64_t rss_bytes() const;
   size_t live_count() const { return live_.size(); }
   bool is_live(pid_t pid) const { return live_.contains(pid); }
-  void leave_rest_running();
+  /// `ending` is left_running or detached.
+  void leave_rest(capture::Ending ending);
 
   /// The reports of the images that are live, and of those that have ended since the last call.
   std::vector<capture::Process> take_reports(bool is_last);
@@ -120,7 +121,8 @@ class ProcessTable final : JobPeak::Job {
   bool is_worth_listing(Entry& expected) const;
   void note_peak(Entry& entry, uint64_t time_ns);
   static void take_kernel_peak(Entry& entry, const Reaping& reaping);
-  static capture::Process report_of(Entry& entry, uint64_t now_ns);
+  capture::Process report_of(Entry& entry, uint64_t now_ns) const;
+  bool is_attached() const { return supervisor_ == program_; }
   void retire(std::unique_ptr<Entry>& entry, capture::Ending ending);
   void retire_all(pid_t pid, capture::Ending ending);
   void settle_ended(bool is_last);

@@ -90,9 +90,11 @@ bool ProcessTable::is_worth_listing(Entry& expected) const {
          run_.now_ns() - process.start_ns > kBriefNs;
 }
 
-capture::Process ProcessTable::report_of(Entry& entry, uint64_t now_ns) {
+capture::Process ProcessTable::report_of(Entry& entry, uint64_t now_ns) const {
   capture::Process process = entry.image.report(now_ns);
   std::string& reason = process.not_recorded;
+  if (!entry.image.is_recorded() && !process.forked && is_attached())
+    reason = "it is a new program, and an attach follows only forks";
   if (entry.image.is_recorded() || !reason.empty()) return process;
   if (entry.is_unconnected) {
     reason =
