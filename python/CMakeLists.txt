@@ -1,12 +1,10 @@
 # The Python package. In a build tree, PYTHONPATH=build/python imports it.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/memtally)
 
-add_library(memtally_python MODULE native.cpp ${PROJECT_SOURCE_DIR}/src/library/recorder.cpp
-                                   ${PROJECT_SOURCE_DIR}/src/base/clock.cpp)
+add_library(memtally_python MODULE native.cpp ${PROJECT_SOURCE_DIR}/src/base/clock.cpp)
 set_target_properties(memtally_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} CXX_VISIBILITY_PRESET hidden)
 target_include_directories(memtally_python PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(memtally_python PRIVATE -fno-exceptions -fno-threadsafe-statics)
-target_link_libraries(memtally_python PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(memtally_python PRIVATE LINKER:--as-needed)
 
 file(MAKE_DIRECTORY ${package})

@@ -15,7 +15,14 @@ using memtally::monotonic_ns;
 using memtally::library::send;
 namespace wire = memtally::wire;
 
-MEMTALLY_PYTHON_ENTRY bool is_recorded() { return memtally::library::has_probe(); }
+extern "C" {
+/// The probe sets this while it records the process: see probe/adapters/python/annotations.cpp.
+__attribute__((visibility("default"))) wire::SendFunction* memtally_python_probe_entry = nullptr;
+}
+
+wire::SendFunction* memtally::library::probe_entry() noexcept {
+  return __atomic_load_n(&memtally_python_probe_entry, __ATOMIC_ACQUIRE);
+}
 
 MEMTALLY_PYTHON_ENTRY void begin_scope(const char* name, uint64_t token) {
   send(wire::OperationBegin{.time_ns = monotonic_ns(), .name = name, .is_phase = true, .token = token},

@@ -41,11 +41,11 @@ class scope:
     def __call__(self, function: _Function) -> _Function:
         if inspect.isasyncgenfunction(function):
             raise TypeError("a scope cannot decorate an async generator: use `with` inside it")
-        if not RECORDED:
-            return function
         name = self._name
 
         def scoped(*args: Any, **kwargs: Any) -> Any:
+            if not RECORDED:
+                return function(*args, **kwargs)
             with scope(name):
                 return function(*args, **kwargs)
 

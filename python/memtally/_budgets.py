@@ -1,0 +1,47 @@
+"""The budgets of `memtally check`, as keyword arguments."""
+
+import difflib
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ._command import CaptureError, run_command
+
+LIMITS = ("max_peak", "max_rss", "max_leaked", "max_growth", "max_device_peak", "max_pss", "baseline")
+OPTIONS = ("tolerance", "ignore_process", "heap", "suppressions", "no_default_suppressions")
+
+
+class BudgetError(AssertionError):
+    """A budget is broken. The message is that of `memtally check`, and names the code responsible."""
+
+
+def check_names(budgets: Mapping[str, Any], more: tuple[str, ...] = ()) -> None:
+    """Raises TypeError for an argument that is neither a budget nor in `more`, and if there is no limit."""
+    known = (*LIMITS, *OPTIONS, *more)
+    for name in budgets:
+        if name not in known:
+            close = difflib.get_close_matches(name.lower(), known, 1)
+            hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
+            raise TypeError(f"{name!r} is not a known argument; {hint}")
+    if all(budgets.get(name) is None for name in LIMITS):
+        raise TypeError('there is nothing to check; give a budget such as max_peak="50MiB"')
+
+
+def check(capture: str | os.PathLike[str], budgets: Mapping[str, Any]) -> None:
+    check_names(budgets)
+    words = []
+    for name, value in budgets.items():
+        flag = "--" + name.replace("_", "-")
+        if name == "no_default_suppressions":
+            words += [flag] if value else []
+        elif value is not None:
+            values = value if isinstance(value, list | tuple) else [value]
+            words += [
+                f"{flag}={each:.0f}" if isinstance(each, float) and name in LIMITS else f"{flag}={each}"
+                for each in values
+            ]
+    result = run_command("check", *words, "--", capture)
+    if result.returncode == 1:
+        raise BudgetError(result.stdout.strip())
+    if result.returncode != 0:
+        raise CaptureError(f"{result.stdout}{result.stderr}".strip())
