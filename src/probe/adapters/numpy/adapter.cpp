@@ -7,6 +7,7 @@
 
 #include "probe/adapters/python/interpreter.hpp"
 #include "probe/runtime/adapter.hpp"
+#include "probe/runtime/connection.hpp"
 #include "probe/runtime/emit.hpp"
 #include "probe/runtime/imports/field.hpp"
 #include "wire/annotations.hpp"
@@ -153,8 +154,34 @@ void watch_arrays(void* const* api) {
   auto& release = field<decltype(real_free_array)>(api[2], object_header + python::kTypeDealloc);
   real_new_array = allocate;
   real_free_array = release;
-  allocate = &new_array;
-  release = &free_array;
+  // These stay when a late probe leaves, so that no array in `living_arrays` is freed unseen.
+  __atomic_store_n(&release, &free_array, __ATOMIC_RELEASE);
+  __atomic_store_n(&allocate, &new_array, __ATOMIC_RELEASE);
+}
+
+/// The table of a NumPy that has been imported already, or null. It begins with a function, a gap, and the
+/// types of arrays and dtypes.
+void* const* find_api(const unwind::Module& module) {
+  const auto is_type = [&](const void* type, std::string_view name) {
+    if (!module.contains(id_of(type)) || id_of(type) % 8 != 0 ||
+        module.readable_bytes(id_of(type)) < object_header + python::kTypeFlags + 8)
+      return false;
+    constexpr uint64_t kIsReady = 1 << 12;
+    const char* found = field<const char*>(type, object_header + python::kTypeName);
+    return module.readable_bytes(id_of(found)) > name.size() &&
+           std::memcmp(found, name.data(), name.size() + 1) == 0 &&
+           (field<uint64_t>(type, object_header + python::kTypeFlags) & kIsReady);
+  };
+  for (const auto& segment : module.segments) {
+    if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_W) || segment.p_vaddr % 8 != 0) continue;
+    void* const* const words = reinterpret_cast<void* const*>(module.bias + segment.p_vaddr);
+    for (size_t index = 0; index + 4 <= segment.p_filesz / sizeof(void*); ++index) {
+      if (!is_type(words[index + 2], "numpy.ndarray") || !is_type(words[index + 3], "numpy.dtype")) continue;
+      const auto* code = module.segment_at(id_of(words[index]));
+      if (code && (code->p_flags & PF_X)) return words + index;
+    }
+  }
+  return nullptr;
 }
 
 int set_item(void* dictionary, const char* key, void* value) {
@@ -179,6 +206,8 @@ void apply(const imports::LoadedModule& module) {
   object_header = interpreter->layout.object_header;
   python_calls.consider(python);
   python_calls.apply(module);
+  if (void* const* api = connection.is_late && !real_new_array ? find_api(module.extent()) : nullptr)
+    watch_arrays(api);
 }
 
 MEMTALLY_ADAPTER kAdapter{.apply = apply};

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <string_view>
 
 #include "probe/adapters/torch/autograd.hpp"
 #include "probe/adapters/torch/models.hpp"
+#include "probe/runtime/adapter.hpp"
 #include "probe/runtime/emit.hpp"
+#include "probe/runtime/late_start.hpp"
 #include "wire/annotations.hpp"
 
 namespace memtally::probe::torch {
@@ -49,6 +52,20 @@ struct OpenOperations {
 };
 constinit thread_local OpenOperations open_operations{};
 
+uint64_t (*add_callback)(Callback);
+void (*remove_callback)(uint64_t handle);
+constinit std::array<std::atomic<uint64_t>, 2> callback_handles{};
+
+/// Any callback slows every operation, so they go once a late probe has left. The probe leaves from inside
+/// malloc, where PyTorch may hold the lock on its callbacks. Here it does not.
+bool has_probe_left() {
+  if (!connection.is_late || has_late_hooks.load(std::memory_order_relaxed)) return false;
+  for (std::atomic<uint64_t>& each : callback_handles) {
+    if (const uint64_t handle = each.exchange(0)) remove_callback(handle);
+  }
+  return true;
+}
+
 /// Autograd records its own detaching under bare names.
 bool is_operation(std::string_view name) {
   return name.find("::") != std::string_view::npos || name == "detach" || name == "detach_";
@@ -74,6 +91,7 @@ void end_phase(const void* record, void*) {
 }
 
 NoContext begin_function(const void* record) {
+  if (has_probe_left()) return {};
   std::string_view name = name_of(record);
   if (!is_operation(name)) return begin_phase(record);  // A custom autograd function, or a compiled region.
   const bool is_backward = name.starts_with(kBackwardPrefix);
@@ -125,6 +143,14 @@ bool is_understood(const imports::LoadedModule& module, uint8_t scope) {
   return std::equal(pair.begin(), pair.end(), active.words.begin() + kFirstPair);
 }
 
+void add_callbacks(bool is_on) {
+  if (!is_on || !remove_callback) return;
+  if (callback_handles[0] == 0) callback_handles[0] = add_callback(callback_for(kFunctionScope));
+  if (callback_handles[1] == 0) callback_handles[1] = add_callback(callback_for(kUserScope));
+}
+
+MEMTALLY_ADAPTER kOperationsAdapter{.turn = add_callbacks};
+
 }  // namespace
 
 Origin current_origin() {
@@ -136,13 +162,14 @@ Origin current_origin() {
 
 bool observe_operations(const imports::LoadedModule& module) {
   const ScopedIgnoreAllocations ignored;
-  uint64_t (*add)(Callback) = nullptr;
-  if (!module.find("_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE", add) ||
+  if (!module.find("_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE", add_callback) ||
       !module.find("_ZNK2at14RecordFunction4nameEv", name_of) || !is_understood(module, kFunctionScope) ||
       !is_understood(module, kUserScope))
     return false;
-  add(callback_for(kFunctionScope));
-  add(callback_for(kUserScope));
+  module.find("_ZN2at14removeCallbackEm", remove_callback);
+  // Another copy of the library, loaded after the first has gone, needs its own.
+  for (std::atomic<uint64_t>& each : callback_handles) each = 0;
+  add_callbacks(true);
   return true;
 }
 
