@@ -4,7 +4,6 @@ The process runs `memtally attach` on itself, and then loads and starts the prob
 src/collect/attach/attach.hpp describes what the two say to each other.
 """
 
-import contextlib
 import functools
 import os
 import shutil
@@ -58,22 +57,26 @@ class Recording:
     ) -> None:
         self._output = path
         self._options = ([] if sample is None else [f"--sample={sample}"]) + (["--force"] if force else [])
-        self._file_labels = file_labels or {}
+        # So many fit into the pipe even if the command has failed, and never reads them.
+        self._file_labels = dict(list((file_labels or {}).items())[-500:])
         self._pid = 0
         self._has_finished = False
 
     def __enter__(self) -> "Recording":
         if self._pid:
             raise CaptureError("a recording can be made only once; call memtally.record() again")
+        command = find_command()
         self._pid = os.getpid()
         if self._output is None:
             folder = tempfile.mkdtemp(prefix="memtally-capture-")
             weakref.finalize(self, _remove_folder, folder, self._pid)
             self._output = os.path.join(folder.replace("%", "%%"), "run.db")
+        # This process keeps the reading end open too, so that it never gets SIGPIPE.
+        self._pipe = os.pipe()
         # In a session of its own, it does not get the Ctrl-C that is meant for this process.
         self._command = Popen(
-            [find_command(), "attach", str(self._pid), "--quiet", "-o", self._output, *self._options],
-            stdin=PIPE,
+            [command, "attach", str(self._pid), "--quiet", "-o", self._output, *self._options],
+            stdin=self._pipe[0],
             stdout=PIPE,
             stderr=PIPE,
             bufsize=0,
@@ -109,11 +112,9 @@ class Recording:
             raise CaptureError(failure or f"memtally was killed, so {self.path} may be cut short")
 
     def _say(self, *texts: str) -> None:
-        assert self._command.stdin
         rest = b"".join(os.fsencode(text) + b"\0" for text in texts)
-        with contextlib.suppress(BrokenPipeError):  # The command's answer says why.
-            while rest:
-                rest = rest[self._command.stdin.write(rest) :]
+        while rest:
+            rest = rest[os.write(self._pipe[1], rest) :]
 
     def _hear(self) -> str:
         assert self._command.stdout
@@ -127,7 +128,10 @@ class Recording:
     def _finish(self) -> tuple[bytes, str]:
         if self._command.returncode is not None:
             return b"", ""
-        out, err = self._command.communicate(b"stopped\0")
+        self._say("stopped", "")
+        for end in self._pipe:
+            os.close(end)
+        out, err = self._command.communicate()
         return out, err.decode(errors="replace").strip()
 
     def _capture(self) -> Path:
@@ -185,7 +189,7 @@ def record(
 ) -> Recording:
     """Records all threads of this process during a `with` block.
 
-    Without a `path`, the capture is a temporary file that lasts as long as the Recording. `sample` and `force`
-    are the command's `--sample` and `--force`. Raises CaptureError if the process cannot be recorded.
+    Without a `path`, the capture is a temporary file that lasts as long as the Recording. `sample` and
+    `force` are the command's `--sample` and `--force`. Raises CaptureError if the process cannot be recorded.
     """
     return Recording(path, sample, force)

@@ -26,8 +26,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "memtally(max_peak=, max_rss=, max_leaked=, max_growth=, ...): record the test, and fail it if it breaks "
-        "a budget of `memtally check`",
+        "memtally(max_peak=, max_rss=, max_leaked=, max_growth=, ...): record the test, and fail it if it "
+        "breaks a budget of `memtally check`",
     )
 
 
@@ -47,7 +47,7 @@ def _arguments_of(item: pytest.Item) -> dict[str, Any]:
 
 
 def _capture_name(item: pytest.Item) -> str:
-    """It is the same in every run, and differs between tests, whichever of pytest-xdist's workers runs them."""
+    """It is the same in every run and in every worker of pytest-xdist, and differs between tests."""
     readable = re.sub(r"[^\w.-]+", "_", item.name, flags=re.ASCII)[:80]
     return f"{readable}.{hashlib.sha256(item.nodeid.encode(errors='replace')).hexdigest()[:8]}.db"
 

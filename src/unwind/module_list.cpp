@@ -98,6 +98,8 @@ const link_map* search_loader(uintptr_t address) {
 
 const link_map* first_module() { return &loader_state ? loader_state.r_map : nullptr; }
 
+bool is_list_changing() { return &loader_state && loader_state.r_state != r_debug::RT_CONSISTENT; }
+
 const link_map* find_link_map(uintptr_t address) {
   if (loader_find_object) {
     FoundObject found;

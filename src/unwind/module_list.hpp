@@ -14,6 +14,10 @@ namespace memtally::unwind {
 /// thread can unload a module.
 const link_map* first_module();
 
+/// Whether the loader is in the middle of adding or removing a module. In a child that was forked just then,
+/// that stays so for good, and the list may have a module that is no longer mapped.
+bool is_list_changing();
+
 /// Null if the address is in no module.
 const link_map* find_link_map(uintptr_t address);
 

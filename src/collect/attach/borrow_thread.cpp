@@ -129,10 +129,12 @@ class ThreadSearch {
     std::optional<std::string> outcome;
     if (is_our_stop && files_.image_id() == image_id_) {
       const bool is_waiting = is_safe_wait(files_, stopped_call(tid));
-      if (!judge_->is_safe(tid, is_waiting)) {
-        turned_down_.insert(base::read_file(path_of(number, "syscall")).value_or(""));
-      } else if (!has_signal_to_handle(number)) {
-        outcome = send_on_errand(tid, errand_, *memory_, modules_);
+      const bool is_safe = judge_->is_safe(tid, is_waiting);
+      if (!is_safe) turned_down_.insert(base::read_file(path_of(number, "syscall")).value_or(""));
+      // A signal that has come meanwhile is to interrupt the call.
+      if (!has_signal_to_handle(number)) {
+        if (is_waiting) finish_cut_write(tid, modules_);
+        if (is_safe) outcome = send_on_errand(tid, errand_, *memory_, modules_);
       }
     }
     ptrace(PTRACE_DETACH, tid, nullptr, signal);
@@ -168,7 +170,8 @@ void borrow_thread(const Target& target, const Errand& errand) {
   Channel channel;
   const pid_t tracer = channel.fork([&, supervisor = getpid()](Channel far_end) {
     setsid();
-    prctl(PR_SET_NAME, "memtally-borrow");
+    // `pkill memtally` goes by this name.
+    prctl(PR_SET_NAME, "thread-borrower");
     base::close_inherited_descriptors(false);
     far_end.send(">" + search_for_thread(target, errand, supervisor));
   });

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <utility>
 
 #include "collect/looks/interrupted_calls.hpp"
 #include "wire/late_start.hpp"
@@ -17,15 +18,16 @@
 
 #include <cpuid.h>
 
-extern "C" [[gnu::visibility("hidden")]] const char memtally_errand_begin[], memtally_errand_end[];
+extern "C" [[gnu::visibility("hidden")]] const char memtally_errand_begin[], memtally_errand_write[],
+    memtally_errand_end[];
 
 // It is entered with the stack pointer at an ErrandOrder. It works on a stack of its own, with signals
 // blocked, and keeps errno and the vector registers. It leaves the kernel's record of an interrupted sleep
 // alone, which a return by way of sigreturn would not, so a sleep ends when it was to end.
 asm(R"(
   .pushsection .rodata
-  .globl memtally_errand_begin, memtally_errand_end
-  .hidden memtally_errand_begin, memtally_errand_end
+  .globl memtally_errand_begin, memtally_errand_write, memtally_errand_end
+  .hidden memtally_errand_begin, memtally_errand_write, memtally_errand_end
 memtally_errand_begin:
   mov %rsp, %rbx
   mov 80(%rbx), %rbp
@@ -116,6 +118,25 @@ memtally_errand_begin:
   pop %\name
   .endr
   popfq
+  ret $128
+
+# This is entered as if from a write, with the call's number in r11 and the place to return to in rcx.
+memtally_errand_write:
+  lea -128(%rsp), %rsp
+  push %rcx
+  push %rsi
+  push %rdx
+  push %rax
+  add %rax, %rsi
+  sub %rax, %rdx
+  mov %r11, %rax
+  syscall
+  pop %rcx
+  test %rax, %rax
+  lea (%rax, %rcx), %rax
+  cmovs %rcx, %rax
+  pop %rdx
+  pop %rsi
   ret $128
 memtally_errand_end:
   .popsection
@@ -212,6 +233,23 @@ bool can_run_errand(const std::vector<RemoteModule>& modules) {
 
 #ifdef __x86_64__
 
+void finish_cut_write(pid_t tid, const std::vector<RemoteModule>& modules) {
+  user_regs_struct r{};
+  if (ptrace(PTRACE_GETREGS, tid, nullptr, &r) != 0 ||
+      (r.orig_rax != SYS_write && r.orig_rax != SYS_sendto) ||
+      !may_be_short(static_cast<long>(r.orig_rax), static_cast<long>(r.rax), r.rsi, r.rdx))
+    return;
+  // A runtime that makes its own calls, as Go does, expects short counts, and may have no room on its stack.
+  const auto makes_the_call = [&](const RemoteModule& each) {
+    return each.role == RemoteModule::Role::program && each.contains(r.rip);
+  };
+  const uint64_t code = std::ranges::any_of(modules, makes_the_call) ? 0 : place_errand_code(tid, modules);
+  if (code == 0) return;
+  r.r11 = std::exchange(r.orig_rax, -1);
+  r.rcx = std::exchange(r.rip, code + (memtally_errand_write - memtally_errand_begin));
+  ptrace(PTRACE_SETREGS, tid, nullptr, &r);
+}
+
 std::string send_on_errand(pid_t tid, const Errand& errand, const RemoteMemory& memory,
                            const std::vector<RemoteModule>& modules) {
   unsigned a = 0, b = 0, features = 0, d = 0;
@@ -250,6 +288,8 @@ std::string send_on_errand(pid_t tid, const Errand& errand, const RemoteMemory& 
 }
 
 #else
+
+void finish_cut_write(pid_t, const std::vector<RemoteModule>&) {}
 
 std::string send_on_errand(pid_t, const Errand&, const RemoteMemory&, const std::vector<RemoteModule>&) {
   return "attaching from outside needs x86-64";

@@ -25,6 +25,10 @@ struct Errand {
 /// Whether the process has come far enough in its start to have the functions that an errand calls.
 bool can_run_errand(const std::vector<RemoteModule>& modules);
 
+/// If a stopped thread is returning early from a blocking write or sendto, it is made to write the rest
+/// first. That is safe at any point.
+void finish_cut_write(pid_t tid, const std::vector<RemoteModule>& modules);
+
 /// The thread must be stopped under ptrace, at a safe point. It sets off when it is detached. Returns why it
 /// cannot be sent, or an empty text.
 std::string send_on_errand(pid_t tid, const Errand& errand, const RemoteMemory& memory,

@@ -16,6 +16,7 @@
 #include "probe/runtime/imports/patches.hpp"
 #include "probe/runtime/looks.hpp"
 #include "probe/runtime/side_stack.hpp"
+#include "unwind/module_list.hpp"
 
 namespace memtally::probe {
 
@@ -144,7 +145,8 @@ void stop_and_leave() {
 }  // namespace
 
 [[gnu::noinline]] void leave() {
-  if (!image.is_switching.load(std::memory_order_relaxed)) with_stack_room([] { leave_now(); });
+  if (image.is_switching.load(std::memory_order_relaxed) || unwind::is_list_changing()) return;
+  with_stack_room([] { leave_now(); });
 }
 
 void leave_before_sandbox() {
