@@ -81,12 +81,7 @@ static void sleep_a_little(void) {
   CHECK(usleep(20000) == 0 && poll(NULL, 0, 20) == 0 && now() - start >= 0.04);
 }
 
-static void sleep_long(void) {
-  const double start = now();
-  CHECK(nanosleep(&(struct timespec){3}, NULL) == 0);
-  printf("slept %.3f\n", now() - start);
-  fflush(stdout);
-}
+static void sleep_long(void) { CHECK(nanosleep(&(struct timespec){600}, NULL) == 0); }
 
 static void wait_for_events(int timeout_ms) {
   const int events = epoll_create1(EPOLL_CLOEXEC);
@@ -133,7 +128,8 @@ static void fork_child(void) {
   const pid_t child = fork();
   if (child == 0) allocate(), _exit(0);
   int status = 0;
-  CHECK(waitpid(child, &status, 0) == child && status == 0 && usleep(20000) == 0);
+  CHECK(waitpid(child, &status, 0) == child && !WIFSIGNALED(status));
+  CHECK(status == 0 && usleep(20000) == 0);
 }
 
 static void* allocate_once(void* unused) {
