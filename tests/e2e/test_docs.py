@@ -10,6 +10,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,10 @@ PLAIN_GUIDES = [
     "guides/rss-above-tensors.md",
     "guides/ci-budget.md",
     "guides/python.md",
+    "guides/running-service.md",
+    "guides/notebooks.md",
 ]
+PYTEST_GUIDE = "guides/pytest.md"
 LIMITED_GUIDE = "guides/killed-job.md"
 FRAMEWORK_GUIDES = ["guides/pytorch.md", "guides/llama-cpp.md", "guides/devices.md"]
 
@@ -99,8 +103,17 @@ def test_the_guide_to_a_killed_job_prints_what_it_shows(small_cgroup):  # noqa: 
     follow(LIMITED_GUIDE, ["sh", "-c", f'echo $$ >{small_cgroup}/cgroup.procs && exec "$@"', "sh"])
 
 
+def test_the_guide_to_pytest_prints_what_it_shows():
+    # The variables stand in for the entry point, and keep this project's own settings out.
+    settings = {
+        "PYTEST_PLUGINS": "memtally.pytest_plugin",
+        "PYTEST_ADDOPTS": "-c /dev/null -p no:cacheprovider",
+    }
+    follow(PYTEST_GUIDE, folders=[Path(sys.executable).parent], TMPDIR=str(Path.cwd()), **settings)
+
+
 def test_every_transcript_is_run():
-    guides = {DOCS / guide for guide in [*PLAIN_GUIDES, LIMITED_GUIDE, *FRAMEWORK_GUIDES]}
+    guides = {DOCS / guide for guide in [*PLAIN_GUIDES, PYTEST_GUIDE, LIMITED_GUIDE, *FRAMEWORK_GUIDES]}
     assert {page for page in PAGES if transcript(page)} == guides
 
 

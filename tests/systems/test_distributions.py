@@ -56,6 +56,12 @@ def test_the_numpy_example_shows_its_leak(there):
     assert re.search(r"f32\[512,500] +numpy_training.py:33", there("memtally", "report", "run.db"))
 
 
+def test_a_running_service_and_a_block_of_python_are_recorded(there):
+    attaching = (ROOT / "tests/e2e/test_attach.py", "-k", "exact_each_time or come_and_go")
+    there("python", "-m", "pytest", "--quiet", "--tb=short", "--basetemp", Path.cwd() / "tmp", *attaching)
+    assert there("python", ROOT / "examples/guides/one_block.py") == "peak 61 MiB, still live 30 MiB\n"
+
+
 def test_the_library_shares_the_programs_cxx_runtime(there):
     include, lib = (there("python", "-m", "memtally", f"--{kind}-dir").strip() for kind in ("include", "lib"))
     source = ROOT / "tests/systems/neighbour.cpp"

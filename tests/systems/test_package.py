@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness import ROOT, folded_total, output, rows
+from harness import ROOT, folded_total, output, rows, run
 from playwright.sync_api import sync_playwright
 from python_programs import script
 
@@ -39,6 +39,18 @@ def test_it_brings_the_command_and_the_module(env):
     ask = "import memtally; print(memtally.query('run.db', 'SELECT name FROM operations'))"
     assert output(env / "bin/python", "-c", ask) == "[{'name': 'loading'}]\n"
     assert list(env.glob("lib/*/site-packages/memtally/py.typed"))
+
+
+def test_pytest_finds_its_plugin_which_finds_the_command(env):
+    [site] = env.glob("lib/*/site-packages")
+    script(
+        'import pytest\n@pytest.mark.memtally(max_peak="1MiB")\ndef test_it():\n    bytearray(9 << 20)',
+        "test_it.py",
+    )
+    # The environment borrows this one's pytest.
+    both = f"{site}:{Path(pytest.__file__).parent.parent}"
+    result = run(env / "bin/python", "-m", "pytest", "--strict-markers", "test_it.py", PYTHONPATH=both)
+    assert "1 failed" in result.out and "(test_it.py:4)" in result.out, result
 
 
 def test_it_works_from_a_target_folder(wheel, env):
