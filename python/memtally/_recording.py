@@ -142,7 +142,8 @@ class Recording:
     @functools.cached_property
     def figures(self) -> dict[str, Any]:
         """This process's entry in the JSON report (docs/reference/json.md)."""
-        return next(each for each in read(self._capture())["processes"] if each["attached"])
+        processes: list[dict[str, Any]] = read(self._capture())["processes"]
+        return next(each for each in processes if each["attached"])
 
     @property
     def peak_bytes(self) -> int:

@@ -230,7 +230,24 @@ def test_a_thread_inside_the_allocator_is_passed_over(serve):
         #include <unistd.h>
         void* volatile kept;
         int main() { prctl(PR_SET_PTRACER, -1L), kept = malloc(12345), write(1, "out\\n", 4), pause(); }""")
-    service = serve(build("main.c"), LD_PRELOAD=str(build("slow.c", "-shared", "-fPIC")))
+    assert_is_passed_over_until_told(
+        serve(build("main.c"), LD_PRELOAD=str(build("slow.c", "-shared", "-fPIC")))
+    )
+
+
+def test_a_thread_inside_the_loader_is_passed_over(serve):
+    Path("slow.c").write_text("""#include <unistd.h>
+        __attribute__((constructor)) void start() { write(1, "in\\n", 3), read(0, &(char){0}, 1); }""")
+    Path("main.c").write_text("""#include <dlfcn.h>
+        #include <sys/prctl.h>
+        #include <unistd.h>
+        int main() { prctl(PR_SET_PTRACER, -1L), dlopen("./slow", RTLD_NOW);
+                     write(1, "out\\n", 4), pause(); }""")
+    build("slow.c", "-shared", "-fPIC")
+    assert_is_passed_over_until_told(serve(build("main.c", "-ldl")))
+
+
+def assert_is_passed_over_until_told(service):
     wait_until(lambda: "(sleeping)" in Path(f"/proc/{service.pid}/status").read_text())
 
     def switches():
@@ -329,6 +346,43 @@ def test_a_process_under_run_and_a_static_one_are_refused(programs, serve):
         #include <unistd.h>
         int main() { prctl(PR_SET_PTRACER, -1L); write(1, "\\n", 1); pause(); }""")
     assert "statically linked" in refusal(serve(build("static.c", "-static")).pid)
+
+
+def test_the_probe_leaves_before_a_seccomp_filter_and_stays_out_of_one(serve):
+    Path("confined.c").write_text("""#include <linux/filter.h>
+        #include <linux/seccomp.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <sys/prctl.h>
+        #include <sys/syscall.h>
+        void* volatile kept;
+        struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mprotect, 0, 1),
+            BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
+        int main() {
+          prctl(PR_SET_PTRACER, -1L), prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+          for (int c = 0; c != EOF; puts("alive"), fflush(stdout), c = getchar()) {
+            if (c == 's') prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules});
+            free(kept = malloc(1)), free(kept = malloc(1));
+          }
+        }""")
+    service = serve(build("confined.c"))
+    memtally = attach(service.pid)
+    assert tell(service, "s") == "alive"
+    assert "seccomp" in detach(memtally)["coverage"]["heap_gaps"][0]
+    assert "seccomp" in refusal(service.pid)
+    assert tell(service, "a") == "alive"
+
+
+def test_a_signal_handlers_thread_is_passed_over(serve):
+    """The handler may have interrupted malloc. It waits there until it is told to return."""
+    Path("main.c").write_text("""#include <signal.h>
+        #include <sys/prctl.h>
+        #include <unistd.h>
+        void handle(int signal) { write(1, "in\\n", 3), read(0, &signal, 1); }
+        int main() { prctl(PR_SET_PTRACER, -1L), signal(SIGUSR1, handle), raise(SIGUSR1);
+                     write(1, "out\\n", 4), pause(); }""")
+    assert_is_passed_over_until_told(serve(build("main.c")))
 
 
 def test_a_refusal_of_ptrace_names_the_setting(serve):

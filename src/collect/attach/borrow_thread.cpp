@@ -108,10 +108,12 @@ class ThreadSearch {
   std::optional<std::string> try_thread(pid_t number) {
     const pid_t tid = pid_of_proc_number(number);
     if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) {
-      const bool has_ended =
-          errno == ESRCH || base::ProcStatus(path_of(number, "status")).bytes("VmSize:") == 0;
-      return has_ended ? std::nullopt : std::optional(why_tracing_is_refused(files_));
+      // A thread that is ending refuses too, and so does one that an earlier attach is just letting go.
+      if (!refused_since_ns_) refused_since_ns_ = monotonic_ns();
+      const bool is_lasting = monotonic_ns() - *refused_since_ns_ > 1000 * kMillisecond;
+      return is_lasting ? std::optional(why_tracing_is_refused(files_)) : std::nullopt;
     }
+    refused_since_ns_.reset();
     ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
     // Until a stop has been waited for, the kernel delivers its signal even if the tracer dies.
     siginfo_t info{};
@@ -150,6 +152,7 @@ class ThreadSearch {
   std::vector<RemoteModule> modules_;
   std::optional<StackJudge> judge_;
   absl::flat_hash_set<std::string> turned_down_;
+  std::optional<uint64_t> refused_since_ns_;
 };
 
 std::string search_for_thread(const Target& target, const Errand& errand, pid_t supervisor) {

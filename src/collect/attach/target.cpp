@@ -11,6 +11,7 @@
 #include "collect/launch/environment.hpp"
 #include "collect/launch/executable.hpp"
 #include "collect/looks/interrupted_calls.hpp"
+#include "collect/process/proc_numbers.hpp"
 #include "collect/rss/address_owners.hpp"
 #include "wire/seccomp.hpp"
 
@@ -38,6 +39,15 @@ bool has_live_collector(const RemoteMemory& memory, const Mapping& mapping) {
     return false;
   return (memory.value<uint32_t>(mapping.begin + offsetof(wire::JobPage, collector_alive)) &
           FUTEX_TID_MASK) != 0;
+}
+
+/// Each thread has filters of its own.
+bool has_new_seccomp_filter(const ProcFiles& files) {
+  const uint64_t own_level = wire::seccomp_level();
+  return std::ranges::any_of(list_numbers(files.thread_folder().c_str()), [&](pid_t number) {
+    const base::ProcStatus status(files.thread_folder() + std::to_string(number) + "/status");
+    return status.number("Seccomp:").value_or(0) + status.number("Seccomp_filters:").value_or(0) > own_level;
+  });
 }
 
 bool is_this_build(const RemoteMemory& memory, const RemoteModule& probe) {
@@ -107,8 +117,7 @@ void Target::check_from_outside() {
       !reason.empty() && !reason.starts_with("it is set"))
     refuse(reason);
   if (files_.is_stopped().value_or(false)) refuse("it is stopped; continue it first, with kill -CONT");
-  if (status.number("Seccomp:").value_or(0) + status.number("Seccomp_filters:").value_or(0) >
-      wire::seccomp_level()) {
+  if (has_new_seccomp_filter(files_)) {
     refuse(
         "it runs under a seccomp filter, which might kill it for the probe's system calls; if it is in a "
         "container, run memtally in there too");
