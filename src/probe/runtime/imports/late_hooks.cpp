@@ -49,8 +49,11 @@ void redirect_symbols() {
     const link_map* const map = rest.front().module;
     const SymbolTable table(unwind::module_of(*map));
     const SymbolTable::Editor editor(table);
-    for (; !rest.empty() && rest.front().module == map; rest = rest.subspan(1))
-      editor.redirect(rest.front().name, rest.front().hook);
+    for (; !rest.empty() && rest.front().module == map; rest = rest.subspan(1)) {
+      // What an allocator leaves to libc is among the entry points, and has its hook already.
+      const Redirection& each = rest.front();
+      if (table.address_of(each.name) == each.original) editor.redirect(each.name, each.hook);
+    }
   }
 }
 
@@ -89,7 +92,8 @@ void install_late_hooks() {
     const LoadedModule module(unwind::module_of(*map));
     const auto rebind = [&](const LoadedModule::Import& import) { rebind_if_hooked(module, import); };
     module.for_each_import(rebind);
-    module.for_each_pointer(rebind);
+    // Through an allocator's __malloc_hook and its kin, libc passes on calls that are recorded already.
+    if (map != resolved_next.allocator.map) module.for_each_pointer(rebind);
     if (module.find("_rtld_global")) rebind_loader(module);
   }
 }
