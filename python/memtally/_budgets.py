@@ -12,7 +12,7 @@ OPTIONS = ("tolerance", "ignore_process", "heap", "suppressions", "no_default_su
 
 
 class BudgetError(AssertionError):
-    """A budget is broken. The message is that of `memtally check`, and names the code responsible."""
+    """A budget is broken. The message names the code responsible, as `memtally check` does."""
 
 
 def check_names(budgets: Mapping[str, Any], more: tuple[str, ...] = ()) -> None:
@@ -42,6 +42,8 @@ def check(capture: str | os.PathLike[str], budgets: Mapping[str, Any]) -> None:
             ]
     result = run_command("check", *words, "--", capture)
     if result.returncode == 1:
-        raise BudgetError(result.stdout.strip())
+        # pytest's summary shows the first line, which must be about a budget that is broken.
+        lines = [line for line in result.stdout.splitlines() if not line.startswith("ok ")]
+        raise BudgetError("\n".join(line.removeprefix("FAILED  ") for line in lines).strip())
     if result.returncode != 0:
         raise CaptureError(f"{result.stdout}{result.stderr}".strip())

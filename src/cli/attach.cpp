@@ -31,8 +31,8 @@ collect::AttachOptions attach_options(const Arguments& arguments) {
   if (options.seconds == 0)
     throw UsageError("--duration: give a time above 0, or leave it out to stop with Ctrl-C");
   if (arguments.has("--quiet")) return options;
-  options.on_attached = [pid, duration = arguments.text("--duration")](const std::string& path) {
-    const std::string until = duration ? "for " + *duration : "until Ctrl-C";
+  options.on_attached = [pid, seconds = options.seconds](const std::string& path) {
+    const std::string until = seconds ? fmt::format("for {} s", *seconds) : "until Ctrl-C";
     std::cerr << report::printable(fmt::format("memtally: recording {} into {} {}", *pid, path, until)) +
                      "\n";
   };
