@@ -35,7 +35,12 @@ PLAIN_GUIDES = [
 ]
 PYTEST_GUIDE = "guides/pytest.md"
 LIMITED_GUIDE = "guides/killed-job.md"
-FRAMEWORK_GUIDES = ["guides/pytorch.md", "guides/llama-cpp.md", "guides/devices.md"]
+FRAMEWORK_GUIDES = [
+    "guides/pytorch.md",
+    "guides/llama-cpp.md",
+    "guides/devices.md",
+    "guides/what-will-fit.md",
+]
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 

@@ -8,6 +8,7 @@ import pytest
 from e2e.test_docs import follow
 from harness import output
 from python_programs import PYTHON, require
+from training import CUDA_PYTHON, needs_standin
 
 LLAMA_BENCH = shutil.which(os.environ.get("LLAMA_BENCH", "llama-bench"))
 
@@ -19,6 +20,14 @@ def test_the_pytorch_guide():
     # The interpreter may be a virtual environment on top of the one that has torchrun.
     scripts = Path(output(PYTHON, "-c", "import sys; print(sys.base_prefix)").strip()) / "bin"
     follow("guides/pytorch.md", folders=[scripts], GLOO_SOCKET_IFNAME="lo", **loopback)
+
+
+@pytest.mark.long
+@needs_standin
+def test_the_guide_to_what_will_fit():
+    Path("standin").mkdir()
+    Path("standin/python3").symlink_to(CUDA_PYTHON)
+    follow("guides/what-will-fit.md", launcher=("sh", "-c", 'PATH=$PWD/standin:$PATH exec "$@"', "sh"))
 
 
 def test_the_llama_cpp_guide():

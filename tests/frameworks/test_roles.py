@@ -6,7 +6,7 @@ import json
 import pytest
 from harness import MEMTALLY, MIB, WORKLOADS, output, record, rows, run
 from python_programs import PYTHON, record_script, require, require_downloads, script
-from training import module_row, predict, role_peaks, tensor_peak
+from training import CUDA_PYTHON, module_row, predict, role_peaks, tensor_peak
 
 
 @pytest.fixture(autouse=True)
@@ -199,16 +199,21 @@ def test_captures_of_other_work_are_refused():
 
 @pytest.mark.long
 @pytest.mark.parametrize("checkpointing", [(), ("--checkpointing",)], ids=["whole", "checkpointed"])
-@pytest.mark.parametrize("mixed", [(), ("--mixed",)], ids=["f32", "mixed"])
-def test_fine_tuning_distilgpt2(checkpointing, mixed):
-    require("transformers")
+@pytest.mark.parametrize("how", ["cpu", "cuda", "cuda --mixed"])
+def test_fine_tuning_distilgpt2(checkpointing, how):
+    """Mixed precision is tried over the stand-in alone, since most processors are very slow at it."""
     require_downloads()
-    command = (PYTHON, WORKLOADS / "finetune.py", *checkpointing, *mixed)
+    python, device = (PYTHON, None) if how == "cpu" else (CUDA_PYTHON, "cuda:0")
+    if not python or run(python, "-c", "import transformers").status != 0:
+        pytest.skip(f"{python} has no transformers")
+    command = (python, WORKLOADS / "finetune.py", *checkpointing, "--device", *how.split())
     processes = {batch: record(*command, "--batch", batch, capture=f"{batch}.db") for batch in (1, 2, 16)}
     truth = json.loads(output(*command, "--truth"))
-    found = role_peaks(processes[2])
-    found["transformer.h.3.mlp"] = module_row(processes[2], "transformer.h.3.mlp")["parameters"]
+    found = role_peaks(processes[2], device)
+    found["transformer.h.3.mlp"] = module_row(processes[2], "transformer.h.3.mlp", device=device)[
+        "parameters"
+    ]
     guess = predict("1=1.db", "2=2.db", "--at", 16)["tensor_peak_bytes"]
-    print(found, truth, guess, tensor_peak(processes[16]))
+    print(found, truth, guess, tensor_peak(processes[16], device))
     assert {name: found[name] for name in truth} == pytest.approx(truth, rel=0.001)
-    assert guess == pytest.approx(tensor_peak(processes[16]), rel=0.01)
+    assert guess == pytest.approx(tensor_peak(processes[16], device), rel=0.01)

@@ -10,7 +10,7 @@ import pytest
 from device_harness import PROGRAMS, needs
 from harness import MEMTALLY, MIB, WORKLOADS, output, report, run
 from python_programs import kinds, line_with, script
-from training import CUDA_PYTHON, module_row, needs_standin, record_on_standin, role_peaks
+from training import CUDA_PYTHON, module_row, needs_standin, predict, record_on_standin, role_peaks
 
 pytestmark = needs_standin
 CACHE = WORKLOADS / "torch_cuda_cache.py"
@@ -170,6 +170,22 @@ def test_roles_on_the_device():
     backward = [buffer for buffer in process["buffers"] if "Backward" in (buffer["op"] or "")]
     line = line_with(".backward()", WORKLOADS / "torch_roles.py")
     assert {buffer["site"] for buffer in backward} == {f"torch_roles.py:{line}"}
+
+
+@pytest.mark.long
+def test_the_size_that_is_said_to_fit_does_and_the_tensors_alone_would_mislead():
+    train = (WORKLOADS / "torch_roles.py", "--device", "cuda", "--batch")
+    for batch in (1, 2):
+        record_on_standin(*train, batch, capture=f"{batch}.db")
+    overhead = predict("1=1.db", "2=2.db", "--at", 1)["overhead_bytes"]
+    fit = predict("1=1.db", "2=2.db", "--fit", 8192 * MIB - CONTEXT_BYTES + overhead)
+    said = json.loads(output(CUDA_PYTHON, *train, fit["size"]))
+    assert fit["tensor_peak_bytes"] == pytest.approx(said["allocated"], rel=0.002)
+    beyond = (fit["size"] + fit["expandable_size"]) // 2
+    assert "OutOfMemoryError" in run(CUDA_PYTHON, *train, beyond).err
+    output(CUDA_PYTHON, *train, fit["expandable_size"], PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
+    reserved = json.loads(output(CUDA_PYTHON, *train, 500))["reserved"]
+    assert predict("1=1.db", "2=2.db", "--at", 500)["reserved_bytes"] == pytest.approx(reserved, rel=0.05)
 
 
 def exhaustion(source, status=1, **env):

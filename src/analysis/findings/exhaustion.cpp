@@ -21,10 +21,10 @@ std::string remedy_for(TensorRole role, bool trains) {
       return "A smaller batch will help little. Train fewer parameters, use an optimizer with less state, or "
              "shard them over several GPUs.";
     case TensorRole::activations:
-      return trains ? "Use a smaller batch with gradient accumulation, gradient checkpointing or mixed "
-                      "precision. memtally predict finds the batch that fits."
-                    : "No backward pass has run. If none is meant to, use torch.no_grad(). Otherwise use a "
-                      "smaller batch, gradient checkpointing or mixed precision.";
+      return std::string(
+                 "Use a smaller batch with gradient accumulation, gradient checkpointing or mixed precision. "
+                 "memtally predict finds the batch that fits.") +
+             (trains ? "" : " If no backward pass is meant to follow, use torch.no_grad().");
     case TensorRole::inputs:
     case TensorRole::temporaries:
       return "Use a smaller batch, or work in pieces. memtally predict finds the size that fits.";

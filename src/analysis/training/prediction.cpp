@@ -86,6 +86,15 @@ std::vector<SizedStep> matching_steps(std::span<const SizedJob> runs,
   return steps;
 }
 
+/// The last number from `holds` up to below `fails` for which `test` is true.
+uint64_t last_that_holds(uint64_t holds, uint64_t fails, auto test) {
+  while (fails - holds > 1) {
+    const uint64_t middle = holds + (fails - holds) / 2;
+    (test(middle) ? holds : fails) = middle;
+  }
+  return holds;
+}
+
 uint64_t made_bytes(const TensorRoles& roles) {
   uint64_t bytes = 0;
   for (const capture::StepTensor& tensor : roles.step) bytes += tensor.first_moment != 0 ? tensor.bytes : 0;
@@ -136,16 +145,48 @@ Prediction Predictor::at(uint64_t size) const {
 }
 
 Prediction Predictor::largest_within(uint64_t limit_bytes) const {
-  const uint64_t overhead_bytes = at(1).overhead_bytes;
-  uint64_t fits = 1, too_large = uint64_t{1} << 40;
-  while (too_large - fits > 1) {
-    const uint64_t size = fits + (too_large - fits) / 2;
-    const uint64_t bytes = scaled_.peak_at(static_cast<double>(size)).bytes.total();
-    (bytes + overhead_bytes <= limit_bytes ? fits : too_large) = size;
-  }
-  Prediction prediction = at(fits);
+  const uint64_t room = limit_bytes - std::min(limit_bytes, at(1).overhead_bytes);
+  const uint64_t most = last_that_holds(0, uint64_t{1} << 40, [&](uint64_t size) {
+    return scaled_.peak_at(static_cast<double>(size)).bytes.total() <= room;
+  });
+  const std::optional<CacheSettings> cache = cache_settings();
+  const uint64_t size = cache ? largest_in_cache(most, {cache->is_expandable, room}) : most;
+  Prediction prediction = at(std::max<uint64_t>(size, 1));
   prediction.limit_bytes = limit_bytes;
+  prediction.fits = size > 0;
+  if (const uint64_t better = cache ? largest_in_cache(most, {true, room}) : 0; better > size)
+    prediction.expandable_size = better;
   return prediction;
+}
+
+// A size can fit by luck where a smaller one does not, so this goes upwards.
+uint64_t Predictor::largest_in_cache(uint64_t most, CacheSettings settings) const {
+  constexpr uint64_t kTries = 200;
+  // Larger sizes can bring other kernels, with code and workspaces of their own.
+  settings.limit_bytes -= settings.limit_bytes / 50;
+  const auto fits = [&](uint64_t size) {
+    return replay_in_cache(steps_.back().roles->step, scaled_.bytes_at(static_cast<double>(size)), settings)
+        .has_value();
+  };
+  for (uint64_t size = 0; size < most;) {
+    const uint64_t next = std::min(most, size + 1 + most / kTries);
+    if (!fits(next)) return last_that_holds(size, next, fits);
+    size = next;
+  }
+  return most;
+}
+
+const capture::GpuMemory* Predictor::gpu() const {
+  const auto found =
+      std::ranges::find(process_->gpus, steps_.back().roles->device, &capture::GpuMemory::device);
+  return found == process_->gpus.end() ? nullptr : &*found;
+}
+
+std::optional<CacheSettings> Predictor::cache_settings() const {
+  const capture::GpuMemory* memory = gpu();
+  if (memory == nullptr || memory->detail == capture::CacheDetail::blocks) return {};
+  return CacheSettings{std::ranges::count(memory->events, capture::CacheEvent::Action::segment_map,
+                                          &capture::CacheEvent::action) > 0};
 }
 
 void Predictor::add_overhead(Prediction& prediction) const {
@@ -158,18 +199,22 @@ void Predictor::add_overhead(Prediction& prediction) const {
         bytes_text(prediction.overhead_bytes), path));
     return;
   }
-  const auto gpu = std::ranges::find(process_->gpus, prediction.device, &capture::GpuMemory::device);
-  if (gpu == process_->gpus.end()) return;
-  prediction.overhead_bytes =
-      gpu->parts.rounding + gpu->parts.other_blocks.value_or(0) + gpu->rest_bytes.value_or(0);
-  prediction.assumptions.push_back(fmt::format("Rounding{} at the {} of {}.",
-                                               gpu->rest_bytes ? ", other libraries and CUDA itself stay"
-                                               : gpu->parts.other_blocks ? " and other libraries stay"
-                                                                         : " stays",
-                                               bytes_text(prediction.overhead_bytes), path));
-  prediction.assumptions.emplace_back(
-      "PyTorch's cache is not fragmented. Leave some room for that, or use expandable segments.");
-  if (!gpu->rest_bytes) {
+  const capture::GpuMemory* memory = gpu();
+  if (memory == nullptr) return;
+  prediction.overhead_bytes = memory->parts.other_blocks.value_or(0) + memory->rest_bytes.value_or(0);
+  if (prediction.overhead_bytes > 0) {
+    prediction.assumptions.push_back(
+        fmt::format("What the process has on the GPU outside PyTorch's cache stays at the {} of {}.",
+                    bytes_text(prediction.overhead_bytes), path));
+  }
+  const std::optional<CacheSettings> cache = cache_settings();
+  prediction.assumptions.emplace_back(cache ? "PyTorch's cache has its default sizes and one stream. Its "
+                                              "fragments are from a model of it."
+                                            : "The driver's pool is not fragmented, so leave some room.");
+  if (cache && !cache->is_expandable)
+    prediction.reserved_bytes = replay_in_cache(
+        steps_.back().roles->step, scaled_.bytes_at(static_cast<double>(prediction.size)), *cache);
+  if (!memory->rest_bytes) {
     prediction.warnings.emplace_back(
         "NVML did not say what CUDA itself takes, so that is not included. It is often several hundred MiB.");
   }

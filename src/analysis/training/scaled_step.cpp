@@ -71,6 +71,12 @@ uint64_t ScaledStep::bytes_at(size_t tensor, double size) const {
   return std::llround(std::min(bytes, kMaxBytes));
 }
 
+std::vector<uint64_t> ScaledStep::bytes_at(double size) const {
+  std::vector<uint64_t> bytes(tensors_.size());
+  for (size_t index = 0; index < bytes.size(); ++index) bytes[index] = bytes_at(index, size);
+  return bytes;
+}
+
 std::vector<ScaledStep::Peak> ScaledStep::peaks_at(double size) const {
   std::vector<capture::RoleBytes> freed_after(tensors_.size() + 1);
   std::array<Peak, 4> by_part;

@@ -48,6 +48,8 @@ class ScaledStep {
 
   /// The tensors of that moment, with their new bytes and shapes.
   std::vector<capture::StepTensor> live_at(double size, uint32_t moment) const;
+  /// Of each of the largest run's tensors.
+  std::vector<uint64_t> bytes_at(double size) const;
   /// The share of the bytes that the step gains by `size` which is on that basis.
   double share_of_growth(double size, Basis basis) const;
 

@@ -183,6 +183,12 @@ int cuDevicePrimaryCtxGetState(int gpu, int* flags, int* is_active) {
   return answer(flags, 0) + answer(is_active, gpu >= 0);
 }
 
+/// CUB chooses its algorithms by the version of a kernel's code.
+int cudaFuncGetAttributes(int attributes[10]) {
+  const int usual[10] = {[6] = 1024, [7] = 32, [8] = 80, [9] = 80};
+  return !memcpy(attributes, usual, sizeof usual);
+}
+
 int cuDeviceGetName(char* name, int room) { return snprintf(name, room, "Simulated GPU") < 0; }
 
 int cuDeviceGetUuid(unsigned char uuid[16], int gpu) {
