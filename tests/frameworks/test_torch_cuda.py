@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from device_harness import PROGRAMS, needs
-from harness import MEMTALLY, MIB, WORKLOADS, output, report, run
+from harness import BUILD, MEMTALLY, MIB, WORKLOADS, largest, output, report, run
 from python_programs import kinds, line_with, script
 from training import CUDA_PYTHON, module_row, needs_standin, predict, record_on_standin, role_peaks
 
@@ -156,6 +156,30 @@ def test_a_stripped_allocator_still_has_exact_totals(tmp_path):
     assert pool["peak_used_bytes"] == stats["allocated_bytes.all.peak"]
     assert pool["reserved_bytes"] == stats["reserved_bytes.all.peak"]
     assert process["gpu_memory"][0]["parts"]["rounding"] is None
+
+
+@pytest.mark.long
+def test_recordings_that_begin_late_have_roles_and_claim_no_segments():
+    name = script("""
+        import memtally, torch
+        from torch import nn
+        for number in range(2):
+            with memtally.record(f"{number}.db"):
+                model = nn.Linear(512, 512, bias=False, device="cuda")
+                model(torch.empty(512, 512, device="cuda")).sum().backward()
+                pinned = torch.empty(512, 512, pin_memory=True)
+            print(torch.cuda.max_memory_reserved())
+        del pinned
+        """)
+    reserved = output(CUDA_PYTHON, name, PYTHONPATH=str(BUILD / "python")).split()
+    for number, knows_segments in enumerate([True, False]):
+        process = largest(report(f"{number}.db"))
+        assert (
+            role_peaks(process, "cuda:0")["parameters"] == role_peaks(process, "cuda:0")["gradients"] == MIB
+        )
+        assert by_name(process["pools"])["torch"]["reserved_bytes"] == int(reserved[number])
+        assert by_name(process["heaps"])["torch-pinned"]["peak_bytes"] == MIB
+        assert (process["gpu_memory"][0]["parts"]["rounding"] is not None) == knows_segments
 
 
 def test_roles_on_the_device():

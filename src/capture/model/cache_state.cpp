@@ -74,6 +74,7 @@ void CacheState::free_block(uint64_t address, bool waits) {
 void CacheState::add_segment(CacheEvent segment) {
   if (segment.bytes == 0) return;
   remove_segments(segment.address, end_of(segment));
+  segment_bytes_ += segment.bytes;
   if (segment.is_private()) private_segment_bytes_ += segment.bytes;
   auto after = segments_.lower_bound(segment.address);
   if (after != segments_.end() && continues(segment, after->second)) {
@@ -92,7 +93,9 @@ void CacheState::remove_segments(uint64_t begin, uint64_t end) {
   if (next != segments_.begin() && end_of(std::prev(next)->second) > begin) --next;
   while (begin < end && next != segments_.end() && next->first < end) {
     const CacheEvent cut = segments_.extract(next++).mapped();
-    if (cut.is_private()) private_segment_bytes_ -= std::min(end, end_of(cut)) - std::max(begin, cut.address);
+    const uint64_t bytes = std::min(end, end_of(cut)) - std::max(begin, cut.address);
+    segment_bytes_ -= bytes;
+    if (cut.is_private()) private_segment_bytes_ -= bytes;
     for (const auto& [first, last] : {std::pair(cut.address, begin), std::pair(end, end_of(cut))}) {
       if (first >= last) continue;
       CacheEvent& rest = segments_[first] = cut;

@@ -23,6 +23,7 @@ class CacheState {
   const std::map<uint64_t, Block>& blocks() const { return blocks_; }
   const std::map<uint64_t, CacheEvent>& segments() const { return segments_; }
 
+  uint64_t segment_bytes() const { return segment_bytes_; }
   /// `reserved_bytes` is the sum of the segments, which is known even if they are not.
   GpuParts parts(uint64_t reserved_bytes) const;
   uint64_t largest_free_block() const;
@@ -38,6 +39,7 @@ class CacheState {
   std::map<uint64_t, Block> blocks_;
   std::map<uint64_t, CacheEvent> segments_;
   GpuParts used_;  ///< Without its caches.
+  uint64_t segment_bytes_ = 0;
   uint64_t private_segment_bytes_ = 0;
   uint64_t private_block_bytes_ = 0;
 };

@@ -22,7 +22,8 @@ void CudaCache::set_reserved(uint64_t bytes, base::StackId stack) {
 
 void CudaCache::on(const wire::CacheAllocated& block, const Event& event, uint64_t now_ns) {
   if (block.bytes > kMaxBlockBytes) return void(++missed_events_);
-  is_traced_ = is_traced_ && block.requested_bytes != 0;
+  // The segments fall short of PyTorch's total if some are from before the recording.
+  is_traced_ = is_traced_ && block.requested_bytes != 0 && state_.segment_bytes() == block.reserved_bytes;
   const uint64_t requested = block.requested_bytes != 0 ? block.requested_bytes : block.bytes;
   apply({.address = block.address,
          .bytes = block.bytes,
@@ -128,7 +129,13 @@ void CudaCache::fill(capture::GpuMemory& gpu) const {
                                : Detail::pools;
   gpu.exhaustion = exhaustion_;
   gpu.live_at_exhaustion = live_at_exhaustion_;
-  if (is_traced_) log_.fill(gpu);
+  if (is_traced_) return log_.fill(gpu);
+  const auto coarsen = [](capture::GpuParts& parts) {
+    parts.tensors += std::exchange(parts.rounding, 0);
+    parts.cache += std::exchange(parts.waiting, 0) + std::exchange(parts.private_cache, 0);
+  };
+  coarsen(gpu.parts);
+  if (gpu.exhaustion) coarsen(gpu.exhaustion->parts);
 }
 
 }  // namespace memtally::collect

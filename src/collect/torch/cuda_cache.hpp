@@ -25,6 +25,7 @@ class CudaCache {
   /// How often PyTorch's own total has shown that an event was missed.
   uint64_t missed_events() const { return missed_events_; }
 
+  /// Its `parts` must be set.
   void fill(capture::GpuMemory& gpu) const;
 
  private:
