@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "capture/model/checkpoints.hpp"
 #include "capture/model/stack_model.hpp"
 
 namespace memtally::capture {
@@ -121,6 +122,8 @@ struct Heap {
   std::vector<HeapPoint> timeline;
   History time_history;
   History step_history;  ///< Empty unless steps were marked.
+  Checkpoints by_time;
+  Checkpoints by_step;
 
   bool is_host() const { return name == kHostHeap; }
 };

@@ -17,6 +17,7 @@
 #include "capture/model/holder_model.hpp"
 #include "capture/model/memory_model.hpp"
 #include "capture/model/role_model.hpp"
+#include "capture/model/source_file.hpp"
 #include "capture/model/stack_model.hpp"
 
 namespace memtally::capture {
@@ -50,6 +51,8 @@ struct Process {
   int32_t parent_pid = 0;
   std::vector<std::string> command;
   std::string executable;
+  std::string name;          ///< What its launcher or it calls itself: "rank 1", "ray::Trainer".
+  std::optional<int> rank;   ///< If a launcher inside the job gave it one.
   bool forked = false;       ///< It began as a copy of its parent, not by exec.
   bool attached = false;     ///< It was already running, so only what it allocated from then on is known.
   std::string allocator;     ///< "glibc", "jemalloc", "tcmalloc", "mimalloc" or a library's file name.
@@ -144,6 +147,8 @@ struct Run {
   std::vector<std::string> installed_paths;
   /// Where a look can be asked for while the job runs. Empty unless it was recorded with --holders.
   std::string look_directory;
+  /// The user's files that are known to hold the code that ran.
+  std::vector<SourceFile> sources;
 };
 
 struct Capture {

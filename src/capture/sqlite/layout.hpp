@@ -83,6 +83,10 @@ void heap_figures(auto& c, Is<Heap> auto& h) {
   c("time_window_ends", h.time_history.window_ends)("time_window_bytes", h.time_history.total_bytes);
   c("step_window_ends", h.step_history.window_ends)("step_window_bytes", h.step_history.total_bytes);
   c.since(2)("time_window_work_ns", h.time_history.work_ns);
+  c.since(3)("checkpoint_ns", h.by_time.width)("time_floor_bytes", h.by_time.floor_bytes);
+  c.since(3)("checkpoint_steps", h.by_step.width)("step_floor_bytes", h.by_step.floor_bytes);
+  c.since(3)("time_later_high_bytes", h.by_time.later_high_bytes);
+  c.since(3)("step_later_high_bytes", h.by_step.later_high_bytes);
 }
 
 void columns(auto& c, Is<Heap> auto& h) {
@@ -108,6 +112,7 @@ void columns(auto& c, Is<Process> auto& p) {
   c.since(3)("lost_device_events", p.lost_device_events);
   c.since(2)("is_looking", p.looks.is_under_way);
   c.since(3)("attached", p.attached);
+  c.since(3)("name", p.name)("rank", p.rank);
 }
 
 void columns(auto& c, Is<Look> auto& k) {
@@ -169,6 +174,11 @@ void columns(auto& c, Is<History::Series> auto& s) {
   c.since(2)("kind", s.kind);
 }
 
+void columns(auto& c, Is<Checkpoint> auto& k) {
+  c("at", k.position)("live_bytes", k.live_bytes)("high_bytes", k.high_bytes)("allocations", k.allocations);
+  c("allocated_bytes", k.allocated_bytes)("stacks", k.stack_ids)("changes", k.changes);
+}
+void columns(auto& c, Is<SourceFile> auto& f) { c("path", f.path)("fingerprint", f.fingerprint); }
 void columns(auto& c, Is<LimitMet> auto& m) {
   c("kind", m.kind)("allowed", m.allowed)("used", m.used)("stack", m.stack)("used_by_stack", m.used_by_stack);
 }
@@ -281,6 +291,7 @@ void lists(auto& /*l*/, auto& /*row that owns none*/) {}
 void lists(auto& l, Is<Run> auto& r) {
   l("raw_run_argument", r.command)("raw_run_warning", r.warnings);
   l.since(2)("raw_cgroup", r.cgroup)("raw_installed_path", r.installed_paths);
+  l.since(3)("raw_source", r.sources);
 }
 
 void lists(auto& l, Is<CgroupMemory> auto& g) { l("raw_cgroup_stat", g.stat); }
@@ -289,6 +300,7 @@ void lists(auto& l, Is<Process> auto& p) {
   l("raw_argument", p.command)("raw_warning", p.warnings)("raw_failure", p.host.failures);
   l("raw_timeline", p.timeline)("raw_peak_picture", p.peak_snapshot)("raw_picture", p.snapshots);
   l("raw_time_series", p.host.time_history.series)("raw_step_series", p.host.step_history.series);
+  l.since(3)("raw_time_checkpoint", p.host.by_time.points)("raw_step_checkpoint", p.host.by_step.points);
   l("raw_step", p.steps)("raw_operation", p.operations)("raw_operation_time", p.operation_time);
   l("raw_peak_buffer", p.buffers.at_peak)("raw_end_buffer", p.buffers.at_end)("raw_pool", p.buffers.pools);
   l("raw_counter", p.counters)("raw_device", p.devices)("raw_device_gap", p.device_gaps);
@@ -312,6 +324,7 @@ void lists(auto& l, Is<Look> auto& k) { l("raw_holder", k.holders)("raw_holder_s
 void lists(auto& l, Is<Heap> auto& h) {
   l("raw_heap_stack", h.stacks)("raw_heap_failure", h.failures)("raw_heap_timeline", h.timeline);
   l("raw_heap_time_series", h.time_history.series)("raw_heap_step_series", h.step_history.series);
+  l.since(3)("raw_heap_time_checkpoint", h.by_time.points)("raw_heap_step_checkpoint", h.by_step.points);
 }
 
 void lists(auto& l, Is<PeakRssSnapshot> auto& p) {

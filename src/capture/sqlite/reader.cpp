@@ -261,6 +261,14 @@ void read_processes(Database& database, std::span<const std::string> names, cons
 
 void visit_stacks(auto& row, const std::function<void(StackId&)>& visit) {
   if constexpr (requires { row.stack; }) visit(row.stack);
+  if constexpr (requires { row.stack_ids; }) {
+    require_intact(row.stack_ids.size() == row.changes.size(), "a change has no stack");
+    for (uint64_t& id : row.stack_ids) {
+      auto stack = static_cast<StackId>(id);
+      visit(stack);
+      id = index_of(stack);
+    }
+  }
   layout::for_each_list(row, [&](std::string_view, auto& list) {
     for (auto& owned : layout::rows_of(list)) visit_stacks(owned, visit);
   });

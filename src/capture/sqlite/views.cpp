@@ -47,7 +47,8 @@ CREATE VIEW processes AS SELECT
   json_extract('["running","exited","signalled","replaced","vanished","left_running","detached"]',
     '$[' || ending || ']') AS ending,
   exit_status, oom_killed, lost_events, {heap_figures}, nullif(peak_rss_bytes, 0) AS peak_rss_bytes,
-  peak_rss_is_final, iif(not_recorded = '', buffer_anomalies, NULL) AS buffer_anomalies
+  peak_rss_is_final, iif(not_recorded = '', buffer_anomalies, NULL) AS buffer_anomalies,
+  nullif(name, '') AS name, rank
   FROM raw_process t;
 
 CREATE VIEW heap_gaps AS SELECT process, text AS reason FROM raw_heap_gap;
