@@ -6,6 +6,7 @@ void HeapProfile::advance_time(const Moment& now) {
   if (std::exchange(timed_peak_bytes_, stats_.peak_bytes()) != stats_.peak_bytes())
     peak_time_ns_ = now.time_ns;
   time_history_.advance(now.working_ns, stats_, now);
+  by_time_.advance(now.time_ns, stats_);
 }
 
 void HeapProfile::record_failure(base::StackId stack, uint64_t bytes, uint64_t time_ns) {
@@ -20,6 +21,8 @@ void HeapProfile::fill(capture::Heap& heap) const {
   for (const auto& entry : failures_) heap.failures.push_back(entry.second);
   heap.time_history = time_history_.history(stats_);
   heap.step_history = step_history_.history(stats_);
+  heap.by_time = by_time_.checkpoints(stats_);
+  heap.by_step = by_step_.checkpoints(stats_);
 }
 
 }  // namespace memtally::collect

@@ -62,6 +62,7 @@ class HeapStats {
   /// For a row that is measured or estimated, and not counted block by block. No call is counted.
   void set_live(Row row, Amount amount) {
     const Amount old = live(row);
+    adjustments_ += old.bytes != amount.bytes;
     const uint64_t allocated = rows_[index_of(row)].allocated_bytes, all_allocated = allocated_bytes_;
     as_one_step(row, [&] {
       record_free(row, old, false);
@@ -116,8 +117,18 @@ class HeapStats {
   capture::SeriesKind series_kind(Row row) const { return rows_[index_of(row)].series_kind; }
   void set_series_kind(Row row, capture::SeriesKind kind) { rows_[index_of(row)].series_kind = kind; }
 
+  /// It differs between two moments if any row's live bytes or calls do.
+  std::array<uint64_t, 3> version() const { return {allocations_, adjustments_, live_bytes()}; }
+
+  /// Each of these asks for the highs of its own intervals.
+  enum class Reader : uint8_t { timeline, time_checkpoints, step_checkpoints };
+  uint64_t high(Reader reader) const { return std::max(highs_[static_cast<size_t>(reader)], recent_high_); }
   /// The most or least that was live since the last such call.
-  uint64_t take_high() { return std::exchange(recent_high_, live_bytes()); }
+  uint64_t take_high(Reader reader = Reader::timeline) {
+    for (uint64_t& high : highs_) high = std::max(high, recent_high_);
+    recent_high_ = live_bytes();
+    return std::exchange(highs_[static_cast<size_t>(reader)], 0);
+  }
   uint64_t take_low() { return std::exchange(recent_low_, live_bytes()); }
   uint64_t take_low(Row row) { return std::exchange(rows_[index_of(row)].low_bytes, live_bytes(row)); }
 
@@ -179,6 +190,8 @@ class HeapStats {
   uint64_t recent_high_ = 0;
   uint64_t recent_low_ = 0;
   uint64_t taken_peak_number_ = 0;
+  uint64_t adjustments_ = 0;
+  std::array<uint64_t, 3> highs_{};  ///< By Reader: its high before `recent_high_` was last reset.
 };
 
 }  // namespace memtally::collect
