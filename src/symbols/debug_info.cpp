@@ -59,7 +59,8 @@ const char* calling_file(Dwarf_Die unit, Dwarf_Die call) {
 
 }  // namespace
 
-DebugInfo::DebugInfo(const ElfFile& file, const std::string& debug_directory, Use use)
+DebugInfo::DebugInfo(const ElfFile& file, const std::string& debug_directory, Use use,
+                     const FindByBuildId& find_elsewhere)
     : dwarf_(open(file, use)) {
   if (!dwarf_) return;
   const char* common_name = nullptr;
@@ -68,6 +69,7 @@ DebugInfo::DebugInfo(const ElfFile& file, const std::string& debug_directory, Us
   if (id_size > 0) {
     // Left to itself, libdw would keep a descriptor open and accept a file of another build.
     common_file_ = find_common_file(file, common_name, to_hex(common_id, id_size), debug_directory);
+    if (!common_file_ && find_elsewhere) common_file_ = find_elsewhere(to_hex(common_id, id_size));
     common_ = open(common_file_, use);
     if (!common_) return;
     dwarf_setalt(dwarf_.get(), common_.get());

@@ -23,7 +23,9 @@ class DebugInfo {
   enum class Use { lines, variables };
 
   /// The file must outlive this. It need not have any DWARF.
-  DebugInfo(const ElfFile& file, const std::string& debug_directory, Use use = Use::lines);
+  /// `find_elsewhere` is asked for a file that `dwz` made, if that is not in the usual places.
+  DebugInfo(const ElfFile& file, const std::string& debug_directory, Use use = Use::lines,
+            const FindByBuildId& find_elsewhere = {});
 
   std::optional<Dwarf_Die> function_containing(uint64_t address);
 

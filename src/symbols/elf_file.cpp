@@ -2,6 +2,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -25,6 +26,10 @@ ElfFile::ElfFile(const std::string& path) : path_(path) {
     problem_ = errno == ENOENT ? "the file is gone"
                                : "the file cannot be read: " + std::generic_category().message(errno);
     return;
+  }
+  if (struct stat about{}; fstat(descriptor, &about) == 0) {
+    modified_unix_ns_ = static_cast<uint64_t>(about.st_mtim.tv_sec) * 1'000'000'000 +
+                        static_cast<uint64_t>(about.st_mtim.tv_nsec);
   }
   elf_.reset(elf_begin(descriptor, ELF_C_READ_MMAP_PRIVATE, nullptr));
   if (elf_kind(handle()) != ELF_K_ELF || elf_cntl(handle(), ELF_C_FDREAD) != 0) {

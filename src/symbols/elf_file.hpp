@@ -3,6 +3,8 @@
 
 #include <gelf.h>
 
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -21,6 +23,7 @@ class ElfFile {
   /// Why it could not be opened.
   const std::string& problem() const { return problem_; }
   const std::string& path() const { return path_; }
+  uint64_t modified_unix_ns() const { return modified_unix_ns_; }
   /// The mapping is private, so a change made through this handle never reaches the file.
   Elf* handle() const { return elf_.get(); }
 
@@ -37,6 +40,9 @@ class ElfFile {
   std::unique_ptr<Elf, Close> elf_;
   std::string path_;
   std::string problem_;
+  uint64_t modified_unix_ns_ = 0;
 };
+
+using FindByBuildId = std::function<ElfFile(const std::string& build_id)>;
 
 }  // namespace memtally::symbols

@@ -38,6 +38,7 @@ struct ModuleSymbols::Sources {
   ElfFile separate;
   std::optional<SymbolTable> table;
   std::optional<DebugInfo> debug;
+  FindByBuildId find_elsewhere;
 };
 
 ModuleSymbols::ModuleSymbols(ElfFile module, const std::string& build_id_hex,
@@ -56,15 +57,21 @@ ModuleSymbols::ModuleSymbols(ElfFile module, const std::string& build_id_hex,
     problem_ = problem;
 }
 
+ModuleSymbols::ModuleSymbols(ElfFile debug_file, FindByBuildId find_elsewhere)
+    : sources_(std::make_unique<Sources>(Sources{.debug_directory = kSystemDebugDirectory,
+                                                 .module = std::move(debug_file),
+                                                 .find_elsewhere = std::move(find_elsewhere)})) {}
+
 ModuleSymbols::ModuleSymbols(ModuleSymbols&&) noexcept = default;
 ModuleSymbols& ModuleSymbols::operator=(ModuleSymbols&&) noexcept = default;
 ModuleSymbols::~ModuleSymbols() = default;
 
 std::vector<Location> ModuleSymbols::resolve(uint64_t elf_address) {
   if (!sources_) return {};
-  auto& [debug_directory, module, separate, table, debug] = *sources_;
+  auto& [debug_directory, module, separate, table, debug, find_elsewhere] = *sources_;
   if (!table) table.emplace(module, separate);
-  if (!debug) debug.emplace(separate ? separate : module, debug_directory);
+  if (!debug)
+    debug.emplace(separate ? separate : module, debug_directory, DebugInfo::Use::lines, find_elsewhere);
 
   std::vector<Location> chain = debug->resolve(elf_address);
   // The symbol table knows a function's public alias, and the full signature of a static one.

@@ -14,6 +14,8 @@
 
 namespace memtally::symbols {
 
+constexpr const char* kSystemDebugDirectory = "/usr/lib/debug";
+
 struct Location {
   std::string function;  ///< Demangled, without the suffix of a compiler's clone.
   std::string file;      ///< Empty without debug information.
@@ -25,7 +27,9 @@ class ModuleSymbols {
   /// `build_id_hex` is that of the module as it was loaded, or empty if it has none. A file with another
   /// build id is not used.
   ModuleSymbols(ElfFile module, const std::string& build_id_hex,
-                const std::string& debug_directory = "/usr/lib/debug");
+                const std::string& debug_directory = kSystemDebugDirectory);
+  /// For after the run. `debug_file` has the module's build id, and may be the whole module.
+  ModuleSymbols(ElfFile debug_file, FindByBuildId find_elsewhere);
   ModuleSymbols(ModuleSymbols&&) noexcept;
   ModuleSymbols& operator=(ModuleSymbols&&) noexcept;
   ~ModuleSymbols();

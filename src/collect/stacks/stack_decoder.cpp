@@ -42,6 +42,8 @@ void StackDecoder::on(const wire::PythonFrameInterned& event) {
   wire::PythonOrigin origin = wire::python_origin(event.file);
   if (origin == wire::PythonOrigin::user && table_.installed().contains(event.file, root_))
     origin = wire::PythonOrigin::library;
+  if (origin == wire::PythonOrigin::user)
+    table_.sources()->note(std::string(event.file), root_, [&] { return start_unix_ns_of(root_); });
   python_frames_.add(event, origin);
 }
 

@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +15,7 @@
 #include "collect/stacks/inner_allocator.hpp"
 #include "collect/stacks/installed_paths.hpp"
 #include "collect/stacks/module_file.hpp"
+#include "collect/stacks/source_files.hpp"
 #include "wire/stack_folding.hpp"
 
 namespace memtally::collect {
@@ -41,6 +43,8 @@ class StackTable {
   /// It reads the file the first time.
   const InnerAllocators& allocators_in(capture::ModuleId module, const std::string& root);
   InstalledPaths& installed() { return installed_; }
+  /// The symbolizer's thread shares it.
+  const std::shared_ptr<SourceFiles>& sources() const { return sources_; }
   /// Hands over the file of a module, once.
   symbols::ElfFile take_file(capture::ModuleId module) {
     return std::move(files_[static_cast<size_t>(module)]);
@@ -91,6 +95,7 @@ class StackTable {
 
   std::vector<FrameTraits> frame_traits_;
   InstalledPaths installed_;
+  std::shared_ptr<SourceFiles> sources_ = std::make_shared<SourceFiles>();
   size_t nodes_taken_ = 1;
   std::vector<std::pair<capture::ModuleId, capture::Module>> new_modules_;
   std::vector<std::pair<base::FrameId, capture::Frame>> new_frames_;

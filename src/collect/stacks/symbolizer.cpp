@@ -4,11 +4,27 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "collect/stacks/language_names.hpp"
 
 namespace memtally::collect {
+
+void name_frame(capture::Frame& frame, const capture::Module& module, symbols::ModuleSymbols& symbols) {
+  for (symbols::Location& location : symbols.resolve(frame.offset)) {
+    frame.locations.push_back(
+        {source_name(std::move(location.function)), std::move(location.file), location.line});
+  }
+  // Finding callees reads more of the debug information, and reports hide the interpreter's frames.
+  const std::string_view file = std::string_view(module.path).substr(module.path.rfind('/') + 1);
+  const bool is_python = file.starts_with("python") || file.starts_with("libpython");
+  const bool has_lines = !frame.locations.empty() && frame.locations[0].line != 0;
+  if (auto callee = has_lines && !is_python ? symbols.callee_at(frame.offset) : std::nullopt)
+    frame.callee = {source_name(std::move(callee->function)), std::move(callee->file)};
+}
+
+std::string no_names_warning(const capture::Module& module) {
+  return fmt::format("Frames in {} have no names: ", module.path);
+}
 
 Symbolizer::Symbolizer() : worker_(&Symbolizer::work, this) {}
 
@@ -24,6 +40,7 @@ Symbolizer::~Symbolizer() {
 void Symbolizer::add(const capture::Update& update, StackTable& stacks) {
   if (update.modules.empty() && update.frames.empty()) return;
   const std::lock_guard lock(mutex_);
+  if (!sources_) sources_ = stacks.sources();
   for (const auto& [id, module] : update.modules) modules_[id] = {module, stacks.take_file(id)};
   for (const auto& entry : update.frames) {
     if (entry.second.module == capture::ModuleId::none) continue;
@@ -41,6 +58,7 @@ void Symbolizer::take_named(capture::Update& update) {
     (index < fresh ? update.frames[index] : update.frames.emplace_back()) = std::move(named);
   }
   update.run.warnings.insert(update.run.warnings.end(), warnings_.begin(), warnings_.end());
+  if (sources_) update.run.sources = sources_->all();
 }
 
 size_t Symbolizer::unnamed() {
@@ -89,25 +107,22 @@ void Symbolizer::name_batch(Module& module, std::unique_lock<std::mutex>& lock) 
   lock.unlock();
 
   const bool is_new = !module.symbols;
-  if (is_new) module.symbols.emplace(std::move(module.opened), module.file.build_id);
-  // Finding callees reads more of the debug information, and reports hide the interpreter's frames.
-  const std::string file = std::filesystem::path(module.file.path).filename();
-  const bool is_python = file.starts_with("python") || file.starts_with("libpython");
+  if (is_new) {
+    module.built_unix_ns = module.opened.modified_unix_ns();
+    module.symbols.emplace(std::move(module.opened), module.file.build_id);
+  }
   for (auto& [id, frame] : batch) {
-    for (symbols::Location& location : module.symbols->resolve(frame.offset)) {
-      frame.locations.push_back(
-          {source_name(std::move(location.function)), std::move(location.file), location.line});
+    name_frame(frame, module.file, *module.symbols);
+    for (const capture::Location& location : frame.locations) {
+      if (location.line != 0 && location.file.find("/include/c++/") == std::string::npos)
+        sources_->note(location.file, "", [&] { return module.built_unix_ns; });
     }
-    const bool has_lines = !frame.locations.empty() && frame.locations[0].line != 0;
-    if (auto callee = has_lines && !is_python ? module.symbols->callee_at(frame.offset) : std::nullopt)
-      frame.callee = {source_name(std::move(callee->function)), std::move(callee->file)};
   }
 
   lock.lock();
   // The vdso has no file.
   if (is_new && !module.symbols->problem().empty() && module.file.path.starts_with('/')) {
-    warnings_.push_back(
-        fmt::format("Frames in {} have no names: {}.", module.file.path, module.symbols->problem()));
+    warnings_.push_back(no_names_warning(module.file) + module.symbols->problem() + ".");
   }
   module.is_taken = false;
   unnamed_ -= batch.size();

@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <memory>
 #include <mutex>
 #include <thread>
 
@@ -14,6 +15,12 @@
 #include "symbols/module_symbols.hpp"
 
 namespace memtally::collect {
+
+/// Gives a native frame of that module its locations and its callee.
+void name_frame(capture::Frame& frame, const capture::Module& module, symbols::ModuleSymbols& symbols);
+
+/// How the warning about a module that could not be read begins.
+std::string no_names_warning(const capture::Module& module);
 
 class Symbolizer {
  public:
@@ -24,7 +31,7 @@ class Symbolizer {
   void add(const capture::Update& update, StackTable& stacks);
 
   /// Puts the frames that have been named since the last call into `update`, whose own frames have
-  /// consecutive ids, and adds a warning for each module that could not be read.
+  /// consecutive ids, and adds the source files and a warning for each module that could not be read.
   void take_named(capture::Update& update);
 
   size_t unnamed();
@@ -39,6 +46,7 @@ class Symbolizer {
     std::optional<symbols::ModuleSymbols> symbols;  ///< One thread's alone, while `is_taken`.
     Frames waiting;
     bool is_taken = false;
+    uint64_t built_unix_ns = 0;
   };
 
   void work();
@@ -50,6 +58,7 @@ class Symbolizer {
   std::condition_variable changed_;
   absl::node_hash_map<capture::ModuleId, Module> modules_;
   Frames named_;
+  std::shared_ptr<SourceFiles> sources_;
   std::vector<std::string> warnings_;
   size_t unnamed_ = 0;
   bool is_stopping_ = false;
