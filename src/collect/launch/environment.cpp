@@ -34,9 +34,7 @@ std::filesystem::path installed_probe() {
 }
 
 std::optional<int> find_rank(const char* const* variables) {
-  // The launcher nearest to the program comes first: torchrun and mpirun are often started by Slurm.
-  for (const char* name :
-       {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID"}) {
+  for (const char* name : kRankVariables) {
     const std::string prefix = std::string(name) + '=';
     for (const char* const* entry = variables; *entry; ++entry) {
       int rank = 0;

@@ -3,12 +3,17 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <filesystem>
 #include <optional>
 
 #include "collect/launch/device_environment.hpp"
 
 namespace memtally::collect {
+
+/// The launcher nearest to the program comes first: torchrun and mpirun are often started by Slurm.
+inline constexpr std::array kRankVariables = {"RANK",     "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
+                                              "PMI_RANK", "MV2_COMM_WORLD_RANK",  "SLURM_PROCID"};
 
 /// A process's rank in a distributed job, from torchrun, MPI or Slurm. `variables` are like `environ`.
 std::optional<int> find_rank(const char* const* variables);
