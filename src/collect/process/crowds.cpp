@@ -34,6 +34,8 @@ void Crowds::summarise(capture::Process& process) {
   process.is_summarised = true;
   coarsen<&keep_highest>(process.timeline);
   for (capture::Heap& heap : process.named_heaps) coarsen<&NamedHeap::keep_higher>(heap.timeline);
+  while (process.host.by_time.points.size() > kKeptPoints) process.host.by_time.widen();
+  process.host.by_time.raise_floor(process.host.totals.peak_bytes / kKeptPoints);
   process.trace = {
       .dropped_spans = process.trace.dropped_spans + process.trace.spans.size(),
       .dropped_large_blocks = process.trace.dropped_large_blocks + process.trace.large_blocks.size()};

@@ -49,6 +49,7 @@ void ProcessImage::use_status(uint64_t now_ns) {
   if (!status) return;
   observe(RssSnapshotPolicy::Trigger::poll, *status, now_ns);
   if (state_) state_->on_poll(files_, *status);
+  if (state_) namer_.review(files_, *status, now_ns, process_);
 }
 
 std::optional<uint64_t> ProcessImage::take_work_ns() {

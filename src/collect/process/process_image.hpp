@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "collect/looks/process_looks.hpp"
+#include "collect/process/process_namer.hpp"
 #include "collect/process/process_state.hpp"
 #include "collect/rss/timeline.hpp"
 
@@ -100,6 +101,7 @@ class ProcessImage final : ProcessListener {
   uint64_t faults_at_copies_ = 0;
   uint64_t copies_measured_ns_ = 0;
   Timeline timeline_;
+  ProcessNamer namer_;
   std::unique_ptr<ProcessState> state_;
   std::unique_ptr<ProcessLooks> looks_;
   pid_t own_pid_ = 0;  ///< Differs from the true one inside a pid namespace.
