@@ -89,12 +89,13 @@ Job load_job(std::span<const std::string> paths, const LoadOptions& options) {
     }
     auto [being_written, capture] = reading.front().get();
     reading.pop_front();
+    if (!options.reads_sources) capture.run.sources.clear();
     if (paths.size() == 1) {
       job.stacks.adopt(capture, options.wrappers);
     } else {
       job.stacks.merge(capture, options.wrappers);
     }
-    if (options.fold_imports) {
+    if (options.fold_imports && !options.span) {
       for (Process& process : capture.processes) imports.fold(job.stacks, process);
     }
     const bool finished = capture.run.finished;
@@ -103,6 +104,8 @@ Job load_job(std::span<const std::string> paths, const LoadOptions& options) {
   }
   std::ranges::stable_sort(all, {}, [](const Loaded& loaded) { return loaded.file.run.rank; });
   for (Loaded& loaded : all) append(std::move(loaded), job);
+  job.stacks.add_smaller();
+  if (options.span) choose_span(job, *options.span);
   return job;
 }
 
@@ -141,7 +144,8 @@ std::string program_name(const Process& process) {
 }
 
 std::string process_label(const Job& job, const Process& process) {
-  const std::string where = job.files.size() > 1 ? file_label(job.file_of(process)) + ", " : "";
+  std::string where = job.files.size() > 1 ? file_label(job.file_of(process)) + ", " : "";
+  if (!process.name.empty()) where = (process.rank ? "" : where) + process.name + ", ";
   return fmt::format("{} ({}pid {})", program_name(process), where, process.pid);
 }
 

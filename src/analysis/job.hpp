@@ -2,11 +2,13 @@
 // processes.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "analysis/memory/heaps.hpp"
+#include "analysis/run_span.hpp"
 #include "analysis/stacks/stacks.hpp"
 #include "capture/sqlite/reader.hpp"
 
@@ -26,6 +28,7 @@ struct Job {
   std::vector<CaptureFile> files;
   std::vector<Process> processes;  ///< Indexed by ProcessId: `id` and `parent` are renumbered across the job.
   Stacks stacks;
+  std::optional<RunSpan> span;  ///< If it is set, no figure of the whole run may be shown.
 
   const CaptureFile& file_of(const Process& process) const;
   std::span<const Process> processes_of(const CaptureFile& file) const;
@@ -37,9 +40,11 @@ struct LoadOptions {
   bool trace = false;                 ///< See capture::ReadOptions.
   std::vector<std::string> wrappers;  ///< See Naming.
   bool fold_imports = false;          ///< For a caller that shows only sites: see imports.hpp.
+  bool reads_sources = false;         ///< Symbols get their source files: see source_lines.hpp.
+  std::optional<SpanRequest> span;
 };
 
-/// Recordings are put in the order of their ranks. Throws capture::Error.
+/// Recordings are put in the order of their ranks. Throws capture::Error, and what choose_span throws.
 Job load_job(std::span<const std::string> paths, const LoadOptions& options = {});
 
 /// Some of a job's processes, and the heap that is asked about. It refers to the job, which must outlive it.
@@ -72,7 +77,7 @@ struct Selection {
 
 /// "python", from its command.
 std::string program_name(const Process& process);
-/// "python (pid 7)", and in a job of several captures "python (rank 2, pid 7)".
+/// "python (pid 7)", and for a worker "python (rank 2, pid 7)" or "python (ray::Trainer, pid 7)".
 std::string process_label(const Job& job, const Process& process);
 /// "rank 2", or the file's name if it has no rank.
 std::string file_label(const CaptureFile& file);

@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "analysis/memory/growth.hpp"
+#include "analysis/memory/live.hpp"
 #include "analysis/units.hpp"
 
 namespace memtally::analysis {
 namespace {
 
-void for_each_value(const Process& process, const Heap& chosen, StackMetric metric, auto add) {
+void for_each_value(const Job& job, const Process& process, const Heap& chosen, StackMetric metric,
+                    auto add) {
   const auto heap = [&](uint64_t capture::HeapTotals::*field) {
     for (const auto& row : chosen.stacks) add(row.stack, row.totals.*field);
   };
@@ -27,6 +29,8 @@ void for_each_value(const Process& process, const Heap& chosen, StackMetric metr
       return heap(&capture::HeapTotals::peak_bytes);
     case StackMetric::leaked:
       return heap(&capture::HeapTotals::leaked_bytes);
+    case StackMetric::live:
+      return column(heap_span(job, process, chosen).gained(), &StackValue::value);
     case StackMetric::temporary:
       return heap(&capture::HeapTotals::temporary);
     case StackMetric::resident:
@@ -67,6 +71,7 @@ void combine(std::vector<StackValue>& values) {
 }  // namespace
 
 bool has_metric(const Selection& selection, StackMetric metric) {
+  if (selection.job.span) return metric == StackMetric::live;
   const auto has_history = [&](const Process* each) { return selection.heap_of(*each).has_history; };
   if (metric == StackMetric::growth || metric == StackMetric::temporary)
     return std::ranges::all_of(selection.processes, has_history);
@@ -75,7 +80,9 @@ bool has_metric(const Selection& selection, StackMetric metric) {
 
 std::vector<StackMetricInfo> metrics_of(const Selection& selection) {
   std::vector<StackMetricInfo> all(kStackMetrics.begin(), kStackMetrics.end());
-  std::erase_if(all, [&](const StackMetricInfo& each) { return !has_metric(selection, each.metric); });
+  std::erase_if(all, [&](const StackMetricInfo& each) {
+    return !has_metric(selection, each.metric) || (each.metric == StackMetric::live && !selection.job.span);
+  });
   return all;
 }
 
@@ -88,9 +95,10 @@ std::vector<StackValue> stack_values(const Selection& selection, StackMetric met
   std::vector<StackValue> values;
   size_t combined = 1 << 16;
   for (const Process* process : selection.processes) {
-    for_each_value(*process, selection.heap_of(*process), metric, [&](StackId stack, uint64_t value) {
-      if (value != 0) values.push_back({stack, value});
-    });
+    for_each_value(selection.job, *process, selection.heap_of(*process), metric,
+                   [&](StackId stack, uint64_t value) {
+                     if (value != 0) values.push_back({stack, value});
+                   });
     // Ranks repeat each other's stacks, so this keeps the list near the size of one.
     if (values.size() > 2 * combined) {
       combine(values);

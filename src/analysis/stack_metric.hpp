@@ -14,6 +14,7 @@ enum class StackMetric : uint8_t {
   allocated,
   peak,
   leaked,
+  live,
   temporary,
   resident,
   growth,
@@ -38,11 +39,12 @@ struct StackMetricInfo {
 };
 
 /// Indexed by Metric.
-constexpr std::array<StackMetricInfo, 11> kStackMetrics = {{
+constexpr std::array<StackMetricInfo, 12> kStackMetrics = {{
     {StackMetric::allocations, "allocations", Unit::count, "Calls that allocated"},
     {StackMetric::allocated, "allocated", Unit::bytes, "Bytes that those calls asked for"},
     {StackMetric::peak, "peak", Unit::bytes, "Bytes live at the heap's highest total"},
     {StackMetric::leaked, "leaked", Unit::bytes, "Bytes live when the process ended"},
+    {StackMetric::live, "live", Unit::bytes, "Bytes live at the end of the span that were not at its start"},
     {StackMetric::temporary, "temporary", Unit::count, "Blocks freed before their thread's next allocation"},
     {StackMetric::resident, "resident", Unit::bytes, "Resident bytes at peak RSS, mapped files included"},
     {StackMetric::growth, "growth", Unit::bytes, "Bytes gained by stacks that keep growing"},
@@ -61,8 +63,9 @@ constexpr bool is_of_any_heap(StackMetric metric) {
   return metric <= StackMetric::growth && metric != StackMetric::resident;
 }
 
-/// The host's heap has all of them.
+/// The host's heap has all of them, and a span has `live` alone.
 bool has_metric(const Selection& selection, StackMetric metric);
+/// Without a span, `live` is left out, since it would repeat `leaked`.
 std::vector<StackMetricInfo> metrics_of(const Selection& selection);
 
 /// Whether --sample has made this metric an estimate, which every output must then say.

@@ -33,7 +33,8 @@ std::vector<Option> check_options() {
   for (const Limit& limit : kLimits) options.push_back({limit.option, "SIZE", limit.help});
   options.insert(
       options.end(),
-      {{"--max-pss", "SIZE", "The most for all processes at once, counting shared pages once"},
+      {{"--max-live", "SIZE", "The most that a process may hold at --to, or gain since --from"},
+       {"--max-pss", "SIZE", "The most for all processes at once, counting shared pages once"},
        {.name = "--baseline",
         .value = "OLD",
         .help = "Peak, RSS, leaks, growth and device peak may not exceed this capture's. Repeat it for ranks",
@@ -46,7 +47,7 @@ std::vector<Option> check_options() {
        heap_option(),
        suppressions_option(),
        no_default_suppressions_option()});
-  return with_text_options(std::move(options));
+  return with_text_options(with_span_options(std::move(options)));
 }
 
 /// One line for standard error. The verdicts list every doubt.
@@ -65,6 +66,14 @@ int check_captures(const Arguments& arguments) {
   for (const Limit& limit : kLimits) {
     if (const auto bytes = arguments.size(limit.option)) budgets.limits[limit.figure] = *bytes;
   }
+  refuse_in_span(arguments, "--max-leaked", "--max-live limits what a span leaves behind");
+  refuse_in_span(arguments, "--max-growth", "--max-live limits what is gained in a span");
+  refuse_in_span(arguments, "--max-pss", "--max-rss limits each process in a span");
+  if (const auto bytes = arguments.size("--max-live")) {
+    if (!selected_span(arguments))
+      throw UsageError("--max-live needs --from or --to; for the end of the run, use --max-leaked");
+    budgets.limits[analysis::ProcessMetric::leaked] = *bytes;
+  }
   budgets.tolerance = arguments.share("--tolerance").value_or(budgets.tolerance);
   const std::vector<std::string> baseline_path = arguments.all("--baseline");
   if (baseline_path.empty() && arguments.has("--tolerance")) {
@@ -76,7 +85,8 @@ int check_captures(const Arguments& arguments) {
   const report::TextOptions options = text_options(arguments);
 
   const analysis::Job job = load_for_sites(arguments.operands, arguments);
-  const analysis::Job baseline = load_for_sites(baseline_path, arguments);
+  const analysis::Job baseline =
+      baseline_path.empty() ? analysis::Job() : load_for_sites(baseline_path, arguments);
   budgets.heap = selected_heap(job, arguments);
   if (!baseline_path.empty()) {
     selected_heap(baseline, arguments);
@@ -97,6 +107,7 @@ const Registered kCheck({
     .operands = {captures_operand()},
     .options = check_options(),
     .examples = {{"Fixed budgets", "memtally check run.db --max-rss 2GiB --max-growth 0"},
+                 {"Little gained after the warm-up", "memtally check run.db --from step:10 --max-live 1MiB"},
                  {"No worse than the main branch", "memtally check run.db --baseline main.db --tolerance 5%"},
                  {"Although a static helper cannot be recorded",
                   "memtally check run.db --max-peak 1GiB --ignore-process ldconfig"},

@@ -1,14 +1,20 @@
 #include "cli/inputs.hpp"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <fmt/format.h>
 
+#include <cmath>
 #include <cstring>
 #include <fstream>
 #include <set>
 
+#include "analysis/memory/live.hpp"
+#include "analysis/memory/timeline.hpp"
 #include "analysis/stacks/names.hpp"
+#include "analysis/units.hpp"
 #include "cli/output.hpp"
+#include "cli/size.hpp"
 
 namespace memtally::cli {
 namespace {
@@ -29,7 +35,49 @@ std::string read_suppression_file(const std::string& path) {
   return text;
 }
 
+/// "step:20", "step 20", "step=20", "20steps". Nothing unless the text has that word.
+std::optional<std::string> without_step_word(const std::string& typed) {
+  std::string text = absl::AsciiStrToLower(typed);
+  const size_t word = text.find("step");
+  if (word == std::string::npos) return {};
+  const size_t end = word + (text.compare(word, 5, "steps") == 0 ? 5 : 4);
+  return text.substr(0, word) + text.substr(std::min(text.find_first_not_of(":= ", end), text.size()));
+}
+
 }  // namespace
+
+std::vector<Option> with_span_options(std::vector<Option> options) {
+  options.push_back(
+      {"--from", "MOMENT", "Only what was gained since this time or step, such as 90s or step:10"});
+  options.push_back({"--to", "MOMENT", "What was live at this time or step, and not at the peak or the end"});
+  return options;
+}
+
+std::optional<analysis::SpanRequest> selected_span(const Arguments& arguments) {
+  std::optional<analysis::SpanRequest> span;
+  for (const std::string option : {"--from", "--to"}) {
+    const auto typed = arguments.text(option);
+    if (!typed) continue;
+    const auto steps = without_step_word(*typed);
+    std::optional<uint64_t> position = steps ? parse_count(*steps) : std::nullopt;
+    if (const auto seconds = parse_seconds(*typed)) position = std::llround(*seconds * 1e9);
+    if (!position)
+      throw UsageError(fmt::format("{}: '{}' is not a time or a step; write it like 2.5s, 10min or step:20",
+                                   option, *typed));
+    if (span && span->is_in_steps != steps.has_value())
+      throw UsageError(
+          "--from and --to must both be times, or both be steps, as in --from step:10 --to step:20");
+    if (!span) span = analysis::SpanRequest{steps.has_value()};
+    (option == "--from" ? span->from : span->to) = position;
+  }
+  return span;
+}
+
+void refuse_in_span(const Arguments& arguments, const std::string& option, std::string_view advice) {
+  if (arguments.has(option) && selected_span(arguments))
+    throw UsageError(
+        fmt::format("{} is for the whole run, and does not go with --from or --to; {}", option, advice));
+}
 
 Operand captures_operand() {
   return {"FILE", "A capture. Several are the ranks of one job", Operand::Count::many};
@@ -79,6 +127,13 @@ analysis::Selection selected_processes(const analysis::Job& job, const Arguments
                       first.path, last.path, *pid));
     }
   }
+  if (arguments.has("--pid") && analysis::inside_span(selection).processes.empty()) {
+    const uint64_t offset_ns = clock_offset_ns(job, *selection.processes[0]);
+    throw UsageError(
+        fmt::format("that process was not running during the span: it ran from {} to {} of the run",
+                    analysis::duration_text(offset_ns + selection.processes.front()->start_ns),
+                    analysis::duration_text(offset_ns + selection.processes.back()->end_ns)));
+  }
   if (selection.is_of_host()) return selection;
   std::erase_if(selection.processes, [&](const analysis::Process* each) {
     return analysis::find_heap(*each, selection.heap) == nullptr;
@@ -99,11 +154,15 @@ std::optional<analysis::StackMetric> selected_metric(const analysis::Selection& 
   for (const auto& metric : analysis::kStackMetrics) {
     if (arguments.text("--metric") != metric.name) continue;
     if (has_metric(selection, metric.metric)) return metric.metric;
+    if (selection.job.span) {
+      throw UsageError(fmt::format(
+          "the metric {} is for the whole run; with --from or --to the metric is live", metric.name));
+    }
     throw UsageError(
         fmt::format("the metric {} was not recorded for the heap {}; choose another, such as peak",
                     metric.name, selection.heap));
   }
-  return {};
+  return selection.job.span ? std::optional(analysis::StackMetric::live) : std::nullopt;
 }
 
 Option suppressions_option() {
@@ -119,6 +178,7 @@ Option no_default_suppressions_option() {
 }
 
 analysis::Suppressions selected_suppressions(const Arguments& arguments) {
+  refuse_in_span(arguments, "--suppressions", "leave it out");
   analysis::Suppressions suppressions{.built_in = !arguments.has("--no-default-suppressions")};
   for (const std::string& path : arguments.all("--suppressions")) {
     const auto patterns = analysis::parse_suppressions(read_suppression_file(path), path);
@@ -141,7 +201,7 @@ std::vector<Option> with_text_options(std::vector<Option> options) {
 }
 
 analysis::LoadOptions load_options(const Arguments& arguments) {
-  analysis::LoadOptions options;
+  analysis::LoadOptions options{.span = selected_span(arguments)};
   for (const std::string& pattern : arguments.all("--fold")) {
     if (options.wrappers.emplace_back(analysis::trimmed(pattern)).empty())
       throw UsageError("--fold: an empty pattern would match all your code; name a function or a file");
@@ -163,9 +223,11 @@ report::TextOptions text_options(const Arguments& arguments) {
           {arguments.count("--rows"), arguments.has("--all-frames") ? analysis::kAllFrames : depth}};
 }
 
-analysis::Job load_for_sites(std::span<const std::string> paths, const Arguments& arguments) {
+analysis::Job load_for_sites(std::span<const std::string> paths, const Arguments& arguments,
+                             bool reads_sources) {
   const bool looks_inside = arguments.has("--all-frames") || arguments.has("--no-default-suppressions");
   analysis::LoadOptions options = load_options(arguments);
+  options.reads_sources = reads_sources;
   options.fold_imports = paths.size() > 1 && !looks_inside;
   return analysis::load_job(paths, options);
 }

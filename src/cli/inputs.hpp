@@ -23,12 +23,19 @@ Option metric_option(std::string help);
 std::optional<analysis::StackMetric> selected_metric(const analysis::Selection& selection,
                                                      const Arguments& arguments);
 
+/// `options`, followed by --from and --to; and the span that they ask for, if any.
+std::vector<Option> with_span_options(std::vector<Option> options);
+std::optional<analysis::SpanRequest> selected_span(const Arguments& arguments);
+/// Throws UsageError, which ends with `advice`, if the option was given together with a span.
+void refuse_in_span(const Arguments& arguments, const std::string& option, std::string_view advice);
+
 /// --suppressions and --no-default-suppressions, and what they ask for.
 Option suppressions_option();
 Option no_default_suppressions_option();
 analysis::Suppressions selected_suppressions(const Arguments& arguments);
 
-/// `options`, followed by --rows, --frames, --all-frames and --fold; and what those and the terminal ask for.
+/// `options`, followed by --rows, --frames, --all-frames and --fold; and what those and the
+/// terminal ask for.
 std::vector<Option> with_text_options(std::vector<Option> options);
 report::TextOptions text_options(const Arguments& arguments);
 analysis::LoadOptions load_options(const Arguments& arguments);
@@ -37,6 +44,7 @@ analysis::LoadOptions load_options(const Arguments& arguments);
 void refuse_together(const Arguments& arguments, const std::string& one, const std::string& other);
 
 /// Loads captures for a text or JSON answer, which needs less of them than a flame graph does.
-analysis::Job load_for_sites(std::span<const std::string> paths, const Arguments& arguments);
+analysis::Job load_for_sites(std::span<const std::string> paths, const Arguments& arguments,
+                             bool reads_sources = false);
 
 }  // namespace memtally::cli

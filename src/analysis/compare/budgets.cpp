@@ -8,6 +8,7 @@
 #include "analysis/coverage.hpp"
 #include "analysis/endings.hpp"
 #include "analysis/memory/leaks.hpp"
+#include "analysis/memory/live.hpp"
 #include "analysis/memory/rss.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/stacks/names.hpp"
@@ -30,7 +31,7 @@ Selection without_ignored(const Job& job, const Budgets& budgets) {
   if (selection.processes.empty() && !job.processes.empty()) {
     throw std::runtime_error("--ignore-process leaves no process to check; name only the helpers");
   }
-  return selection;
+  return inside_span(selection);
 }
 
 /// The early ends, and the gaps in which the figure may have been above `limit_bytes`.
@@ -64,14 +65,36 @@ std::vector<Change> gaining_parts(const Job& job, const Process* base, const Pro
 void name_responsible(Verdict& verdict, const Job& job, ProcessMetric figure, const Highest& base,
                       const Budgets& budgets, size_t depth) {
   if (!verdict.broken() || verdict.found.process == nullptr) return;
-  if (figure == ProcessMetric::rss) verdict.parts = gaining_parts(job, base.process, *verdict.found.process);
+  if (figure == ProcessMetric::rss && !job.span)
+    verdict.parts = gaining_parts(job, base.process, *verdict.found.process);
   const Job& old_job = base.process != nullptr ? *budgets.baseline : job;
   verdict.responsible =
       changed_stacks(old_job.stacks, figure_stacks(old_job, base, figure, budgets.suppressions), job.stacks,
                      figure_stacks(job, verdict.found, figure, budgets.suppressions), depth);
+  if (job.span && figure != ProcessMetric::leaked && figure != ProcessMetric::rss) {
+    const uint64_t bytes = total_of(figure_stacks(job, verdict.found, figure, budgets.suppressions));
+    if (bytes != verdict.found.bytes)
+      verdict.note = "The stacks of that moment were not kept. These held the " + bytes_text(bytes) +
+                     " of the fullest checkpoint.";
+  }
   std::erase_if(verdict.responsible, [](const StackChange& change) { return change.delta() < 0; });
   for (StackChange& change : verdict.responsible)
     change.estimated = verdict.estimated || (figure == ProcessMetric::rss && job.is_sampled());
+}
+
+/// Gives a verdict its name in a span, and the doubt that the ends of the span leave.
+void fit_to_span(Verdict& verdict, const Job& job, const ProcessMetricInfo& figure,
+                 const std::string& where) {
+  const std::string_view live = job.span->from ? "memory gained" : "live memory";
+  verdict.label = std::string(figure.figure == ProcessMetric::leaked ? live
+                              : figure.figure == ProcessMetric::rss  ? "polled RSS"
+                                                                     : figure.label) +
+                  where;
+  const Highest& found = verdict.found;
+  if (found.at_most_bytes <= found.bytes) return;
+  verdict.coverage.gaps.push_back(
+      {&job.file_of(*found.process), nullptr,
+       "has more so near to an end of the span that it may lie inside; move that end", found.at_most_bytes});
 }
 
 /// A verdict that has its figure and no limit yet.
@@ -88,10 +111,12 @@ Verdict measure(const Selection& selection, const ProcessMetricInfo& figure,
   const Evidence evidence = covers_devices                  ? Evidence::device
                             : is_of_any_heap(figure.metric) ? heap_evidence(selection)
                                                             : figure.evidence;
-  return {.label = std::string(figure.label) + where,
-          .found = found,
-          .estimated = !is_named && is_estimate(selection, figure),
-          .coverage = coverage(selection, evidence)};
+  Verdict verdict{.label = std::string(figure.label) + where,
+                  .found = found,
+                  .estimated = !is_named && is_estimate(selection, figure),
+                  .coverage = coverage(selection, evidence)};
+  if (selection.job.span) fit_to_span(verdict, selection.job, figure, where);
+  return verdict;
 }
 
 /// For a verdict about the growth of a named heap.
@@ -170,7 +195,7 @@ std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_
     Verdict found = measure(checked, info(figure), budgets.suppressions);
     if (figure == ProcessMetric::growth && !checked.is_of_host()) found = needing_history(found, job);
     found = against_limit(found, checked, figure, limit);
-    if (figure == ProcessMetric::leaked && found.broken())
+    if (figure == ProcessMetric::leaked && found.broken() && !job.span)
       allow_for_folded_leaks(found, checked, budgets.suppressions);
     add(found, figure);
   }
@@ -206,6 +231,7 @@ std::vector<Verdict> check_budgets(const Job& job, const Budgets& budgets, size_
   }
   for (const ProcessMetricInfo& each : kProcessMetrics) {
     if (each.figure == ProcessMetric::growth) {
+      if (job.span) continue;
       for (const std::string& heap : growing) compare(each, heap);
     } else if (checked.is_of_host() || is_of_any_heap(each.metric)) {
       compare(each, checked.heap);

@@ -39,6 +39,7 @@ struct Verdict {
   std::vector<StackChange> responsible;
   /// Likewise the parts of RSS, by their labels, since not all of RSS belongs to a stack.
   std::vector<Change> parts;
+  std::string note;  ///< What must be known about `responsible`.
 
   bool broken() const { return found.bytes > limit_bytes && baseline_doubts.empty(); }
   /// The evidence neither breaks the budget nor vouches for it.

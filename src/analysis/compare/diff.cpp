@@ -11,6 +11,7 @@
 #include "analysis/coverage.hpp"
 #include "analysis/memory/buffers.hpp"
 #include "analysis/memory/holders.hpp"
+#include "analysis/memory/live.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/stacks/owners.hpp"
 #include "analysis/work/devices.hpp"
@@ -140,6 +141,26 @@ std::vector<Change> changed_totals(const Selection& before, const Selection& aft
   return totals;
 }
 
+std::vector<Change> changed_span_totals(const Selection& before, const Selection& after) {
+  std::vector<Change> totals{
+      {"peak"}, {"live-at-start"}, {"live-at-end"}, {"live"}, {"allocations", Unit::count}, {"allocated"}};
+  bool is_peak_known = true;
+  const auto gather = [&](const Selection& selection, Side side) {
+    for (const Process* process : selection.processes) {
+      const HeapSpan span = heap_span(selection.job, *process, selection.heap_of(*process));
+      is_peak_known = is_peak_known && span.peak.is_sharp();
+      const std::array values = {span.peak.at_least,      total_of(span.before), total_of(span.after),
+                                 total_of(span.gained()), span.allocations,      span.allocated_bytes};
+      for (size_t i = 0; i < values.size(); ++i) totals[i].*side += static_cast<double>(values[i]);
+    }
+  };
+  gather(before, &Change::old_value);
+  gather(after, &Change::new_value);
+  for (Change& total : totals) total.estimated = before.is_sampled() || after.is_sampled();
+  if (!is_peak_known) totals.erase(totals.begin());
+  return totals;
+}
+
 /// The sites that show the same functions, by their lines.
 using SameFunctions = std::map<std::vector<uint32_t>, StackChange>;
 
@@ -205,7 +226,12 @@ Diff diff(const Selection& before, const Selection& after, StackMetric metric, s
   for (const std::string& text : warnings(new_job)) result.warnings.push_back("new: " + text);
   result.recorded = is_recorded(old_job) && is_recorded(new_job);
   result.is_summed = before.processes.size() > 1 || after.processes.size() > 1;
-  result.totals = changed_totals(before, after, result.recorded);
+  if (old_job.span && new_job.span) {
+    result.spans = {"Old: " + span_text(*old_job.span), "New: " + span_text(*new_job.span)};
+    if (result.recorded) result.totals = changed_span_totals(before, after);
+  } else {
+    result.totals = changed_totals(before, after, result.recorded);
+  }
   if (!result.recorded) return result;
   result.stacks = changed_stacks(old_job.stacks, stack_values(before, metric), new_job.stacks,
                                  stack_values(after, metric), depth);
@@ -213,7 +239,7 @@ Diff diff(const Selection& before, const Selection& after, StackMetric metric, s
     change.unit = info(metric).unit;
     change.estimated = is_estimate(before, metric) || is_estimate(after, metric);
   }
-  if (!after.is_of_host()) return result;
+  if (!after.is_of_host() || new_job.span) return result;
   if (has_rss_snapshot(old_job) && has_rss_snapshot(new_job))
     result.categories = changed_by_name(old_job, new_job, list_categories);
   // Format 1 has heaps for its devices alone, so the others would seem to have come or gone.

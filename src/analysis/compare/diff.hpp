@@ -37,6 +37,7 @@ struct Diff {
   bool recorded = true;    ///< Otherwise one side has nothing but RSS, and nothing else is compared.
   bool is_summed = false;  ///< A side has several processes.
   std::vector<std::string> warnings;
+  std::vector<std::string> spans;  ///< If a span was chosen: what it is on each side.
   std::vector<Change> totals;      ///< By the names of the metrics, after "peak-rss" and "peak-pss".
   std::vector<Change> categories;  ///< The parts of RSS.
   std::vector<StackChange> stacks;
@@ -47,7 +48,7 @@ struct Diff {
   std::vector<Change> counters;    ///< The devices' among them.
 };
 
-/// For a named heap, it has only `totals` and `stacks`.
+/// For a named heap or a span, it has only `totals` and `stacks`.
 Diff diff(const Selection& before, const Selection& after, StackMetric metric, size_t depth = kUsualDepth);
 
 }  // namespace memtally::analysis

@@ -1,14 +1,41 @@
 #include "analysis/compare/process_metric.hpp"
 
 #include "analysis/memory/growers.hpp"
+#include "analysis/memory/live.hpp"
 #include "analysis/work/devices.hpp"
 
 namespace memtally::analysis {
 namespace {
 
+void keep_higher(Highest& kept, const Highest& other) {
+  const uint64_t most = std::max(kept.at_most_bytes, other.at_most_bytes);
+  if (kept.process == nullptr || other.bytes > kept.bytes) kept = other;
+  kept.at_most_bytes = most;
+}
+
+Highest figure_in_span(const Job& job, const Process& process, const Heap& heap, ProcessMetric figure) {
+  const auto peak_of = [&](const Heap& each) -> Highest {
+    const SpanPeak peak = heap_span(job, process, each).peak;
+    return {peak.at_least, &process, &each, peak.at_most};
+  };
+  if (figure == ProcessMetric::peak) return peak_of(heap);
+  if (figure == ProcessMetric::leaked)
+    return {total_of(heap_span(job, process, heap).gained()), &process, &heap};
+  if (figure == ProcessMetric::rss) {
+    const SpanPeak rss = rss_in_span(job, process);
+    return {rss.at_least, &process, nullptr, rss.at_most};
+  }
+  Highest highest{0, &process};
+  for (const Heap& each : process.named_heaps) {
+    if (figure == ProcessMetric::device_peak && !each.device.empty()) keep_higher(highest, peak_of(each));
+  }
+  return highest;
+}
+
 Highest figure_of(const Selection& selection, const Process& process, ProcessMetric figure,
                   const Suppressions& suppressions) {
   const Heap& heap = selection.heap_of(process);
+  if (selection.job.span) return figure_in_span(selection.job, process, heap, figure);
   switch (figure) {
     case ProcessMetric::rss:
       return {process.peak_rss_bytes, &process};
@@ -39,8 +66,7 @@ Highest figure_of(const Selection& selection, const Process& process, ProcessMet
 Highest highest(const Selection& selection, ProcessMetric figure, const Suppressions& suppressions) {
   Highest found;
   for (const Process* process : selection.processes) {
-    const Highest own = figure_of(selection, *process, figure, suppressions);
-    if (found.process == nullptr || own.bytes > found.bytes) found = own;
+    keep_higher(found, figure_of(selection, *process, figure, suppressions));
   }
   return found;
 }
@@ -48,6 +74,11 @@ Highest highest(const Selection& selection, ProcessMetric figure, const Suppress
 std::vector<StackValue> figure_stacks(const Job& job, const Highest& found, ProcessMetric figure,
                                       const Suppressions& suppressions) {
   if (found.process == nullptr || found.bytes == 0) return {};
+  if (job.span) {
+    if (found.heap == nullptr) return {};
+    return figure == ProcessMetric::leaked ? heap_span(job, *found.process, *found.heap).gained()
+                                           : fullest_in_span(job, *found.process, *found.heap);
+  }
   if (figure == ProcessMetric::leaked)
     return find_leaks(job, *found.process, *found.heap, suppressions).bytes;
   const bool is_one_device = figure == ProcessMetric::device_peak && found.heap != nullptr;

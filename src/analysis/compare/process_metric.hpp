@@ -46,10 +46,12 @@ struct Highest {
   uint64_t bytes = 0;
   const Process* process = nullptr;  ///< Null only for an empty selection.
   const Heap* heap = nullptr;        ///< Null for a figure that is not a heap's.
+  uint64_t at_most_bytes = 0;        ///< For a peak in a span: see SpanPeak.
 };
 
 /// The highest value of any one process. Leaks count without those that are suppressed. Growth is that
-/// of any one of the selection's heaps.
+/// of any one of the selection's heaps. In a span, `leaked` stands for the metric `live`, and there is no
+/// growth.
 Highest highest(const Selection& selection, ProcessMetric figure, const Suppressions& suppressions);
 
 /// The stacks that make up what highest() has found. None if that has no process.

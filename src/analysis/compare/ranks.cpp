@@ -10,11 +10,13 @@ namespace memtally::analysis {
 
 Ranks compare_ranks(const Selection& selection, const Suppressions& suppressions) {
   const Job& job = selection.job;
-  Ranks ranks;
-  if (job.files.size() < 2) return ranks;
-  for (const CaptureFile& file : job.files) {
-    RankRow& row = ranks.rows.emplace_back(RankRow{&file});
-    const Selection rank(job, Selection(job, file).processes, selection.heap);
+  const Workers workers = find_workers(job);
+  Ranks ranks{workers.kind};
+  for (const Worker& worker : workers.all) {
+    const CaptureFile& file = workers.kind == Workers::Kind::captures ? job.files[ranks.rows.size()]
+                                                                      : job.file_of(*worker.processes.back());
+    RankRow& row = ranks.rows.emplace_back(RankRow{&file, worker.label});
+    const Selection rank(job, worker.processes, selection.heap);
     for (size_t figure = 0; figure < kProcessMetrics.size(); ++figure) {
       row.figures[figure] = highest(rank, kProcessMetrics[figure].figure, suppressions);
     }
@@ -38,7 +40,9 @@ Ranks compare_ranks(const Selection& selection, const Suppressions& suppressions
     const size_t middle = order[(order.size() - 1) / 2];
     const Spread spread = ranks.spreads[figure] = {bytes(order.front()), bytes(middle), bytes(order.back())};
     const uint64_t excess = spread.most - spread.median;
-    if (excess > widest && excess >= spread.median / 5) {
+    const bool is_comparable =
+        ranks.kind != Workers::Kind::titles || kProcessMetrics[figure].figure == ProcessMetric::growth;
+    if (is_comparable && excess > widest && excess >= spread.median / 5) {
       widest = excess;
       ranks.standout = {order.back(), middle, kProcessMetrics[figure].figure};
     }

@@ -81,7 +81,7 @@ Finding rank_stands_out(const Selection& selection, const Ranks& ranks, const St
     return figure_stacks(job, found, standout.figure, suppressions);
   };
   std::string evidence =
-      fmt::format("{} stands out: {} is {}{}, against a median of {}.", file_label(*row.file),
+      fmt::format("{} stands out: {} is {}{}, against a median of {}.", row.label,
                   info(standout.figure).label, is_estimate(selection, info(standout.figure)) ? "about " : "",
                   bytes_text(odd.bytes), bytes_text(usual.bytes));
   const auto changes = changed_stacks(job.stacks, stacks_of(usual), job.stacks, stacks_of(odd));
@@ -91,15 +91,16 @@ Finding rank_stands_out(const Selection& selection, const Ranks& ranks, const St
     evidence += fmt::format(" It has {}{} more from {}.", about(selection), bytes_text(gain->delta()),
                             gain->site.text());
   }
-  return {
-      "rank-stands-out",
-      evidence,
-      fmt::format("See all that it does differently: memtally diff {} {}{}",
-                  shell_word(ranks.rows[standout.median_row].file->path), shell_word(row.file->path),
-                  odd.heap == nullptr || odd.heap->is_host() ? "" : " --heap " + shell_word(odd.heap->name)),
-      odd.bytes,
-      false,
-      odd.process};
+  const std::string heap =
+      odd.heap == nullptr || odd.heap->is_host() ? "" : " --heap " + shell_word(odd.heap->name);
+  const std::string remedy =
+      ranks.kind == Workers::Kind::captures
+          ? fmt::format("See all that it does differently: memtally diff {} {}{}",
+                        shell_word(ranks.rows[standout.median_row].file->path), shell_word(row.file->path),
+                        heap)
+          : fmt::format("See it alone: memtally report {} --pid {}{}",
+                        shell_word(job.file_of(*odd.process).path), odd.process->pid, heap);
+  return {"rank-stands-out", evidence, remedy, odd.bytes, false, odd.process};
 }
 
 }  // namespace

@@ -5,13 +5,14 @@
 
 #include <algorithm>
 
+#include "analysis/stacks/source_lines.hpp"
 #include "base/frame_tree.hpp"
 #include "capture/sqlite/reader.hpp"
 
 namespace memtally::analysis {
 
 struct Stacks::Index {
-  absl::flat_hash_map<std::string, const Symbol*> symbols;
+  absl::flat_hash_map<std::string, Symbol*> symbols;
   absl::flat_hash_map<std::vector<const Symbol*>, base::FrameId> frames;
   base::FrameTree tree;
 };
@@ -25,6 +26,9 @@ std::vector<base::FrameId> Stacks::add_frames(const capture::Capture& capture,
                                               std::span<const std::string> wrappers) {
   const Naming naming{capture.run.directory, capture.run.installed_paths, wrappers};
   std::string key;
+  absl::flat_hash_map<std::string, std::shared_ptr<SourceLines>> sources;
+  for (const capture::SourceFile& file : capture.run.sources)
+    sources[file.path] = std::make_shared<SourceLines>(file, capture.run.directory);
   const auto intern = [&](const capture::Frame& frame, const capture::Location* location) {
     const auto module = static_cast<size_t>(frame.module);
     const std::string& path = capture.modules[module].path;
@@ -38,9 +42,15 @@ std::vector<base::FrameId> Stacks::add_frames(const capture::Capture& capture,
       add(location->file);
       add(location->line);
     }
-    const Symbol*& symbol = index_->symbols[key];
+    const auto found = location != nullptr ? sources.find(location->file) : sources.end();
+    const std::shared_ptr<SourceLines> source = found != sources.end() ? found->second : nullptr;
+    Symbol*& symbol = index_->symbols[key];
     if (symbol == nullptr) {
       symbol = &symbols_.emplace_back(make_symbol(frame, location, path, naming));
+      if (symbol->role == Role::user) symbol->source = source;
+    } else if (symbol->source && source && source->fingerprint() != symbol->source->fingerprint()) {
+      // Two ranks ran different versions of the file.
+      symbol->source = nullptr;
     }
     return symbol;
   };
@@ -114,6 +124,18 @@ std::vector<const Symbol*> Stacks::frames(StackId stack) const {
   if (path.empty()) path.push_back(&unknown());
   std::ranges::reverse(path);
   return path;
+}
+
+void Stacks::add_smaller() {
+  const std::string name = "[smaller stacks]";
+  const auto frame = static_cast<base::FrameId>(frames_.size());
+  frames_.push_back({&symbols_.emplace_back(Symbol{capture::FrameKind::marker, Role::marker, name, name})});
+  smaller_ = static_cast<StackId>(nodes().size());
+  if (adopted_.empty()) {
+    index_->tree.child(StackId::empty, frame);
+  } else {
+    adopted_.push_back({StackId::empty, frame});
+  }
 }
 
 const Symbol& Stacks::unknown() {

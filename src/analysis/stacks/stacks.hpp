@@ -53,6 +53,10 @@ class Stacks {
 
   static const Symbol& unknown();
 
+  /// The stack that stands for those which a checkpoint leaves out. It is added after the last capture.
+  StackId smaller() const { return smaller_; }
+  void add_smaller();
+
  private:
   struct Index;
   /// Returns the frame of each of the capture's nodes.
@@ -63,6 +67,7 @@ class Stacks {
   std::vector<std::vector<const Symbol*>> frames_;
   std::vector<base::StackNode> adopted_;
   std::unique_ptr<Index> index_;
+  StackId smaller_{};
 };
 
 }  // namespace memtally::analysis

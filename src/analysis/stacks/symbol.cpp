@@ -10,6 +10,7 @@
 
 #include "analysis/memory/suppressions.hpp"
 #include "analysis/stacks/names.hpp"
+#include "analysis/stacks/source_lines.hpp"
 
 namespace memtally::analysis {
 namespace {
@@ -149,6 +150,10 @@ std::string Symbol::stable_name() const {
   if (kind == FrameKind::python) return fmt::format("{} ({})", function, base_name(file));
   if (is_named) return function;
   return std::string(module.empty() ? capture::kUnknownMarker : base_name(module));
+}
+
+std::string Symbol::source_line() const {
+  return source ? source->line(line, kind == FrameKind::python) : "";
 }
 
 Symbol make_symbol(const capture::Frame& frame, const capture::Location* location, const std::string& module,

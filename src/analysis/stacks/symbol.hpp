@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -26,6 +27,8 @@ enum class Role : uint8_t {
 
 constexpr bool is_plumbing(Role role) { return role > Role::marker; }
 
+class SourceLines;
+
 struct Symbol {
   capture::FrameKind kind = capture::FrameKind::native;
   Role role = Role::library;
@@ -37,7 +40,8 @@ struct Symbol {
   std::string signature;  ///< The demangled name in full, where that is more than `name`.
   uint64_t display_hash =
       0;  ///< A hash that is the same for symbols that read alike, as a template's instances do.
-  bool is_named = true;  ///< Otherwise an address stands for the name.
+  bool is_named = true;                 ///< Otherwise an address stands for the name.
+  std::shared_ptr<SourceLines> source;  ///< Null unless the capture can recognise the file.
 
   bool starts_python() const { return role == Role::interpreter && name == "Py_InitializeFromConfig"; }
   /// It ends a stack that stands for many light ones.
@@ -56,6 +60,8 @@ struct Symbol {
   std::string text() const;
   /// The name without what differs between builds: template arguments, lines, offsets and directories.
   std::string stable_name() const;
+  /// Its line of source. Empty unless the file is at hand and unchanged.
+  std::string source_line() const;
 };
 
 /// What tells the user's code from the rest, besides the frames themselves.

@@ -41,9 +41,9 @@ void write_csv(std::ostream& out, const analysis::Selection& selection,
 
   for (const analysis::Process* process : selection.processes) {
     const capture::Run& run = job.file_of(*process).run;
-    const std::string who =
-        fmt::format("{},{},{},{}", csv_field(run.host), run.rank ? std::to_string(*run.rank) : "",
-                    process->pid, csv_field(analysis::program_name(*process)));
+    const std::optional<int> rank = process->rank ? process->rank : run.rank;
+    const std::string who = fmt::format("{},{},{},{}", csv_field(run.host), rank ? std::to_string(*rank) : "",
+                                        process->pid, csv_field(analysis::program_name(*process)));
     std::vector<std::vector<analysis::StackValue>> columns;
     columns.reserve(metrics.size());
     for (const analysis::StackMetricInfo& metric : metrics) {

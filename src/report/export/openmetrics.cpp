@@ -89,9 +89,10 @@ std::string family_of(StackMetric metric) {
 
 Labels run_labels(const Job& job, const Process& process) {
   const capture::Run& run = job.file_of(process).run;
+  const std::optional<int> rank = process.rank ? process.rank : run.rank;
   return Labels()
       .with("host", run.host)
-      .with("rank", run.rank ? std::to_string(*run.rank) : "")
+      .with("rank", rank ? std::to_string(*rank) : "")
       .with("program", analysis::program_name(process));
 }
 
@@ -110,7 +111,7 @@ void add_job(Exposition& all, const Job& job) {
             labels.with("figures", analysis::kEvidenceNames[index]),
             covered.accuracy <= analysis::Accuracy::estimated);
   }
-  if (peak_pss_bytes(job) == 0) return;
+  if (peak_pss_bytes(job) == 0 || job.span) return;
   all.add("peak_pss", Unit::bytes, "All processes at once, shared pages counted once", labels,
           peak_pss_bytes(job));
 }
@@ -229,10 +230,11 @@ void write_openmetrics(std::ostream& out, const analysis::Selection& selection,
                             .with("process", std::to_string(static_cast<uint32_t>(process->id)));
     const analysis::Selection one = selection.only(*process);
     const auto of_heap = labels.with("heap", one.is_of_host() ? "" : one.heap);
-    add_memory(all, job, *process, labels);
     if (process->not_recorded.empty()) add_totals(all, one, of_heap);
-    add_named_heaps(all, one, labels);
     add_sites(all, one, asked.value_or(analysis::StackMetric::peak), of_heap);
+    if (job.span) continue;
+    add_memory(all, job, *process, labels);
+    add_named_heaps(all, one, labels);
     add_operations(all, one, labels);
     add_counters(all, *process, labels);
   }

@@ -28,7 +28,8 @@ class ProcessTracks {
         heaps_(selection.heap.empty() ? analysis::heaps_of(process) : selection.each_heap(process)),
         process_(process),
         root_(root),
-        offset_(clock_offset_ns(selection.job, process)) {}
+        offset_(clock_offset_ns(selection.job, process)),
+        span_(job_.span ? job_.span->processes[static_cast<size_t>(process.id)] : analysis::ProcessSpan()) {}
 
   void write() {
     write_memory();
@@ -47,6 +48,10 @@ class ProcessTracks {
     return job_.is_sampled() ? name + " (estimated)" : name;
   }
 
+  bool is_in_span(uint64_t begin_ns, uint64_t end_ns) const {
+    return begin_ns <= span_.to_ns && end_ns >= span_.from_ns;
+  }
+
   /// A series that is zero throughout is left out.
   void write_series(const std::string& name, std::string_view units, const auto& points, auto value_of) {
     if (std::ranges::all_of(
@@ -54,6 +59,7 @@ class ProcessTracks {
       return;
     const Track track = packets_.counter_track(root_, name, units);
     for (const auto& point : points) {
+      if (!is_in_span(point.time_ns, point.time_ns)) continue;
       packets_.counter(track, offset_ + point.time_ns, static_cast<double>(std::invoke(value_of, point)));
     }
   }
@@ -79,6 +85,7 @@ class ProcessTracks {
     constexpr uint32_t kHost = UINT32_MAX;
     std::map<std::pair<uint32_t, uint64_t>, std::vector<TracePackets::Slice>> tracks;
     for (const capture::Span& span : process_.trace.spans) {
+      if (!is_in_span(span.begin_ns, span.begin_ns + span.duration_ns)) continue;
       const uint64_t begin = offset_ + span.begin_ns;
       tracks[{span.kind <= capture::Span::Kind::phase ? kHost : span.device, span.track}].push_back(
           {span.name, begin, begin + span.duration_ns, span.bytes});
@@ -96,6 +103,7 @@ class ProcessTracks {
   void write_large_blocks() {
     std::vector<TracePackets::Slice> slices;
     for (const capture::LargeBlock& block : process_.trace.large_blocks) {
+      if (!is_in_span(block.allocated_ns, block.freed_ns.value_or(process_.end_ns))) continue;
       slices.push_back({fmt::format("{} from {}", analysis::bytes_text(block.bytes),
                                     site_of(job_.stacks, block.stack, 1).head()),
                         offset_ + block.allocated_ns, offset_ + block.freed_ns.value_or(process_.end_ns),
@@ -109,6 +117,7 @@ class ProcessTracks {
     if (!process_.steps.empty()) {
       const Track track = packets_.track(root_, "steps");
       for (const capture::StepMark& step : process_.steps) {
+        if (!is_in_span(step.time_ns, step.time_ns)) continue;
         packets_.instant(track, offset_ + step.time_ns, fmt::format("step {}", step.number));
       }
     }
@@ -126,6 +135,7 @@ class ProcessTracks {
   const analysis::Process& process_;
   Track root_;
   uint64_t offset_;
+  analysis::ProcessSpan span_;
 };
 
 }  // namespace

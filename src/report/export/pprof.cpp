@@ -160,10 +160,13 @@ void write_pprof(std::ostream& out, const analysis::Selection& selection,
   if (const analysis::Process* main = analysis::main_process(selection)) {
     const capture::Run& run = job.file_of(*main).run;
     profile.mapping_id(main->executable);
-    profile.add_number(pprof::profile::time_nanos, run.start_unix_ns);
-    profile.add_number(pprof::profile::duration_nanos, run.duration_ns);
+    const auto span = job.span ? job.span->processes[static_cast<size_t>(main->id)] : analysis::ProcessSpan();
+    const uint64_t end_ns = std::min(run.duration_ns, span.to_ns);
+    profile.add_number(pprof::profile::time_nanos, run.start_unix_ns + span.from_ns);
+    profile.add_number(pprof::profile::duration_nanos, end_ns - std::min(end_ns, span.from_ns));
   }
   for (const std::string& warning : warnings(job)) profile.add_text(pprof::profile::comment, warning);
+  if (job.span) profile.add_text(pprof::profile::comment, span_text(*job.span));
   if (selection.is_sampled()) {
     profile.add_text(pprof::profile::comment, "recorded with --sample: figures of the heap are estimates");
   }

@@ -9,6 +9,7 @@ namespace memtally::report::page {
 // The most that one view may hold.
 constexpr size_t kMaxTableRows = 500;
 constexpr size_t kMaxFlameNodes = 6000;
+constexpr size_t kMaxSpanStacks = 2000;
 
 /// One for each metric that either side has. `before` is null unless two jobs are compared.
 std::vector<Graph> graphs(analysis::FlameMaker& maker, const Selection& selection, const Selection* before,

@@ -9,12 +9,14 @@
 #include "analysis/endings.hpp"
 #include "analysis/memory/growers.hpp"
 #include "analysis/memory/leaks.hpp"
+#include "analysis/memory/timeline.hpp"
 #include "analysis/overview.hpp"
 #include "analysis/process_tree.hpp"
 #include "analysis/stacks/names.hpp"
 #include "analysis/training/roles.hpp"
 #include "analysis/work/devices.hpp"
 #include "report/html/charts.hpp"
+#include "report/sections/span.hpp"
 #include "report/sections/training.hpp"
 
 namespace memtally::report {
@@ -104,6 +106,43 @@ std::vector<Table> process_tables(const Subject& subject) {
   return tables;
 }
 
+std::vector<Tile> span_tiles(const Subject& subject, const analysis::HeapSpan& span) {
+  const analysis::RunSpan& whole = *subject.job().span;
+  const auto size = [&](std::span<const analysis::StackValue> values) {
+    return subject.estimate(bytes_text(analysis::total_of(values)));
+  };
+  std::vector<Tile> tiles;
+  if (const auto rss = rss_in_span(subject.job(), subject.process);
+      subject.heap().is_host() && rss.at_most > 0)
+    tiles.push_back({"Highest polled RSS", rss.text(), "in the span"});
+  if (!subject.process.not_recorded.empty()) return tiles;
+  tiles.push_back({"Peak requested", subject.estimate(span.peak.text()), "in the span"});
+  if (whole.from) tiles.push_back({"Gained", size(span.gained()), size(span.given_back()) + " given back"});
+  tiles.push_back({"Live " + span_end_text(whole), size(span.after),
+                   whole.from ? size(span.before) + " at the start" : ""});
+  tiles.push_back({"Allocations", subject.estimate(count_text(span.allocations)),
+                   subject.estimate(bytes_text(span.allocated_bytes)) + " in all"});
+  return tiles;
+}
+
+void add_figures(View& view, const Subject& subject) {
+  const Job& job = subject.job();
+  if (!job.span) {
+    view.tiles = process_tiles(subject);
+    view.findings = findings(subject.selection, {}, subject.suppressions);
+    view.tables = process_tables(subject);
+    return;
+  }
+  const analysis::HeapSpan span = heap_span(job, subject.process, subject.heap());
+  const analysis::ProcessSpan& own = job.span->processes[static_cast<size_t>(subject.process.id)];
+  view.span_note = span_text(*job.span) + " " + teardown_text(subject, span);
+  view.times_ns = std::pair(own.from_ns, own.to_ns);
+  view.tiles = span_tiles(subject, span);
+  view.tables = {gained_table(subject, span), given_back_table(subject, span), live_table(subject, span)};
+  if (subject.heap().is_host() && !subject.process.named_heaps.empty())
+    view.tables.push_back(span_heaps_table(subject));
+}
+
 /// It gets one in `share` of the room that a view can have.
 View process_view(const Selection& one, const analysis::Suppressions& suppressions, size_t share,
                   analysis::FlameMaker& maker) {
@@ -111,22 +150,23 @@ View process_view(const Selection& one, const analysis::Suppressions& suppressio
   const Process& process = *one.processes[0];
   const Subject subject{one, process, suppressions, {kMaxTableRows / share}};
   const Heap& heap = subject.heap();
-  return {
-      .heap = &heap,
-      .label = process_label(job, process) + " · " +
-               (heap.is_host() ? analysis::peak_rss_text(subject.run(), process, "≥ ")
-                               : fmt::format("heap {} · {}", heap.name, bytes_text(heap.totals.peak_bytes))),
-      .group = job.files.size() > 1 ? file_label(job.file_of(process)) : "",
-      .command = analysis::command_line(process.command),
-      .summary = fmt::format("{}pid {} · {}", heap.is_host() ? "" : "heap " + heap.name + " · ", process.pid,
-                             start_text(subject.run())),
-      .not_recorded = process.not_recorded,
-      .tiles = process_tiles(subject),
-      .findings = findings(one, {}, suppressions),
-      .charts = process_charts(subject),
-      .steps = process.steps,
-      .graphs = graphs(maker, one, nullptr, kMaxFlameNodes / share),
-      .tables = process_tables(subject)};
+  std::string label = process_label(job, process) + (heap.is_host() ? "" : " · heap " + heap.name);
+  if (!job.span)
+    label += " · " + (heap.is_host() ? analysis::peak_rss_text(subject.run(), process, "≥ ")
+                                     : bytes_text(heap.totals.peak_bytes));
+  View view{.heap = &heap,
+            .label = label,
+            .group = job.files.size() > 1 ? file_label(job.file_of(process)) : "",
+            .command = analysis::command_line(process.command),
+            .summary = fmt::format("{}pid {} · {}", heap.is_host() ? "" : "heap " + heap.name + " · ",
+                                   process.pid, start_text(subject.run())),
+            .not_recorded = process.not_recorded,
+            .charts = process_charts(subject),
+            .steps = process.steps,
+            .graphs = graphs(maker, one, nullptr, kMaxFlameNodes / share),
+            .spans = span_data(one, false, kMaxSpanStacks / share)};
+  add_figures(view, subject);
+  return view;
 }
 
 /// The largest of the process's named heaps.
@@ -179,26 +219,42 @@ View job_view(const analysis::Selection& selection, const analysis::Ranks& ranks
   const Job& job = selection.job;
   const capture::Run& run = job.files[0].run;
   const std::string captures = job.files.size() > 1 ? count_text(job.files.size(), "capture") + " · " : "";
-  return {
+  View view{
       .label = "All processes",
       .command = analysis::command_line(run.command),
       .summary = fmt::format("{}{} · {}", captures,
                              count_text(selection.processes.size(), "process", "processes"), start_text(run)),
-      .tiles = job_tiles(selection, suppressions),
       .graphs = graphs(maker, selection, nullptr, kMaxFlameNodes),
-      .tables = {ranks_table(selection, ranks, {kMaxTableRows}), processes_table(selection, {kMaxTableRows})},
-      .is_summed = true};
+      .is_summed = true,
+      .spans = span_data(selection, true, kMaxSpanStacks)};
+  if (!job.span) {
+    view.tiles = job_tiles(selection, suppressions);
+    view.tables = {ranks_table(selection, ranks, {kMaxTableRows}),
+                   processes_table(selection, {kMaxTableRows})};
+    return view;
+  }
+  view.span_note = span_text(*job.span);
+  view.tables = {span_processes_table(selection, {kMaxTableRows})};
+  auto& [from_ns, to_ns] = view.times_ns.emplace(UINT64_MAX, 0);
+  for (const Process* process : selection.processes) {
+    const analysis::ProcessSpan& own = job.span->processes[static_cast<size_t>(process->id)];
+    from_ns = std::min(from_ns, clock_offset_ns(job, *process) + own.from_ns);
+    to_ns = std::max(to_ns, clock_offset_ns(job, *process) + std::min(own.to_ns, process->end_ns));
+  }
+  return view;
 }
 
 }  // namespace
 }  // namespace page
 
-void write_html(std::ostream& out, const analysis::Selection& selection,
+void write_html(std::ostream& out, const analysis::Selection& chosen,
                 const analysis::Suppressions& suppressions) {
+  const analysis::Selection selection = inside_span(chosen);
   const analysis::Job& job = selection.job;
   const analysis::Ranks ranks =
-      selection.is_whole() ? compare_ranks(selection, suppressions) : analysis::Ranks();
-  const auto all_findings = findings(selection, ranks, suppressions);
+      selection.is_whole() && !job.span ? compare_ranks(selection, suppressions) : analysis::Ranks();
+  const auto all_findings =
+      job.span ? std::vector<analysis::Finding>() : findings(selection, ranks, suppressions);
   const auto leading = page::leading_processes(selection, all_findings);
   analysis::FlameMaker maker(job.stacks);
   page::Page page{.warnings = warnings(job), .estimated = selection.is_sampled()};

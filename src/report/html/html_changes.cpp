@@ -1,5 +1,5 @@
 // The page of `diff`.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 
@@ -13,8 +13,13 @@ namespace {
 
 std::vector<page::Tile> change_tiles(const analysis::Diff& diff) {
   const std::vector<std::pair<std::string_view, std::string>> labels = {
-      {"peak-rss", "Peak RSS"},      {"peak", "Peak requested"},     {"growth", "Growth"},
-      {"leaked", "Live at the end"}, {"allocations", "Allocations"}, {"device-peak", "Device peak"}};
+      {"peak-rss", "Peak RSS"},
+      {"peak", "Peak requested"},
+      {"growth", "Growth"},
+      {"leaked", "Live at the end"},
+      {"live-at-end", "Live at the end of the span"},
+      {"allocations", "Allocations"},
+      {"device-peak", "Device peak"}};
   std::vector<page::Tile> tiles;
   for (const auto& [name, label] : labels) {
     const auto change = std::ranges::find(diff.totals, name, &analysis::Change::name);
@@ -44,6 +49,7 @@ void write_diff_html(std::ostream& out, const Selection& before, const Selection
                                   ? ""
                                   : analysis::command_line(old_one.run.command) + " → ") +
                              analysis::command_line(new_one.run.command),
+                  .span_note = fmt::to_string(fmt::join(changes.spans, " ")),
                   .tiles = change_tiles(changes),
                   .charts = page::compared_charts(before, after),
                   .tables = diff_tables(changes, {page::kMaxTableRows}),

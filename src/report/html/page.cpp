@@ -8,6 +8,8 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 
+#include <algorithm>
+#include <functional>
 #include <sstream>
 
 #include "analysis/stacks/names.hpp"
@@ -113,7 +115,7 @@ std::vector<std::string_view> classes_of(const Column& column) {
     case Kind::aside:
       return {"faint"};
     case Kind::site:
-      return {"site", "code", "faint"};
+      return {"site", "source", "code", "faint"};
     case Kind::trend:
       return {"trend"};
     case Kind::tree:
@@ -128,9 +130,14 @@ std::string capitalised(std::string text) {
   return printable(text);
 }
 
+std::string source_of(const Cell& cell) {
+  const auto* site = std::get_if<analysis::Site>(&cell.value);
+  return site != nullptr ? cut_off(printable(site->frames[0]->source_line()), 160) : "";
+}
+
 /// Draws any section, for tables.js.
-Json table_json(const Table& table, std::span<const View> views) {
-  constexpr std::array kSiteTitles = {"Where", "Through", "Called from"};
+Json table_json(const Table& table, std::span<const View> views, size_t rows_with_source = 20) {
+  constexpr std::array kSiteTitles = {"Where", "Source", "Through", "Called from"};
   Json columns = Json::array();
   Json rows(table.rows.size(), Json::array());
   for (size_t index = 0; index < table.columns.size(); ++index) {
@@ -142,8 +149,10 @@ Json table_json(const Table& table, std::span<const View> views) {
            {"kind", kind}});
     for (size_t row = 0; row < table.rows.size(); ++row) {
       const Cell& cell = index < table.rows[row].size() ? table.rows[row][index] : Cell();
-      for (const std::string& text : cell_texts(column, cell))
-        rows[row].push_back({{"text", printable(text)}});
+      std::vector<std::string> texts = cell_texts(column, cell);
+      if (column.kind == Kind::site)
+        texts.insert(texts.begin() + 1, row < rows_with_source ? source_of(cell) : "");
+      for (const std::string& text : texts) rows[row].push_back({{"text", printable(text)}});
       Json& entry = rows[row].back();
       if (const auto number = number_in(cell)) entry["value"] = json::number(*number);
       if (column.kind == Kind::tree) entry["depth"] = cell.depth;
@@ -195,11 +204,38 @@ Json advice_json(const analysis::Finding& finding) {
 
 Json step_json(const capture::StepMark& step) { return {{"number", step.number}, {"time", step.time_ns}}; }
 
+/// For span.js. A stack is the number of frames that it shares with the one before, and then its others.
+Json span_data_json(const SpanData& data, FrameList& frames) {
+  const auto index_of = [&](const analysis::Symbol* symbol) { return frames.index_of(symbol); };
+  Json stacks = Json::array();
+  for (std::span<const analysis::Symbol* const> before; const SpanData::Stack& stack : data.stacks) {
+    const auto shared = static_cast<size_t>(std::ranges::mismatch(before, stack.frames).in1 - before.begin());
+    before = stack.frames;
+    stacks.push_back({stack.site, shared, array_of(before.subspan(shared), index_of)});
+  }
+  Table sites{.columns = {{"", "", Kind::site}}};
+  for (const analysis::Site& site : data.sites) sites.rows.push_back({{site}});
+  const auto column = [&](auto field) { return array_of(data.changes, std::mem_fn(field)); };
+  return {{"resolution", data.resolution_ns},
+          {"floor", data.floor_bytes},
+          {"estimated", data.estimated},
+          {"stacks", stacks},
+          {"sites", table_json(sites, {}, 100)},
+          {"siteFrames",
+           array_of(data.sites, [&](const analysis::Site& site) { return array_of(site.frames, index_of); })},
+          {"isSiteEstimated", array_of(data.sites, std::mem_fn(&analysis::Site::is_estimate))},
+          {"times", column(&SpanData::Change::time_ns)},
+          {"places", column(&SpanData::Change::stack)},
+          {"changes", column(&SpanData::Change::bytes)}};
+}
+
 Json view_json(const View& view, const Page& page, FrameList& frames) {
   const auto draw = [&](const Table& table) { return table_json(table, page.views); };
   const Json content = {{"command", printable(view.command)},
                         {"summary", printable(view.summary)},
                         {"notRecorded", printable(view.not_recorded)},
+                        {"spanNote", view.span_note},
+                        {"times", json::or_null(view.times_ns)},
                         {"tiles", array_of(view.tiles, tile_json)},
                         {"findings", array_of(view.findings, advice_json)},
                         {"charts", array_of(view.charts, chart_json)},
@@ -210,6 +246,7 @@ Json view_json(const View& view, const Page& page, FrameList& frames) {
           {"group", printable(view.group)},
           {"depth", view.depth},
           {"content", packed(content)},
+          {"spans", view.spans ? Json(packed(span_data_json(*view.spans, frames))) : Json()},
           {"graphs", array_of(view.graphs, [&](const Graph& graph) {
              return graph_json(graph, page.is_comparison, frames);
            })}};

@@ -10,6 +10,7 @@
 #include "analysis/findings/findings.hpp"
 #include "analysis/stack_metric.hpp"
 #include "analysis/stacks/flames.hpp"
+#include "report/html/span_data.hpp"
 #include "report/sections/table.hpp"
 
 namespace memtally::report::page {
@@ -64,13 +65,17 @@ struct View {
   std::string command;
   std::string summary;
   std::string not_recorded;
+  std::string span_note;  ///< Not empty if all of its figures are those of a span.
   std::vector<Tile> tiles;
   std::vector<analysis::Finding> findings;
   std::vector<Chart> charts;  ///< All on one clock.
   std::vector<capture::StepMark> steps;
   std::vector<Graph> graphs;
-  std::vector<Table> tables;  ///< One without rows is not shown.
-  bool is_summed = false;     ///< Its flame graphs add up several processes.
+  std::vector<Table> tables;      ///< One without rows is not shown.
+  bool is_summed = false;         ///< Its flame graphs add up several processes.
+  std::optional<SpanData> spans;  ///< With it, a zoom of the charts chooses a span.
+  std::optional<std::pair<uint64_t, uint64_t>>
+      times_ns;  ///< The part of the charts that is shown, if not all.
 };
 
 struct Page {

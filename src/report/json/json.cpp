@@ -91,6 +91,8 @@ Json process_json(const Subject& limited) {
   entry["parent_pid"] = process.parent_pid;
   entry["capture"] = &job.file_of(process) - job.files.data();
   entry["command"] = process.command;
+  entry["name"] = or_null(process.name);
+  entry["rank"] = or_null(process.rank ? process.rank : subject.run().rank);
   entry["exit_status"] = or_null(process.exit_status);
   entry["ending"] = ending_name(job, process);
   entry["attached"] = process.attached;
@@ -158,7 +160,8 @@ Json captures_json(const Job& job, const analysis::Ranks& ranks) {
                 {"memory_limit_bytes", or_null(run.memory_limit_bytes)},
                 {"cgroup", run.cgroup ? cgroup_json(*run.cgroup) : Json()},
                 {"stop_reason", or_null(run.stop_reason)},
-                {"stands_out", ranks.standout && ranks.rows[ranks.standout->row].file == &file}};
+                {"stands_out", ranks.standout && ranks.kind == analysis::Workers::Kind::captures &&
+                                   ranks.rows[ranks.standout->row].file == &file}};
   });
 }
 

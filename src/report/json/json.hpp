@@ -16,6 +16,9 @@ void write_json(std::ostream& out, const analysis::Selection& selection,
                 const analysis::Suppressions& suppressions, size_t rows,
                 size_t depth = analysis::kUsualDepth);
 
+/// For a job that has a span.
+void write_span_json(std::ostream& out, const analysis::Selection& selection, size_t rows, size_t depth);
+
 void write_diff_json(std::ostream& out, const analysis::Job& old_job, const analysis::Job& new_job,
                      const analysis::Diff& diff);
 

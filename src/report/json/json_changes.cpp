@@ -10,6 +10,8 @@ void write_diff_json(std::ostream& out, const analysis::Job& old_job, const anal
   report["estimated"] = diff.estimated;
   report["coverage"] = {{"old", json::coverage_json(old_job)}, {"new", json::coverage_json(new_job)}};
   report["warnings"] = diff.warnings;
+  if (old_job.span && new_job.span)
+    report["span"] = {{"old", json::span_json(*old_job.span)}, {"new", json::span_json(*new_job.span)}};
   report["metric"] = info(diff.metric).name;
   report["totals"] = json::rows_json(changes_table("", diff.totals));
   report["stacks"] = json::rows_json(stack_changes_table(diff.stacks, {kEveryRow}, kEveryRow));

@@ -39,6 +39,8 @@ Json rows_json(const Table& table);
 Json coverage_json(const analysis::Job& job);
 Json coverage_json(const analysis::Job& job, const analysis::Process& process);
 
+Json span_json(const analysis::RunSpan& span);
+
 /// ASCII, so that it is harmless on a terminal. Bytes that are not UTF-8 become U+FFFD.
 inline std::string dumped(const Json& value, int indent) {
   return value.dump(indent, ' ', true, Json::error_handler_t::replace);

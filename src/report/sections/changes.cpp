@@ -16,17 +16,13 @@ using analysis::Unit;
 
 std::string total_label(const std::string& name) {
   static const std::map<std::string, std::string_view> labels = {
-      {"peak-rss", "peak RSS"},
-      {"peak-pss", "all processes at once (PSS)"},
-      {"peak", "peak requested"},
-      {"allocated", "allocated in all"},
-      {"leaked", "live at the end"},
-      {"temporary", "temporary blocks"},
-      {"resident", "resident in blocks and mappings"},
-      {"op-time", "time in operations"},
-      {"device-peak", "device peak"},
-      {"device-time", "time on devices"},
-      {"transferred", "copied to and from devices"}};
+      {"peak-rss", "peak RSS"},           {"peak-pss", "all processes at once (PSS)"},
+      {"peak", "peak requested"},         {"allocated", "allocated in all"},
+      {"leaked", "live at the end"},      {"live-at-start", "live at the start of the span"},
+      {"live-at-end", "live at its end"}, {"live", "gained by stacks that rose"},
+      {"temporary", "temporary blocks"},  {"resident", "resident in blocks and mappings"},
+      {"op-time", "time in operations"},  {"device-peak", "device peak"},
+      {"device-time", "time on devices"}, {"transferred", "copied to and from devices"}};
   const auto found = labels.find(name);
   return found == labels.end() ? name : std::string(found->second);
 }
@@ -83,7 +79,9 @@ Table totals_table(const analysis::Diff& diff) {
     return (change.old_value == 0 && change.new_value == 0) || (change.name == "peak-pss" && !diff.is_summed);
   });
   Table table = changes_table("Totals", totals);
-  if (diff.is_summed) table.note = "peak RSS is the largest process's; the others are sums";
+  if (diff.is_summed)
+    table.note = diff.spans.empty() ? "peak RSS is the largest process's; the others are sums"
+                                    : "summed over processes";
   for (size_t i = 0; i < totals.size(); ++i) table.rows[i].back().text = total_label(totals[i].name);
   return table;
 }

@@ -161,7 +161,7 @@ Table owners_table(const Subject& subject) {
   if (shown == 0 || extent.wants_more()) return table;
   if (const analysis::Symbol& first = *all[0].site.frames[0]; !first.is_named && !first.module.empty()) {
     table.remarks.push_back(
-        fmt::format("{} has no names here. Install its debug symbols, or build it with -g, and record again.",
+        fmt::format("{} has no names here. Give its debug file to memtally symbolize, or build it with -g.",
                     analysis::base_name(first.module)));
   } else if (found.values_after(shown)[kAtPeak] > peak_bytes / 2) {
     add_heavy_callers(table, subject);

@@ -37,7 +37,8 @@ Table processes_table(const Selection& selection, const Extent& extent) {
             worded(static_cast<uint64_t>(process.pid), std::to_string(process.pid)),
             {analysis::lifetime_ns(process)},
             {ending_text(job, process)},
-            {branch + (process.forked ? "(fork) " : "") + analysis::command_line(command)}};
+            {branch + (process.forked ? "(fork) " : "") +
+             (process.name.empty() ? "" : "[" + process.name + "] ") + analysis::command_line(command)}};
       });
   table.left_out = process_tree(selection, kEveryRow).size() - table.rows.size();
   return table;
@@ -47,11 +48,10 @@ Table ranks_table(const Selection& selection, const analysis::Ranks& ranks, cons
   constexpr size_t kMaxRanks = 8;
   const auto& figures = analysis::kProcessMetrics;
   if (ranks.rows.empty()) return {};
-  Table table{
-      "Ranks",
-      ranks.standout ? file_label(*ranks.rows[ranks.standout->row].file) + " stands out" : "none stands out",
-      {{"", "", Kind::frame}},
-      "The highest figure of any process in each capture."};
+  Table table{ranks.kind == analysis::Workers::Kind::titles ? "Workers" : "Ranks",
+              ranks.standout ? ranks.rows[ranks.standout->row].label + " stands out" : "none stands out",
+              {{"", "", Kind::frame}},
+              "The highest figure of any process of each."};
   for (const auto& figure : figures)
     table.columns.push_back({std::string(figure.label), figure.key, Kind::bytes, Column::bar});
   table.columns.push_back({"host", "host", Kind::aside});
@@ -74,7 +74,7 @@ Table ranks_table(const Selection& selection, const analysis::Ranks& ranks, cons
     const bool stands_out = ranks.standout && ranks.standout->row == place;
     const Process* linked =
         rank.figures[stands_out ? static_cast<size_t>(ranks.standout->figure) : 0].process;
-    add({.value = file_label(*rank.file) + (stands_out ? " ◀" : ""),
+    add({.value = rank.label + (stands_out ? " ◀" : ""),
          .link = linked != nullptr ? &selection.heap_of(*linked) : nullptr},
         rank.file->run.host, [&](size_t index) {
           return rank.recorded[index] ? std::optional(rank.figures[index].bytes) : std::nullopt;

@@ -8,6 +8,18 @@
 namespace memtally::report {
 namespace {
 
+constexpr size_t kRowsWithSource = 3;
+
+/// "19 │ history.append(loss)", or empty.
+std::string source_text(const Row& row) {
+  for (const Cell& cell : row) {
+    const auto* site = std::get_if<analysis::Site>(&cell.value);
+    if (const std::string text = site != nullptr ? site->frames[0]->source_line() : ""; !text.empty())
+      return std::to_string(site->frames[0]->line) + " │ " + text;
+  }
+  return "";
+}
+
 bool is_drawn(const Column& column) { return (column.flags & (Column::detail | Column::json_only)) == 0; }
 
 std::vector<Grid::Column> grid_columns(const Column& column) {
@@ -76,7 +88,10 @@ void draw_rows(TerminalWriter& terminal, const Table& table) {
   for (const Column& column : table.columns) {
     if (is_drawn(column)) std::ranges::move(grid_columns(column), std::back_inserter(grid.columns));
   }
-  for (const Row& row : table.rows) grid.rows.push_back(grid_row(table, row, terminal.width()));
+  for (const Row& row : table.rows) {
+    Grid::Row& drawn = grid.rows.emplace_back(grid_row(table, row, terminal.width()));
+    if (grid.rows.size() <= kRowsWithSource) drawn.source = source_text(row);
+  }
   if (table.left_out > 0 && !grid.rows.empty() && !is_rest_zero(table)) {
     // The count goes into the first column of names that has any.
     const auto has_names = [&](size_t i) {

@@ -24,6 +24,10 @@ using analysis::count_text;
 using analysis::device_peak_bytes;
 using capture::Process;
 
+std::string name_in_summary(const Process& process) {
+  return analysis::program_name(process) + (process.name.empty() ? "" : " [" + process.name + "]");
+}
+
 /// "peak RSS 369 MiB: 53% freed but kept by glibc, 17% mapped files".
 std::string rss_summary(const capture::Run& run, const Process& process, std::string_view about) {
   std::string line = "peak RSS " + analysis::peak_rss_text(run, process);
@@ -93,7 +97,7 @@ std::string summary(const capture::Run& run, std::span<const Process> processes,
       const auto together = analysis::peak_pss_text(run, processes);
       say(fmt::format("{} processes{}; the figures below are for {}", count_text(count),
                       together ? fmt::format(", with a peak of {} together", *together) : "",
-                      analysis::program_name(*main)));
+                      name_in_summary(*main)));
     }
     say(rss_summary(run, *main, about));
     if (main->not_recorded.empty()) {
@@ -114,7 +118,7 @@ std::string summary(const capture::Run& run, std::span<const Process> processes,
     say(fmt::format(
         "memory{} keeps growing by {}{} ({} so far){}", analysis::where_text(*fastest.heap),
         fastest.heap->is_host() ? about : "", rate_text(fastest), bytes_text(fastest.bytes),
-        grower == main ? "" : fmt::format(" in {} (pid {})", analysis::program_name(*grower), grower->pid)));
+        grower == main ? "" : fmt::format(" in {} (pid {})", name_in_summary(*grower), grower->pid)));
   }
   if (main != nullptr && !main->looks.kept.empty()) {
     const analysis::HolderTree tree(main->looks.kept[0]);

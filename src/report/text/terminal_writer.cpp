@@ -142,6 +142,10 @@ void TerminalWriter::grid(Grid grid) {
   if (titled && !grid.rows.empty()) print(titles, true);
   for (const Grid::Row& row : grid.rows) {
     const std::string indent(print(row.cells, false) + kGutter, ' ');
+    if (!row.source.empty() && shown_sources_.insert(row.source).second) {
+      const size_t room = std::max(style_.width - std::min(style_.width, indent.size()), kNarrowest);
+      out_ << indent << coloured(cut_off(printable(row.source), room), Tone::faint) << '\n';
+    }
     for (const std::string& text : row.below)
       out_ << indent << coloured(printable(text), Tone::faint) << '\n';
     started_ = true;

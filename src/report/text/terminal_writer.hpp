@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <ostream>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,7 @@ struct Grid {
   struct Row {
     std::vector<std::string> cells;  ///< May be fewer than the columns.
     std::vector<std::string> below;  ///< Lines under the first column that can be shortened.
+    std::string source;              ///< It comes first among those, unless the text has shown it already.
   };
 
   std::vector<Column> columns;  ///< One whose cells are all empty is left out.
@@ -64,6 +66,7 @@ class TerminalWriter {
   std::ostream& out_;
   Style style_;
   bool started_ = false;
+  std::set<std::string> shown_sources_;
 };
 
 }  // namespace memtally::report

@@ -7,6 +7,7 @@
 
 #include "analysis/endings.hpp"
 #include "analysis/findings/findings.hpp"
+#include "analysis/memory/timeline.hpp"
 #include "analysis/stacks/names.hpp"
 #include "analysis/training/roles.hpp"
 #include "analysis/work/devices.hpp"
@@ -99,8 +100,13 @@ class TextReport {
                    : fmt::format(" · peak requested {}{}", is_short ? "at least " : "",
                                  main_.estimate(bytes_text(heap.totals.peak_bytes)));
     if (process.step_count > 0) figures += " · " + count_text(process.step_count, "step");
-    terminal_.paragraph("", fmt::format("{} · {} after {}", figures, ending_text(job_, process),
-                                        main_.time_text(process.end_ns)));
+    // The times below count from the process's start, and those of --from and --to from the run's.
+    constexpr uint64_t kLateStartNs = 500'000'000;
+    const uint64_t start_ns = clock_offset_ns(job_, process) + process.start_ns;
+    terminal_.paragraph(
+        "", fmt::format(
+                "{} · {} after {}{}", figures, ending_text(job_, process), main_.time_text(process.end_ns),
+                start_ns < kLateStartNs ? "" : " · started " + duration_text(start_ns) + " into the run"));
     if (selection_.is_sampled())
       terminal_.paragraph(
           "", heap.is_sampled ? "Its blocks are sampled: figures marked ~ are estimates." : kEstimatesNote);
@@ -252,6 +258,7 @@ void write_look_text(std::ostream& out, const Selection& one, const capture::Loo
 
 void write_diff_text(std::ostream& out, const analysis::Diff& diff, const TextOptions& options) {
   TerminalWriter terminal(out, options.style);
+  for (const std::string& span : diff.spans) terminal.paragraph("", span);
   if (diff.estimated) terminal.line(kEstimatesNote);
   write_some(terminal, "Warning: ", diff.warnings, {kEveryRow});
   for (const Table& table : diff_tables(diff, options.extent)) draw_section(terminal, table);

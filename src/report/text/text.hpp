@@ -19,6 +19,9 @@ struct TextOptions {
 void write_text(std::ostream& out, const analysis::Selection& selection,
                 const analysis::Suppressions& suppressions, const TextOptions& options);
 
+/// For a job that has a span.
+void write_span_text(std::ostream& out, const analysis::Selection& selection, const TextOptions& options);
+
 /// The first few of the `sentences`, each after `lead`.
 void write_some(TerminalWriter& terminal, const std::string& lead, std::span<const std::string> sentences,
                 const Extent& extent);

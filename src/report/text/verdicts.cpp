@@ -61,6 +61,7 @@ void write_responsible(TerminalWriter& terminal, const Verdict& verdict, const E
         marked((verdict.baseline_bytes ? "+" : "") + bytes_text(part.delta()), part.estimated), part.name);
   }
   if (!parts.empty()) terminal.note(parts);
+  if (!verdict.note.empty()) terminal.note(verdict.note);
   draw_rows(terminal, responsible_table(verdict, extent));
 }
 
@@ -118,6 +119,9 @@ void write_ignored(TerminalWriter& terminal, const analysis::Job& job, const std
 void write_verdicts(std::ostream& out, const analysis::Job& job, const analysis::Budgets& budgets,
                     std::span<const analysis::Verdict> verdicts, const TextOptions& options) {
   TerminalWriter terminal(out, options.style);
+  if (job.span) terminal.paragraph("", span_text(*job.span));
+  if (const analysis::Job* baseline = budgets.baseline; baseline != nullptr && baseline->span)
+    terminal.paragraph("Baseline: ", span_text(*baseline->span));
   write_some(terminal, "Warning: ", untold_endings(job, verdicts), options.extent);
   for (const std::string& warning : warnings(job)) terminal.paragraph("Warning: ", warning, Tone::caution);
   for (const std::string& name : budgets.ignored) write_ignored(terminal, job, name);

@@ -32,6 +32,13 @@ function kindColour({ kind, file }) {
   return `color-mix(in srgb, var(--frame-${kind}) ${strength}%, var(--card))`;
 }
 
+// Gives the function that gives a graph's flame at a level of detail. That of a span is made in the page.
+async function flamesOf(graph) {
+  if (graph.make) return graph.make;
+  const flames = await unpack(graph.flames);
+  return (detail, isInverted) => flames[detail][isInverted ? 1 : 0];
+}
+
 class FlameSection {
   constructor(page, { graphs, isSummed }, settings) {
     Object.assign(this, { page, graphs, isSummed, settings });
@@ -116,10 +123,10 @@ class FlameSection {
     this.search.value = settings.search;
 
     this.element.setAttribute("aria-busy", true);
-    const awaited = (this.awaited = graph.unpacked = graph.unpacked || unpack(graph.flames));
+    const awaited = (this.awaited = graph.unpacked = graph.unpacked || flamesOf(graph));
     const flames = await awaited;
     if (awaited !== this.awaited) return;
-    const flame = flames[settings.detail][settings.inverted ? 1 : 0];
+    const flame = flames(settings.detail, settings.inverted);
     this.graph = graph;
     this.pruned = flame.pruned;
     this.nodes = flameNodes(flame, this.page.frames, WIDTHS[settings.width].of);

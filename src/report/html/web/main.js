@@ -1,7 +1,8 @@
 // Starts the page: the process picker, the theme and the keys that work everywhere.
 import { h, hasModifier } from "./dom.js";
 import { flameSection } from "./flame_section.js";
-import { findingsSection, notices, tilesSection } from "./summary.js";
+import { spansOf } from "./span.js";
+import { findingsSection, notice, notices, tilesSection } from "./summary.js";
 import { tablesSection } from "./tables.js";
 import { timelineSection } from "./timeline.js";
 import { unpack } from "./unpack.js";
@@ -30,35 +31,69 @@ function fillHeader(view, index) {
   document.getElementById("picker").value = index;
 }
 
-// Returns its flame graph's section, if it has one.
+// The flame graph and the tables, of a whole view or of a span of it.
+async function details(page, view, settings, tablesFirst) {
+  const flames = view.graphs.length > 0 ? await flameSection(page, view, settings) : null;
+  const sections = [flames && flames.element, tablesSection(view.tables, flames)].filter(Boolean);
+  return { flames, sections: tablesFirst ? sections.reverse() : sections };
+}
+
+// Returns an object whose `flames` is the section of the flame graph that is being shown, if there is one.
 async function showView(page, index, settings) {
   const main = document.querySelector("main");
   main.setAttribute("aria-busy", true);
   const view = { ...page.views[index], ...(await unpack(page.views[index].content)) };
-  const flames = view.graphs.length > 0 ? await flameSection(page, view, settings) : null;
-  const tables = tablesSection(view.tables, flames);
-
-  fillHeader(view, index);
   // For all processes together, the list of them comes before their summed stacks.
-  const tablesFirst = index === 0 && page.views.length > 1;
+  const whole = await details(page, view, settings, index === 0 && page.views.length > 1);
+  const shown = { ...whole };
+  let zooms = 0;
+
+  async function spanDetails(ends) {
+    const span = (await spansOf(page.views[index], page.frames)).between(ends);
+    const { flames, sections } =
+      await details(page, { ...span, isSummed: view.isSummed }, { ...settings, metric: "live" }, false);
+    const summary = notice("Span.", `${span.summary} All below is for this span.`, "plain");
+    summary.id = "span";
+    return { flames, sections: [summary, ...sections] };
+  }
+
+  async function showSpan(ends) {
+    if (!view.spans) return;
+    const zoom = ++zooms;
+    main.setAttribute("aria-busy", true);
+    const next = ends ? await spanDetails(ends) : whole;
+    if (zoom !== zooms) return;
+    if (timeline.element.isConnected) {
+      for (const section of shown.sections) section.remove();
+      timeline.element.after(...next.sections);
+      Object.assign(shown, next);
+    }
+    main.setAttribute("aria-busy", false);
+  }
+
+  const timeline = timelineSection(view, showSpan);
+  // A finding is about the whole run.
+  const reveal = (metric) => {
+    if (timeline && shown.flames !== whole.flames) timeline.reset();
+    return whole.flames.reveal(metric, "");
+  };
+  fillHeader(view, index);
   main.replaceChildren(...[
     ...notices(page, view),
     tilesSection(view.tiles),
-    findingsSection(view.findings, flames),
-    timelineSection(view.charts, view.steps),
-    tablesFirst && tables,
-    flames && flames.element,
-    !tablesFirst && tables,
+    findingsSection(view.findings, whole.flames, reveal),
+    timeline && timeline.element,
+    ...whole.sections,
   ].filter(Boolean));
   main.setAttribute("aria-busy", false);
-  return flames;
+  return shown;
 }
 
 async function openPage() {
   const page = await unpack(document.getElementById("data").textContent);
   // They outlast a change of process, so that two can be compared.
   const settings = { metric: page.firstMetric, detail: 1, inverted: false, width: 0, search: "" };
-  let shown = Promise.resolve(null);
+  let shown = Promise.resolve({});
   const follow = () => {
     const asked = new URLSearchParams(location.hash.slice(1)).get("view");
     const index = page.views.findIndex((_, each) => String(each) === asked);
@@ -71,7 +106,7 @@ async function openPage() {
     if (hasModifier(event) || event.target.matches("input, select")) return;
     if (event.key === "t") switchTheme();
     if (event.key === "/") event.preventDefault();
-    const flames = await shown;
+    const { flames } = await shown;
     if (flames) flames.press(event.key);
   });
   await follow();

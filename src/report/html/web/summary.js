@@ -12,7 +12,7 @@ const METRIC_OF_FINDING = {
   "tiny-copies": "transferred",
 };
 
-function notice(lead, text, tone = "") {
+export function notice(lead, text, tone = "") {
   return h("p", { class: `notice ${tone}` }, h("strong", {}, lead), " ", text);
 }
 
@@ -21,6 +21,7 @@ export function notices(page, view) {
   const more = warnings.splice(USUAL_WARNINGS);
   return [
     view.notRecorded && notice("Not recorded.", `This process has nothing but RSS: ${view.notRecorded}`),
+    view.spanNote && notice("Span.", view.spanNote, "plain"),
     ...warnings,
     more.length > 0 && h("details", {}, h("summary", {}, `${more.length} more warnings`), more),
     page.estimated && notice("Sampled.", "Figures marked ~ are estimates, because of --sample.", "plain"),
@@ -32,14 +33,15 @@ export function tilesSection(tiles) {
     h("div", {}, h("dt", {}, label), h("dd", { class: `figure ${tone}` }, text), h("dd", {}, note))));
 }
 
-export function findingsSection(findings, flames) {
+// `reveal` shows the flame graph of a metric.
+export function findingsSection(findings, flames, reveal) {
   const item = ({ id, evidence, remedy, urgent }) => {
     const metric = METRIC_OF_FINDING[id];
     return h("li", { class: urgent ? "urgent" : undefined },
       h("span", { class: "tag" }, id.replace(/-/g, " ")),
       h("div", {}, h("p", {}, evidence), h("p", { class: "note" }, remedy)),
       flames && flames.has(metric) &&
-        h("button", { onclick: () => flames.reveal(metric, "") }, "Show stacks"));
+        h("button", { onclick: () => reveal(metric) }, "Show stacks"));
   };
   return findings.length > 0 &&
     h("ul", { class: "findings card", "aria-label": "Findings" }, findings.map(item));

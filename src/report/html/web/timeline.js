@@ -6,11 +6,15 @@ const USUAL_CHARTS = 4;
 const NARROWEST_NS = 1e6;
 
 class Clock {
-  constructor(charts, steps) {
+  // `times` may limit the part of the run that is shown.
+  constructor(charts, steps, times, onZoom) {
     const all = charts.flatMap((chart) => chart.series);
     const from = d3.min(all, (series) => series.times[0]);
     const to = d3.max(all, (series) => series.times[series.times.length - 1]);
-    this.whole = [from, Math.max(to, from + NARROWEST_NS)];
+    const [first, last] = times ? [Math.max(from, times[0]), Math.min(to, times[1])] : [from, to];
+    this.run = [from, to];
+    this.onZoom = onZoom;
+    this.whole = [first, Math.max(last, first + NARROWEST_NS)];
     this.range = this.whole;
     this.steps = steps;
     this.cursor = null;
@@ -26,6 +30,11 @@ class Clock {
     this.range = [start, start + length];
     this.reset.hidden = length === last - first;
     this.draw();
+    // A drag seldom hits the very edge.
+    const slack = (last - first) / 500;
+    const [begin, end] = this.range;
+    const ends = [begin <= this.run[0] + slack ? null : begin, end >= this.run[1] - slack ? null : end];
+    this.onZoom(this.reset.hidden ? null : ends);
   }
 
   draw() {
@@ -66,9 +75,12 @@ class Clock {
   }
 }
 
-export function timelineSection(charts, steps) {
+// `onZoom` gets the ends of the range that is shown, with null for an end of the run. Without a zoom, it
+// gets null.
+export function timelineSection({ charts, steps, times, spans }, onZoom) {
   if (charts.length === 0) return null;
-  const clock = new Clock(charts, steps);
+  const clock = new Clock(charts, steps, times, onZoom);
+  const hint = spans ? " Drag to choose a span." : "";
   const list = h("div");
   const add = (some) => {
     for (const data of some) {
@@ -87,8 +99,9 @@ export function timelineSection(charts, steps) {
     clock.draw();
   } }, `Show ${rest.length} more`);
   onWidth(list, () => clock.draw());
-  return h("section", { id: "timeline", class: "card" },
+  const element = h("section", { id: "timeline", class: "card" },
     h("div", { class: "bar" },
-      h("h2", {}, charts[0].title), h("p", { class: "note" }, charts[0].note), clock.reset),
+      h("h2", {}, charts[0].title), h("p", { class: "note" }, `${charts[0].note}${hint}`), clock.reset),
     list, more);
+  return { element, reset: () => clock.zoom(clock.whole) };
 }
