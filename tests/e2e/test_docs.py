@@ -40,6 +40,7 @@ FRAMEWORK_GUIDES = [
     "guides/llama-cpp.md",
     "guides/devices.md",
     "guides/what-will-fit.md",
+    "guides/clusters.md",
 ]
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -31,6 +31,7 @@ from output_harness import (
     with_heaps,
 )
 from playwright.sync_api import expect, sync_playwright
+from spans import phases
 
 expect.set_options(timeout=30_000)
 
@@ -167,6 +168,65 @@ def test_the_timeline_zooms_by_mouse_and_by_keys(show):
     expect(reset).to_be_visible()
     plot.press("Escape")
     expect(plot).to_have_text(whole)
+
+
+def drag(page, begin, end, length):
+    """Over the main chart, from one second of a run to another."""
+    plot = page.locator(".plot").first
+    axis, width = 62, plot.bounding_box()["width"]
+    source, target = ({"x": axis + (width - axis) * time / length, "y": 100} for time in (begin, end))
+    plot.drag_to(plot, source_position=source, target_position=target)
+    expect(page.locator("#span")).to_be_visible()
+
+
+def test_a_drag_chooses_the_span_of_the_flame_graph_and_the_tables(show):
+    capture, loaded, burst, late, end = phases()
+    page = show(capture)
+    reset = page.locator("#timeline").get_by_text("Reset zoom")
+    drag(page, loaded, burst, end)
+    expect(page.locator("#span")).to_contain_text("to within 10.0 ms: live 100 MiB → 160 MiB")
+    for detail in ("Your code", "Libraries", "All frames"):
+        choose(page, detail, "radio")
+        for _ in range(2):
+            choose(page, "Invert", "button")
+            assert root_total(page) == 60 * MIB
+            expect(frame(page, "site_burst")).to_be_visible()
+            expect(frame(page, "site_load")).to_have_count(0)
+    assert (column(page, "Gained"), column(page, "Source")) == (["60.0 MiB"], ["SITE(site_burst, 1)"])
+    expect(page.get_by_role("tab", name=re.compile("peak|Owners|Churn"))).to_have_count(0)
+    choose(page, "held at")
+    assert root_total(page) == 160 * MIB
+
+    reset.click()
+    expect(page.locator("#tables [aria-selected=true]")).to_contain_text("Owners")
+    expect(page.locator("#span")).to_have_count(0)
+    drag(page, burst, late, end)
+    assert root_total(page) == 30 * MIB
+    choose(page, "Given back")
+    assert column(page, "Given back") == ["60.0 MiB"]
+
+    reset.click()
+    expect(page.locator("#span")).to_have_count(0)
+    drag(page, loaded, -0.05, end)
+    expect(page.locator("#span")).to_contain_text("From the start")
+    assert root_total(page) == 100 * MIB
+
+
+def test_a_page_of_a_span_has_only_its_figures(show):
+    page = show(captured("train"), "--from", "step:10", "--to", "step:30")
+    expect(page.locator(".notice")).to_contain_text("From step 10 to step 30 of 40")
+    expect(page.locator(".tiles")).to_contain_text("Gained20.0 MiB")
+    expect(page.locator(".findings")).to_have_count(0)
+    expect(page.locator("#flames").get_by_role("tab")).to_have_text(["live"])
+    page = show(captured("healthy"), captured("train"), "--from", "step:10", command="diff")
+    expect(frame(page, "keep_history")).to_contain_text("+30.0 MiB")
+
+
+def test_source_lines_stay_text_and_can_be_left_out(show):
+    Path("job.py").write_text("kept = bytearray(1 << 24) + b'</script><img>'\n")
+    record("/usr/bin/python3", "job.py")
+    assert column(show("run.db"), "Source")[0] == "kept = bytearray(1 << 24) + b'</script><img>'"
+    assert "Source" not in show("run.db", "--no-source").locator("th").all_text_contents()
 
 
 def test_each_metric_has_a_flame_graph_with_its_total(show):

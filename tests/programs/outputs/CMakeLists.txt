@@ -1,5 +1,5 @@
-# The programs that tests/e2e/test_{exports,heaps,html,top}.py record.
-foreach(name annotated heaps)
+# The programs that tests/e2e/test_{exports,heaps,html,spans,top}.py record.
+foreach(name annotated heaps many_steps)
   add_executable(${name} ${name}.cpp)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_compile_options(${name} PRIVATE -O0 -g)
