@@ -12,18 +12,15 @@ CUDA_PYTHON = os.environ.get("CUDA_PYTHON")
 needs_standin = pytest.mark.skipif(not CUDA_PYTHON, reason="CUDA_PYTHON is not set")
 
 
-def record_on_standin(*arguments, status=0, capture="run.db", options=(), **env):
-    """Returns what the program printed, and its entry in the report. memtally gets the stand-in for NVML."""
+def nvml_environment():
+    """Gives memtally itself the stand-in for NVML."""
     Path("state").mkdir(exist_ok=True)
-    result = run_recorded(
-        CUDA_PYTHON,
-        *arguments,
-        capture=capture,
-        options=options,
-        LD_LIBRARY_PATH=str(Path(CUDA_PYTHON).parents[1] / "standin"),
-        STANDIN_STATE="state",
-        **env,
-    )
+    return {"LD_LIBRARY_PATH": str(Path(CUDA_PYTHON).parents[1] / "standin"), "STANDIN_STATE": "state"}
+
+
+def record_on_standin(*arguments, status=0, capture="run.db", **env):
+    """Returns what the program printed, and its entry in the report."""
+    result = run_recorded(CUDA_PYTHON, *arguments, capture=capture, **nvml_environment(), **env)
     assert result.status == status, result.err
     return result.out, largest(report(capture))
 

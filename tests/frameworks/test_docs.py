@@ -8,7 +8,7 @@ import pytest
 from e2e.test_docs import follow
 from harness import output
 from python_programs import PYTHON, require
-from training import CUDA_PYTHON, needs_standin
+from training import CUDA_PYTHON, needs_standin, nvml_environment
 
 LLAMA_BENCH = shutil.which(os.environ.get("LLAMA_BENCH", "llama-bench"))
 
@@ -27,7 +27,8 @@ def test_the_pytorch_guide():
 def test_the_guide_to_what_will_fit():
     Path("standin").mkdir()
     Path("standin/python3").symlink_to(CUDA_PYTHON)
-    follow("guides/what-will-fit.md", launcher=("sh", "-c", 'PATH=$PWD/standin:$PATH exec "$@"', "sh"))
+    launcher = ("sh", "-c", 'PATH=$PWD/standin:$PATH exec "$@"', "sh")
+    follow("guides/what-will-fit.md", launcher, **nvml_environment())
 
 
 def test_the_llama_cpp_guide():

@@ -17,7 +17,9 @@ parser.add_argument("--mixed", action="store_true")
 parser.add_argument("--truth", action="store_true")
 args = parser.parse_args()
 
-model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2", attn_implementation=args.attention)
+model = AutoModelForCausalLM.from_pretrained(
+    "distilbert/distilgpt2", attn_implementation=args.attention, use_kernels=False
+)
 model.to(args.device).train()
 if args.checkpointing:
     model.gradient_checkpointing_enable()

@@ -1,6 +1,8 @@
 // What real programs reach only after a long time, or by chance: the bounds, and races with NVML.
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "collect/gpu/gpu_usage.hpp"
 #include "collect/torch/cache_log.hpp"
 #include "collect/torch/role_tracker.hpp"
