@@ -163,7 +163,7 @@ def test_every_command_reads_format_1(capture):
     assert capture.read_bytes() == FIXTURE.read_bytes()
 
 
-@pytest.mark.parametrize("fixture", ["format-1.db", "format-2.db"])
+@pytest.mark.parametrize("fixture", ["format-1.db", "format-2.db", "format-3.db"])
 def test_todays_captures_keep_every_column_of_each_format(fixture):
     record("true")
     columns = "SELECT v.name, c.name FROM sqlite_master v, pragma_table_info(v.name) c WHERE v.type = 'view'"
