@@ -66,7 +66,9 @@ def judge(source):
 
     require(*packages_of(source))
     record_case(source, field("build"))
-    said = output(MEMTALLY, "report", "run.db").replace(source.name, "").replace(source.stem, "")
+    said = (
+        output(MEMTALLY, "report", "run.db", "--no-source").replace(source.name, "").replace(source.stem, "")
+    )
     for metric, frames, span in (line.split() for line in field("expect")):
         size = folded_total(folded(metric), frames.strip("*"))
         low, high = map(float, span.split(".."))

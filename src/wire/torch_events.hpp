@@ -22,8 +22,8 @@ enum class Mark : uint8_t {
   constant,       ///< What PyTorch calls a buffer of the module `owner`.
   gradient,       ///< Of the tensor `owner`.
   state,          ///< An optimizer keeps it for the tensor `owner`.
-  plain_input,    ///< An argument of an outermost module, which autograd has never seen.
-  tracked_input,  ///< The same, but known to autograd, so it may be another model's result.
+  plain_input,    ///< An argument of an outermost module, which needs no gradient.
+  tracked_input,  ///< The same, but it needs a gradient, so it may be another model's result.
   saved,          ///< Autograd keeps it for the backward pass.
   packed,         ///< Autograd gave it to a hook, which may have kept it or not.
 };
@@ -102,6 +102,13 @@ struct CacheExhausted {
   uint64_t free_bytes = 0;      ///< Of the whole device.
   bool may_be_retried = false;  ///< The allocator has got over it if its next event is a block of that size.
   void fields(auto& visit) { visit(device, bytes, knows_free_bytes, free_bytes, may_be_retried); }
+};
+
+/// Follows a Step, and comes before the marks of that optimizer's tensors.
+struct OptimizerSeen {
+  static constexpr Kind kKind = kind_in(Family::torch, 7);
+  uint64_t id = 0;
+  void fields(auto& visit) { visit(id); }
 };
 
 }  // namespace memtally::wire

@@ -5,7 +5,7 @@ import re
 from harness import BUILD, largest, report, run_recorded
 
 # What the pool never does.
-UNUSED = ("device_copy_", "map_", "leaked_", "untimed_", "borrowed_")
+UNUSED = ("alloc_recovered_", "device_copy_", "map_", "leaked_", "untimed_", "borrowed_")
 
 
 def test_the_example_trains_within_its_budget_and_moves_every_counter():

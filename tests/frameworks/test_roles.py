@@ -98,6 +98,23 @@ def test_roles_of_the_usual_ways_to_train():
     assert "optimizer state" in output(MEMTALLY, "report", "run.db")
 
 
+@pytest.mark.long
+def test_a_sliced_data_set_is_input_and_a_constant_is_no_activation():
+    process = record_script("""
+        import torch
+        data, mask = torch.ones(4096, 512), torch.ones(512, 512)
+        model = torch.nn.Linear(512, 512, bias=False)
+        model.itself = model
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for start in range(0, 4096, 512):
+            (model(data[start : start + 512]) * mask).tanh().sum().backward()
+            optimizer.step()
+        """)
+    found = role_peaks(process)
+    assert (found["inputs"], found["other"], found["activations"]) == (8 * MIB, MIB, MIB)
+    assert [row["name"] for row in process["modules"]] == [""]
+
+
 def test_bare_tensors_that_are_trained_by_hand_are_parameters():
     process = record_script("""
         import torch
@@ -150,6 +167,20 @@ VARIANTS = """
         model = nn.TransformerEncoderLayer(32 if kind == "narrow" else 64, 4, 128, batch_first=True)
         batch = lambda: torch.ones(2, size, model.linear1.in_features)
     optimizer = (torch.optim.SGD if kind == "sgd" else torch.optim.Adam)(model.parameters(), 0.1)
+    if kind in ("pair", "gan"):
+        critic = nn.Sequential(nn.Linear(64, 1024), nn.Tanh(), nn.Linear(1024, 1))
+        second = torch.optim.Adam(critic.parameters())
+        for _ in range(3):
+            if kind == "gan":
+                second.zero_grad()
+                critic(torch.cat([model(batch()).detach(), batch()] * 4)).mean().backward()
+                second.step()
+            optimizer.zero_grad()
+            critic(model(batch())).mean().backward()
+            optimizer.step()
+            if kind == "pair":
+                second.step()
+        sys.exit()
     for _ in range(3):
         if kind == "served":
             with torch.no_grad():
@@ -160,6 +191,8 @@ VARIANTS = """
             loss = model(batch()).square().mean()
         loss.backward()
         optimizer.step()
+    if kind == "evaluated":
+        model(batch())
 """
 
 
@@ -175,6 +208,8 @@ def record_variant(kind, size):
         ("samples", (1, 2, 50)),
         ("tokens", (16, 32, 700)),
         ("served", (16, 32, 700)),
+        ("pair", (16, 32, 700)),
+        ("gan", (16, 32, 700)),
     ],
 )
 def test_predictions_of_other_sizes(kind, sizes):
@@ -195,6 +230,8 @@ def test_captures_of_other_work_are_refused():
         record_variant(kind, 32)
         result = run(MEMTALLY, "predict", "16=tokens16.db", f"32={kind}32.db", "--at", 64)
         assert (result.status, complaint in result.err) == (2, True), result.err
+    record_variant("evaluated", 32)
+    assert "after the last step" in predict("16=tokens16.db", "32=evaluated32.db", "--at", 64)["warnings"][0]
 
 
 @pytest.mark.long

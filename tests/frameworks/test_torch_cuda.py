@@ -281,6 +281,14 @@ def test_each_cause_of_running_out_has_its_remedy(cause):
 
 
 @pytest.mark.long
+def test_a_model_that_does_not_fit_is_told_so():
+    layers = "(torch.nn.Linear(4096, 4096, device='meta') for _ in range(40))"
+    _, finding = exhaustion(f"    torch.nn.Sequential(*{layers}).to_empty(device='cuda')")
+    assert "960 MiB of parameters" in finding["evidence"]
+    assert "quantize" in finding["remedy"]
+
+
+@pytest.mark.long
 def test_an_error_that_the_program_catches_is_not_urgent():
     failure, finding = exhaustion(
         """

@@ -26,6 +26,7 @@ std::string remedy_for(TensorRole role, bool trains) {
                  "memtally predict finds the batch that fits.") +
              (trains ? "" : " If no backward pass is meant to follow, use torch.no_grad().");
     case TensorRole::inputs:
+      return "Keep the data on the host and move one batch at a time, or use a smaller batch.";
     case TensorRole::temporaries:
       return "Use a smaller batch, or work in pieces. memtally predict finds the size that fits.";
     default:
@@ -107,7 +108,9 @@ Finding exhaustion_finding(const Job& job, const Process& process, const capture
       highest_growth(process, std::vector{heap}).bytes > failure.parts.tensors / 4)
     remedy = "They had kept growing, so a smaller batch would only put this off: see what grows, below.";
   if (remedy.empty())
-    remedy = remedy_for(largest, then != nullptr && roles->peak_bytes.of(TensorRole::gradients) > 0);
+    remedy = remedy_for(largest,
+                        then != nullptr && (roles->moment(capture::RoleMoment::Kind::backward) != nullptr ||
+                                            failure.operation.find("Backward") != std::string::npos));
 
   const bool went_on = process.exit_status == 0;
   if (failure.count > 1)

@@ -40,8 +40,11 @@ Traced find_traced(const SizedJob& run, const std::optional<std::string>& device
             : fmt::format("{} has no PyTorch tensors{}", path_of(run),
                           !device ? "" : " on " + (device->empty() ? "the host" : *device)));
   }
-  if (best.roles->step.empty())
-    throw PredictionError(path_of(run) + " keeps too many tensors between its steps for one to be traced");
+  if (best.roles->is_step_cut || best.roles->step.empty()) {
+    throw PredictionError(path_of(run) +
+                          " has too many tensors in a step for that to be traced whole; record "
+                          "fewer passes in each step, or fewer batches or tokens");
+  }
   if (best.roles->step_number == 0 && best.process->exit_status != 0)
     throw PredictionError(path_of(run) + " has no whole step: its program failed, or has not finished");
   return best;
@@ -248,6 +251,14 @@ void Predictor::add_caveats(Prediction& prediction) const {
   }
   if (process_->lost_events > 0)
     prediction.warnings.push_back(path + " has lost events, so its step may be incomplete.");
+  if (roles.step_number > 0)
+    prediction.assumptions.push_back(
+        fmt::format("No other part of the run needs more than its step {}.", roles.step_number));
+  if (roles.has_later_passes) {
+    prediction.warnings.emplace_back(
+        "A model also ran after the last step, as in an evaluation. That is not predicted, and may need "
+        "more. To predict it, record it alone.");
+  }
   if (roles.step_number == 1) {
     prediction.warnings.emplace_back(
         "The runs have one step each. Later steps begin with the optimizer's state, and may need more: "

@@ -75,7 +75,9 @@ struct TensorRoles {
   uint64_t step_number = 0;
   /// With all of its moments, even if it had more tensors than are kept.
   uint64_t step_peak_bytes = 0;
-  std::vector<StepTensor> step;  ///< In the order of their making. Read only with ReadOptions::trace.
+  bool is_step_cut = false;
+  bool has_later_passes = false;  ///< A module ran after the last step.
+  std::vector<StepTensor> step;   ///< In the order of their making. Read only with ReadOptions::trace.
 
   /// Null if there was none.
   const RoleMoment* moment(RoleMoment::Kind kind) const {

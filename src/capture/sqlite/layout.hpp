@@ -210,6 +210,7 @@ void columns(auto& c, Is<RoleBytes> auto& b) {
 
 void columns(auto& c, Is<TensorRoles> auto& r) {
   c("device", r.device)("step_number", r.step_number)("step_peak_bytes", r.step_peak_bytes);
+  c("is_step_cut", r.is_step_cut)("has_later_passes", r.has_later_passes);
   columns(c, r.peak_bytes);
 }
 

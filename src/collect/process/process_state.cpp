@@ -279,6 +279,7 @@ void ProcessState::on_device_message(const Event& event) {
 void ProcessState::on_torch_message(const Event& event) {
   if (event.kind == wire::ModuleSeen::kKind) return roles_.on(event.as<wire::ModuleSeen>());
   if (event.kind == wire::TensorMarked::kKind) return roles_.on(event.as<wire::TensorMarked>());
+  if (event.kind == wire::OptimizerSeen::kKind) return roles_.on(event.as<wire::OptimizerSeen>());
   gpus_.on_event(event, now_ns_);
 }
 

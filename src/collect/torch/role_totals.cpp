@@ -53,6 +53,8 @@ void RoleTotals::discount(Label label, uint64_t bytes) {
 
 void RoleTotals::add(uint64_t number, Tensor tensor, Label label) {
   count(label, tensor->bytes);
+  step_made_bytes_ += tensor->bytes;
+  has_step_run_model_ |= label.module && label.role != capture::TensorRole::parameters;
   live_[number] = {number, std::move(tensor), label, ++moments_};
   const uint64_t total = live_bytes_.total();
   if (total > at_peak_.total()) at_peak_ = live_bytes_;
@@ -78,7 +80,8 @@ void RoleTotals::remove(uint64_t number) {
 }
 
 void RoleTotals::trace_step(uint64_t number) {
-  Step step{number, step_peak_bytes_, moments_before_step_};
+  Step step{number, step_peak_bytes_, step_made_bytes_, moments_before_step_,
+            live_before_step_ + moments_ - moments_before_step_ > kMaxStepTensors};
   if (live_before_step_ < kMaxStepTensors) {
     const uint64_t last_moment = moments_before_step_ + kMaxStepTensors - live_before_step_;
     step.tensors = std::move(freed_in_step_);
@@ -93,12 +96,17 @@ void RoleTotals::trace_step(uint64_t number) {
   traced_ = std::make_shared<const Step>(std::move(step));
 }
 
-void RoleTotals::end_step(uint64_t number) {
+void RoleTotals::end_step() {
   // The first step is unlike the others: it has the setting up, and most of it lacks the optimizer's state.
-  // The margin keeps a slow leak from being traced at every step.
-  const bool replaces_first = traced_ && traced_->number == 1 && step_peak_bytes_ > 0;
-  if (replaces_first || step_peak_bytes_ > (traced_ ? traced_->peak_bytes + traced_->peak_bytes / 128 : 0))
-    trace_step(number);
+  // Of two that are as high, the one that does more is likelier to be the higher at a larger size. The margin
+  // keeps a slow leak from being traced at every step.
+  const auto exceeds = [](uint64_t bytes, uint64_t other) { return bytes > other + other / 128; };
+  if (step_peak_bytes_ > 0 &&
+      (++steps_ <= 2 || exceeds(step_peak_bytes_, traced_->peak_bytes) ||
+       (!exceeds(traced_->peak_bytes, step_peak_bytes_) && exceeds(step_made_bytes_, traced_->made_bytes))))
+    trace_step(steps_);
+  step_made_bytes_ = 0;
+  has_step_run_model_ = false;
   moments_before_step_ = moments_;
   step_peak_bytes_ = 0;
   live_before_step_ = live_.size();
@@ -116,7 +124,9 @@ capture::TensorRoles RoleTotals::finish(std::string device) {
     roles.modules.push_back({module.model, module.path, module.type, modules_[index].peak});
   }
 
+  roles.has_later_passes = traced_ && has_step_run_model_;
   if (!traced_) trace_step(0);
+  roles.is_step_cut = traced_->is_cut;
   roles.step_number = traced_->number;
   roles.step_peak_bytes = traced_->peak_bytes;
   const auto in_step = [&](uint64_t moment) {

@@ -30,7 +30,7 @@ class RoleTotals {
   void relabel(uint64_t number, Label label);
   void remove(uint64_t number);
   void note_out_of_memory() { at_out_of_memory_ = live_bytes_; }
-  void end_step(uint64_t number);
+  void end_step();
 
   /// For a copy: it may end the current step.
   capture::TensorRoles finish(std::string device);
@@ -46,7 +46,9 @@ class RoleTotals {
   struct Step {
     uint64_t number = 0;
     uint64_t peak_bytes = 0;
+    uint64_t made_bytes = 0;
     uint64_t moments_before = 0;
+    bool is_cut = false;
     std::vector<Counted> tensors;
   };
   struct ModuleTotals {
@@ -66,6 +68,9 @@ class RoleTotals {
   uint64_t moments_ = 0;
   uint64_t moments_before_step_ = 0;
   uint64_t step_peak_bytes_ = 0;
+  uint64_t step_made_bytes_ = 0;
+  uint64_t steps_ = 0;
+  bool has_step_run_model_ = false;
   size_t live_before_step_ = 0;
   std::vector<Counted> freed_in_step_;
   std::shared_ptr<const Step> traced_;

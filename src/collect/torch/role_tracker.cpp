@@ -1,5 +1,7 @@
 #include "collect/torch/role_tracker.hpp"
 
+#include <tuple>
+
 #include "collect/heap/named_heaps.hpp"
 
 namespace memtally::collect {
@@ -58,7 +60,9 @@ void RoleTracker::on(const wire::TensorMarked& marked) {
   const auto found = live_.find(marked.address);
   if (found == live_.end() || marked.mark > Mark::packed) return;
   Tensor& tensor = *found->second;
-  const auto before = std::pair(tensor.marks, tensor.module_object);
+  const auto before = std::tuple(tensor.marks, tensor.module_object, tensor.is_saved_again);
+  if (marked.mark >= Mark::saved)
+    tensor.is_saved_again |= std::exchange(tensor.saved_in_step, steps_).value_or(steps_) != steps_;
   if (marked.mark == Mark::parameter || marked.mark == Mark::constant) {
     // Tied weights go to the first module that has them.
     if (marked.owner != 0 &&
@@ -75,7 +79,7 @@ void RoleTracker::on(const wire::TensorMarked& marked) {
     if (!tensor.has(Mark::parameter)) tensor.module_object = owner ? owner->module_object : 0;
   }
   tensor.marks |= 1U << static_cast<unsigned>(marked.mark);
-  if (tensor.is_counted && before != std::pair(tensor.marks, tensor.module_object))
+  if (tensor.is_counted && before != std::tuple(tensor.marks, tensor.module_object, tensor.is_saved_again))
     push({Change::Kind::marked, found->second});
 }
 
@@ -88,6 +92,7 @@ TensorRole RoleTracker::role_of(const Tensor& tensor) const {
       tensor.has(Mark::plain_input) || (tensor.has(Mark::tracked_input) && tensor.is_trained);
   if (is_input && tensor.pass == Pass::none) return TensorRole::inputs;
   if (tensor.is_trained) return TensorRole::parameters;
+  if (tensor.is_saved_again) return TensorRole::other;
   if (tensor.has(Mark::saved) || (tensor.has(Mark::packed) && !tensor.died_before_backward))
     return TensorRole::activations;
   // Its step or its pass must have gone on afterwards, since everything is freed when the program ends.
@@ -99,8 +104,23 @@ TensorRole RoleTracker::role_of(const Tensor& tensor) const {
 void RoleTracker::on_step() {
   if (totals_.empty()) return void(++steps_);
   ++waiting_steps_;
-  push({Change::Kind::step_ended, nullptr, ++steps_});
-  while (waiting_steps_ > 1) count_oldest();
+  ++steps_;
+  push({Change::Kind::step_ended});
+  while (waiting_steps_ > 2) count_oldest();
+}
+
+void RoleTracker::on(const wire::OptimizerSeen& seen) {
+  if (stepped_optimizers_.contains(seen.id) || stepped_optimizers_.size() == kMaxWaiting)
+    stepped_optimizers_.clear();
+  stepped_optimizers_.insert(seen.id);
+  if (stepped_optimizers_.size() == 1) return;
+  // The newest end is this optimizer's own, and the one before it was no end after all.
+  int ends = 0;
+  for (auto change = waiting_.rbegin(); change != waiting_.rend(); ++change) {
+    if (change->kind != Change::Kind::step_ended || ++ends < 2) continue;
+    change->kind = Change::Kind::step_went_on;
+    return;
+  }
 }
 
 void RoleTracker::on_out_of_memory(const std::string& device) {
@@ -117,7 +137,7 @@ void RoleTracker::count_oldest() {
   const Change& change = waiting_.front();
   apply(change, totals_);
   if (change.tensor) change.tensor->is_counted = true;
-  waiting_steps_ -= change.kind == Change::Kind::step_ended;
+  waiting_steps_ -= change.kind == Change::Kind::step_ended || change.kind == Change::Kind::step_went_on;
   waiting_.pop_front();
 }
 
@@ -134,7 +154,9 @@ void RoleTracker::apply(const Change& change, std::vector<RoleTotals>& totals) c
     case Change::Kind::freed:
       return totals[tensor->memory].remove(tensor->number);
     case Change::Kind::step_ended:
-      for (RoleTotals& each : totals) each.end_step(change.number);
+      for (RoleTotals& each : totals) each.end_step();
+      return;
+    case Change::Kind::step_went_on:
       return;
     case Change::Kind::out_of_memory:
       return totals[change.number].note_out_of_memory();

@@ -2,12 +2,16 @@
 //
 // A role is known only some time after the tensor is made. A gradient is any result of the backward pass
 // until it has been accumulated, the optimizer's state is read when its step has ended, and a temporary shows
-// itself by being freed. So allocations and frees wait in a queue, and are added up a step later, each tensor
-// under the role that it turned out to have:
+// itself by being freed. So allocations and frees wait in a queue, and are added up two steps later, each
+// tensor under the role that it turned out to have:
 //
-//     added up            waiting
-//     … | step 3 |   step 4 | step 5 so far
+//     added up                 waiting
+//     … | step 3 |   step 4 | step 5 | step 6 so far
+//
+// With several optimizers, as in a GAN, what is traced as one step lasts until any of them would step again.
 #pragma once
+
+#include <absl/container/flat_hash_set.h>
 
 #include <deque>
 #include <map>
@@ -31,6 +35,7 @@ class RoleTracker final : public BufferListener {
 
   void on(const wire::ModuleSeen& seen) { names_.on(seen); }
   void on(const wire::TensorMarked& marked);
+  void on(const wire::OptimizerSeen& seen);
   void on_step();
   void on_out_of_memory(const std::string& device);
 
@@ -52,16 +57,18 @@ class RoleTracker final : public BufferListener {
     uint8_t marks = 0;
     bool is_trained = false;  ///< It got a gradient, and no module made it.
     bool is_counted = false;
+    std::optional<uint64_t> saved_in_step;
+    bool is_saved_again = false;          ///< In a later step, so it is a constant of some kind.
     std::optional<uint64_t> freed_after;  ///< The number of the newest tensor at the time.
     bool died_in_its_step = false;
     bool died_in_its_pass = false;
     bool died_before_backward = false;
   };
   struct Change {
-    enum class Kind : uint8_t { made, marked, freed, step_ended, out_of_memory };
+    enum class Kind : uint8_t { made, marked, freed, step_ended, step_went_on, out_of_memory };
     Kind kind;
     std::shared_ptr<Tensor> tensor;
-    uint64_t number = 0;  ///< Of the step, or of the memory.
+    uint64_t number = 0;  ///< Of the memory that ran out.
   };
 
   Tensor* find(uint64_t address);
@@ -77,6 +84,7 @@ class RoleTracker final : public BufferListener {
   std::deque<Change> waiting_;
   size_t waiting_steps_ = 0;
   uint64_t steps_ = 0;
+  absl::flat_hash_set<uint64_t> stepped_optimizers_;
   // The number of the newest tensor: of all, and of those made in each of these places.
   uint64_t newest_ = 0;
   uint64_t newest_outside_passes_ = 0;

@@ -35,6 +35,7 @@ TEST(RoleTracker, AStepOfAnyLengthHasExactRolesAndABoundedTrace) {
   EXPECT_EQ(found.peak_bytes.of(TensorRole::activations), 500);
   EXPECT_EQ(found.step.size(), RoleTotals::kMaxStepTensors);
   EXPECT_EQ(found.step_peak_bytes, 1500);
+  EXPECT_TRUE(found.is_step_cut);
 }
 
 TEST(CacheLog, KeepsThePeakAndWhatWasThereBeforeIt) {

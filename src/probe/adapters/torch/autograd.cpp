@@ -15,6 +15,7 @@ using imports::Hook;
 void (*real_save)(const Tensor* saved, const Tensor* tensor, bool is_output, bool is_in_place);
 Tensor* (*real_mutable_gradient)(void* implementation);
 const Tensor* (*gradient_of)(const void* implementation);
+bool (*requires_gradient)(const void* implementation);
 
 constinit thread_local bool is_accumulating = false;
 /// The node that accumulates its gradient keeps it alive.
@@ -44,8 +45,9 @@ constinit imports::Interception gradient_calls(kGradientHooks);
 
 void consider_autograd(const imports::LoadedModule& module) {
   save_calls.consider(module);
-  if (gradient_calls.consider(module) == imports::Interception::Role::library)
-    module.find("_ZNK3c1010TensorImpl4gradEv", gradient_of);
+  if (gradient_calls.consider(module) != imports::Interception::Role::library) return;
+  module.find("_ZNK3c1010TensorImpl4gradEv", gradient_of);
+  module.find("_ZNK3c1010TensorImpl13requires_gradEv", requires_gradient);
 }
 
 void apply_autograd(const imports::LoadedModule& module) {
@@ -66,6 +68,10 @@ void begin_autograd_node(std::string_view name) {
 void end_autograd_node() {
   is_accumulating = false;
   if (accumulated_leaf) mark_gradient_of(std::exchange(accumulated_leaf, nullptr));
+}
+
+bool needs_gradient(const void* implementation) {
+  return !requires_gradient || requires_gradient(implementation);
 }
 
 void mark_gradient_of(const void* implementation) {

@@ -9,6 +9,9 @@ namespace memtally::probe::torch {
 void begin_autograd_node(std::string_view name);
 void end_autograd_node();
 
+/// Of a c10::TensorImpl. True if this PyTorch does not say.
+bool needs_gradient(const void* implementation);
+
 /// Marks the gradient of a c10::TensorImpl, if it has one.
 void mark_gradient_of(const void* implementation);
 

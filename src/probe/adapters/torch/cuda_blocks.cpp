@@ -3,6 +3,7 @@
 //
 // A block's deleter must stay as it is: `record_stream` silently ignores a block that has another.
 #include "probe/adapters/torch/cuda_trace.hpp"
+#include "probe/adapters/torch/models.hpp"
 #include "probe/adapters/torch/operations.hpp"
 #include "probe/adapters/torch/tensors.hpp"
 #include "probe/runtime/adapter.hpp"
@@ -58,6 +59,7 @@ void report_failure(int64_t bytes, size_t allocated, size_t reserved, Device dev
     const bool is_traced = entry.action == TraceEntry::Action::out_of_memory;
     send_with_stack(wire::CacheExhausted{device.index, uint64_t(bytes), is_traced, entry.address});
   }
+  on_out_of_memory();
   real_report_failure(bytes, allocated, reserved, device);
 }
 
@@ -69,6 +71,7 @@ int malloc_async(void** data, size_t bytes, void* stream) {
   if (knows_device && error == 0 && *data) {
     send_block({.device = device, .address = id_of(*data), .bytes = bytes, .stream = id_of(stream)});
   } else if (knows_device && error == kCudaOutOfMemory) {
+    on_out_of_memory();
     send_with_stack(wire::CacheExhausted{.device = device, .bytes = bytes, .may_be_retried = true});
   }
   return error;

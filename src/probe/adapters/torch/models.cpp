@@ -22,7 +22,7 @@ constexpr Function kModuleCall{"_wrapped_call_impl", "/torch/nn/modules/module.p
 constexpr Function kModuleMove{"_apply", "/torch/nn/modules/module.py"};
 constexpr Function kOptimizerStep{"wrapper", "/torch/optim/optimizer.py"};
 
-/// A module can be its own descendant, and an argument can be a whole data set.
+/// An argument can be a whole data set.
 constexpr int kMaxModuleDepth = 32, kMaxContainerDepth = 3;
 constexpr size_t kMaxModules = 100'000, kMaxContainedItems = 1'000;
 
@@ -47,23 +47,36 @@ void mark(const void* tensor, Mark mark, uint64_t owner) {
   if (const uint64_t address = storage_address(tensor)) send(wire::TensorMarked{address, mark, owner});
 }
 
-void report_module(const void* module, const void* parent, std::string_view name, int depth, size_t& count) {
+/// A module, and those that it is in.
+struct ModulePath {
+  bool has(const void* other) const { return module == other || (outer && outer->has(other)); }
+
+  const void* module;
+  const ModulePath* outer = nullptr;
+  int depth = 0;
+};
+
+void report_module(const ModulePath& path, std::string_view name, size_t& count) {
+  const void* module = path.module;
   const void* children = attribute(module, "_modules");
-  if (!children || depth == kMaxModuleDepth || ++count > kMaxModules) return;
-  send(wire::ModuleSeen{id_of(module), id_of(parent), name, type_name(module)});
+  if (!children || path.depth == kMaxModuleDepth || ++count > kMaxModules) return;
+  send(wire::ModuleSeen{id_of(module), path.outer ? id_of(path.outer->module) : 0, name, type_name(module)});
   for (Entries each(attribute(module, "_parameters")); each.next();)
     mark(tensor_in(each.value), Mark::parameter, id_of(module));
   for (Entries each(attribute(module, "_buffers")); each.next();)
     mark(tensor_in(each.value), Mark::constant, id_of(module));
   char scratch[128];
-  for (Entries each(children); each.next();)
-    report_module(each.value, module, text_in(each.key, scratch), depth + 1, count);
+  for (Entries each(children); each.next();) {
+    // A module can have its own parent among its children.
+    if (!path.has(each.value))
+      report_module({each.value, &path, path.depth + 1}, text_in(each.key, scratch), count);
+  }
 }
 
 void report_inputs(const void* frame) {
   const auto mark_input = [](const void* tensor) {
     if (storage_address(tensor))
-      mark(tensor, is_known_to_autograd(tensor) ? Mark::tracked_input : Mark::plain_input, 0);
+      mark(tensor, needs_gradient(tensor) ? Mark::tracked_input : Mark::plain_input, 0);
   };
   size_t room = kMaxContainedItems;
   for (const size_t local : {1, 2}) for_each_tensor(python::local_of(frame, local), mark_input, room);
@@ -79,7 +92,7 @@ void report_model() {
   const bool is_same = std::exchange(model_watch.outermost, place) == place;
   if (!module || (is_same && model_watch.operations_left-- > 0)) return;
   size_t count = 0;
-  report_module(module, nullptr, "", 0, count);
+  report_module({module}, "", count);
   model_watch.operations_left = 4 * count;
   if (is_call) report_inputs(frame);
 }
@@ -89,6 +102,7 @@ void report_optimizer() {
   Entries arguments(frame ? python::local_of(frame, 0) : nullptr);
   if (!arguments.next()) return;
   const void* optimizer = arguments.value;
+  send(wire::OptimizerSeen{id_of(optimizer)});
   for (Entries group(attribute(optimizer, "param_groups")); group.next();) {
     for (Entries each(item(group.value, "params")); each.next();) {
       mark(tensor_in(each.value), Mark::parameter, 0);
@@ -127,6 +141,7 @@ uint64_t innermost_module() {
 }
 
 void on_operation() { model_watch.has_run_operation = true; }
+void on_out_of_memory() { model_watch.operations_left = 0; }
 void on_optimizer_step() { model_watch.has_stepped = true; }
 
 }  // namespace memtally::probe::torch

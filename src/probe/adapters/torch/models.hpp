@@ -14,5 +14,6 @@ uint64_t innermost_module();
 /// Each makes the calling thread look at its frames when it next takes the GIL.
 void on_operation();
 void on_optimizer_step();
+void on_out_of_memory();
 
 }  // namespace memtally::probe::torch

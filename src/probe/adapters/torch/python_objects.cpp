@@ -17,6 +17,8 @@ const void* (*list_item)(const void* list, intptr_t index);
 const void* (*tuple_item)(const void* tuple, intptr_t index);
 const void** (*dict_place)(const void* object);
 int (*is_subtype)(const void* type, const void* base);
+int (*stop_collector)();
+int (*start_collector)();
 const void* const* tensor_class;
 
 bool has_flag(const void* object, uint64_t flag) {
@@ -29,7 +31,8 @@ bool find_python_functions(const python::Interpreter& interpreter) {
   const imports::LoadedModule python(reinterpret_cast<void*>(interpreter.thread_state));
   return interpreter.layout.object_header == kObjectHeader && python.find("PyDict_Next", next_in_dict) &&
          python.find("PyList_GetItem", list_item) && python.find("PyTuple_GetItem", tuple_item) &&
-         python.find("_PyObject_GetDictPtr", dict_place) && python.find("PyType_IsSubtype", is_subtype);
+         python.find("_PyObject_GetDictPtr", dict_place) && python.find("PyType_IsSubtype", is_subtype) &&
+         python.find("PyGC_Disable", stop_collector) && python.find("PyGC_Enable", start_collector);
 }
 
 bool find_tensor_class(const imports::LoadedModule& module) {
@@ -47,7 +50,11 @@ std::string_view text_in(const void* object, std::span<char> scratch) {
 }
 
 const void* attribute(const void* object, std::string_view name) {
-  const void** place = object ? dict_place(object) : nullptr;
+  if (!object) return nullptr;
+  // Python may make the dict only now, and that could start a collection, which runs finalizers.
+  const bool was_collecting = stop_collector() != 0;
+  const void** place = dict_place(object);
+  if (was_collecting) start_collector();
   return place ? item(*place, name) : nullptr;
 }
 

@@ -100,7 +100,7 @@ void release(void* data) {
 }
 
 // Offsets in c10::TensorImpl, and then in c10::StorageImpl.
-constexpr size_t kTensorStorage = 16, kTensorAutograd = 24, kStorageData = 16;
+constexpr size_t kTensorStorage = 16, kStorageData = 16;
 enum class TensorLayout : uint8_t { untested, expected, unknown };
 constinit std::atomic<TensorLayout> tensor_layout = TensorLayout::untested;
 
@@ -270,7 +270,5 @@ uint64_t storage_address(const void* implementation) {
   const void* storage = field(implementation, kTensorStorage);
   return storage ? id_of(field(storage, kStorageData)) : 0;
 }
-
-bool is_known_to_autograd(const void* implementation) { return field(implementation, kTensorAutograd); }
 
 }  // namespace memtally::probe::torch

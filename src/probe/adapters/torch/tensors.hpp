@@ -19,7 +19,4 @@ extern constinit thread_local void* newest_storage [[gnu::visibility("hidden")]]
 /// has shown that this PyTorch is laid out as expected. Unlike PyTorch's accessors it never throws or copies.
 uint64_t storage_address(const void* implementation);
 
-/// Whether a c10::TensorImpl has any state of autograd's. Call it only for one that has a storage_address.
-bool is_known_to_autograd(const void* implementation);
-
 }  // namespace memtally::probe::torch
