@@ -302,10 +302,27 @@ void launches() {
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
-  const std::map<std::string, void (*)()> scenarios = {
-      {"count", count},      {"simple", simple}, {"memory", memory}, {"virtual_memory", virtual_memory},
-      {"pinned", pinned},    {"work", work},     {"peer", peer},     {"timed", timed},
-      {"graph", graph},      {"reset", reset},   {"forked", forked}, {"unsynchronised", unsynchronised},
-      {"launches", launches}, {"replays", replays}, {"overlapping", overlapping}, {"growing_pool", growing_pool}, {"other_device", other_device}, {"batch", batch}, {"recovered", recovered}, {"worker", worker}, {"terminated", terminated}, {"version", version}};
+  const std::map<std::string, void (*)()> scenarios = {{"count", count},
+                                                       {"simple", simple},
+                                                       {"memory", memory},
+                                                       {"virtual_memory", virtual_memory},
+                                                       {"pinned", pinned},
+                                                       {"work", work},
+                                                       {"peer", peer},
+                                                       {"timed", timed},
+                                                       {"graph", graph},
+                                                       {"reset", reset},
+                                                       {"forked", forked},
+                                                       {"unsynchronised", unsynchronised},
+                                                       {"launches", launches},
+                                                       {"replays", replays},
+                                                       {"overlapping", overlapping},
+                                                       {"growing_pool", growing_pool},
+                                                       {"other_device", other_device},
+                                                       {"batch", batch},
+                                                       {"recovered", recovered},
+                                                       {"worker", worker},
+                                                       {"terminated", terminated},
+                                                       {"version", version}};
   scenarios.at(argv[1])();
 }
