@@ -19,6 +19,8 @@ os.environ.pop("LINES", None)
 @pytest.fixture(autouse=True)
 def scratch_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # Some tests run pytest themselves, which must not get the options of this one.
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
 
 
 def fail_if_skipped_in_ci(report):
