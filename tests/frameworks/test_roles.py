@@ -231,7 +231,8 @@ def test_captures_of_other_work_are_refused():
         result = run(MEMTALLY, "predict", "16=tokens16.db", f"32={kind}32.db", "--at", 64)
         assert (result.status, complaint in result.err) == (2, True), result.err
     record_variant("evaluated", 32)
-    assert "after the last step" in predict("16=tokens16.db", "32=evaluated32.db", "--at", 64)["warnings"][0]
+    warnings = predict("16=tokens16.db", "32=evaluated32.db", "--at", 64)["warnings"]
+    assert any("after the last step" in warning for warning in warnings), warnings
 
 
 @pytest.mark.long

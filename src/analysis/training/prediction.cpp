@@ -64,8 +64,7 @@ void require_same_work(const SizedJob& one, const TensorRoles& its, const SizedJ
   if (const std::string missing = work_missing_from(others, its); !missing.empty()) {
     throw PredictionError(
         fmt::format("{} and {} do different work: the second lacks {}; record both with the same precision, "
-                    "checkpointing and "
-                    "optimizer",
+                    "checkpointing and optimizer",
                     path_of(one), path_of(other), missing));
   }
 }
@@ -239,8 +238,8 @@ void Predictor::add_caveats(Prediction& prediction) const {
   if (const double part = share(Basis::faster) + share(Basis::slower); part > kNotableShare) {
     prediction.warnings.push_back(
         fmt::format("{} of the growth is in tensors that are not in proportion to the size, and is taken to "
-                    "go on in a straight "
-                    "line. Check the sizes, and that all batches are padded to one length.",
+                    "go on in a straight line. Check the sizes, and that all batches are padded to one "
+                    "length.",
                     share_text(part, 1)));
   }
   const auto traced = static_cast<double>(scaled_.peak_at(largest_size).bytes.total());
