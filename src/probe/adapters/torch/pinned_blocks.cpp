@@ -18,9 +18,8 @@ using imports::Hook;
 using imports::LoadedModule;
 using Deleter = void (*)(void* context);
 
-/// c10::DataPtr, which is returned through a hidden pointer.
+/// c10::DataPtr. Any structure of this size is returned through a hidden pointer, as that class is.
 struct DataPointer {
-  DataPointer(const DataPointer&);
   void* data;
   Deleter deleter;
   void* context;
