@@ -26,6 +26,16 @@ def bare():
 model = torch.nn.Sequential(*(torch.nn.Tanh() for _ in range(20)))
 batch = torch.empty(1000, device="cuda", requires_grad=True)
 
+layer = torch.nn.TransformerEncoderLayer(64, 4, 128, batch_first=True)
+encoder = torch.nn.TransformerEncoder(layer, 4).cuda()
+optimizer = torch.optim.Adam(encoder.parameters())
+tokens = torch.empty(2, 16, 64, device="cuda")
+
+def train():
+    optimizer.zero_grad()
+    encoder(tokens).sum().backward()
+    optimizer.step()
+
 def at_depth(depth, work, count):
     if depth:
         return at_depth(depth - 1, work, count)
@@ -35,10 +45,16 @@ def at_depth(depth, work, count):
         work()
     return (time.perf_counter_ns() - start) / (torch.cuda.memory_stats()["allocation.all.allocated"] - before)
 
-for depth, work, count in (0, bare, 20_000), (20, bare, 20_000), (20, lambda: model(batch), 1_000):
+cases = (0, bare, 20_000), (20, bare, 20_000), (20, lambda: model(batch), 1_000), (20, train, 20)
+for depth, work, count in cases:
     print(min(at_depth(depth, work, count) for _ in range(8)))
 """
-CASES = ["`torch.empty`", "The same, 20 calls deep", "Layers of a model, 20 calls deep"]
+CASES = [
+    "`torch.empty`",
+    "The same, 20 calls deep",
+    "Layers of a model, 20 calls deep",
+    "Training a transformer, 20 calls deep",
+]
 
 
 def nanoseconds(prefix: list[str], mode: str) -> list[float]:
@@ -47,15 +63,17 @@ def nanoseconds(prefix: list[str], mode: str) -> list[float]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        record = [MEMTALLY, "run", "--quiet", "--force", "-o", f"{folder}/run.db", "--"]
-        ways = [([], "alone"), (record, "alone"), ([], "history")]
+        record = [MEMTALLY, "run", "--quiet", "--force", "-o", f"{folder}/run.db"]
+        sample = [*record, "--sample", "512KiB"]
+        ways = [([], "alone"), ([], "history"), ([*record, "--"], "alone"), ([*sample, "--"], "alone")]
         rounds = [[nanoseconds(*way) for way in ways] for _ in range(ROUNDS)]
-    print("| Tensors from | Alone | memtally adds | PyTorch's history adds | Ratio |")
+    print("| Tensors from | Alone | PyTorch's history adds | memtally adds | With `--sample 512KiB` |")
     print("|---|---|---|---|---|")
     for case, name in enumerate(CASES):
-        alone, ours, theirs = (statistics.median(each[way][case] for each in rounds) for way in range(3))
-        cells = [f"{time / 1000:.2f} µs" for time in (alone, ours - alone, theirs - alone)]
-        print("|", " | ".join([name, *cells, f"{(ours - alone) / (theirs - alone):.2f}"]), "|")
+        alone, theirs, *ours = (statistics.median(each[way][case] for each in rounds) for way in range(4))
+        cells = [f"{time / 1000:.2f}" for time in (alone, theirs - alone)]
+        cells += [f"{(time - alone) / 1000:.2f} ({(time - alone) / (theirs - alone):.2f})" for time in ours]
+        print("|", " | ".join([name, *cells]), "|")
 
 
 if __name__ == "__main__":

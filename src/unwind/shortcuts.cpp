@@ -43,7 +43,7 @@ bool Shortcuts::is_own_stack(uintptr_t sp) {
 }
 
 /// Null if the stack can have none.
-const Shortcuts::Shape* Shortcuts::keep_shape(const Walker& walker) {
+const Shortcuts::Shape* Shortcuts::keep_shape(const Walker& walker, uintptr_t pinned_from) {
   const std::span<const Frame> frames = walker.frames();
   const std::span<const Link> links = walker.links();
   const uint32_t generation = walker.generation();
@@ -65,10 +65,12 @@ const Shortcuts::Shape* Shortcuts::keep_shape(const Walker& walker) {
     const uintptr_t caller_sp = frames[i - 1].sp;
     const uintptr_t saved_fp = caller_sp - links[i].saved_fp_words * sizeof caller_sp;
     if (saved_fp < innermost.sp || (caller_sp - innermost.sp) % sizeof caller_sp != 0) return nullptr;
-    add(caller_sp - links[i].return_words * sizeof caller_sp);
-    if (saved_fp != caller_sp) add(saved_fp);
+    const uintptr_t return_slot = caller_sp - links[i].return_words * sizeof caller_sp;
+    if (return_slot < pinned_from) add(return_slot);
+    if (saved_fp != caller_sp && saved_fp < pinned_from) add(saved_fp);
   }
-  while (count % kSlotsPerRound != 0) add(frames[0].sp - links[1].return_words * sizeof(uintptr_t));
+  if (count == 0) return nullptr;
+  while (count % kSlotsPerRound != 0) add(innermost.sp + slots[0] * sizeof(uintptr_t));
 
   auto& set = sets_[set_of(innermost)];
   if (const auto* same = std::ranges::find(set, seed, &Shape::seed); same != set.end()) return same;
@@ -84,16 +86,16 @@ const Shortcuts::Shape* Shortcuts::keep_shape(const Walker& walker) {
   return set.data();
 }
 
-void Shortcuts::learn(const Walker& walker) {
+void Shortcuts::learn(const Walker& walker, PinnedFrames pinned) {
   const std::span<const Frame> frames = walker.frames();
   if (walker.links().size() < 2 || frames.size() > kMaxSlots ||
       frames[0].sp - frames.back().sp > UINT16_MAX * sizeof(uintptr_t) || !is_own_stack(frames[0].sp))
     return;
-  const Shape* shape = keep_shape(walker);
+  const Shape* shape = keep_shape(walker, pinned.from);
   if (!shape) return;
 
   constexpr auto kRelaxed = std::memory_order_relaxed;
-  const uint64_t print = fingerprint(*shape, frames.back());
+  const uint64_t print = fingerprint(*shape, frames.back(), pinned);
   auto& [newer, older] = known_[print % known_.size()];
   if (newer.hash.load(kRelaxed) != walker.hash()) {
     older.check.store(newer.check.load(kRelaxed), kRelaxed);

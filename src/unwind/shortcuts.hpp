@@ -16,15 +16,22 @@
 
 namespace memtally::unwind {
 
+/// Outer frames that the caller knows to be unchanged, so that their slots need not be read. By default,
+/// none.
+struct PinnedFrames {
+  uintptr_t from = UINTPTR_MAX;  ///< They are all that lies at this address and above.
+  uint64_t key = 0;              ///< Differs whenever `from` or one of their return addresses does.
+};
+
 /// Belongs to one thread. It may start as zeroes. Nothing here allocates or changes errno.
 class Shortcuts {
  public:
   /// What Walker::hash would be after a walk from `innermost`, or 0 if that is not known.
-  [[gnu::always_inline]] uint64_t find(const Registers& innermost) const {
+  [[gnu::always_inline]] uint64_t find(const Registers& innermost, PinnedFrames pinned = {}) const {
     const uint32_t generation = current_generation();
     for (const Shape& shape : sets_[set_of(innermost)]) {
       if (shape.sp != innermost.sp || shape.ip != innermost.ip || shape.generation != generation) continue;
-      const uint64_t print = fingerprint(shape, innermost);
+      const uint64_t print = fingerprint(shape, innermost, pinned);
       for (const Known& known : known_[print % known_.size()]) {
         const uint64_t hash = known.hash.load(std::memory_order_relaxed);
         if ((known.check.load(std::memory_order_relaxed) ^ hash) == print) [[likely]]
@@ -36,11 +43,11 @@ class Shortcuts {
 
   /// Offers the stack that `walker` has just walked, and whose frames still stand. Learning one costs about
   /// as much as a walk, so only some are taken up: a stack that keeps coming soon will be.
-  [[gnu::always_inline]] void offer(const Walker& walker) {
+  [[gnu::always_inline]] void offer(const Walker& walker, PinnedFrames pinned = {}) {
     constexpr uint32_t kOneIn = 8;
     // The choice is random, since in a loop with a period of eight, every eighth would be the same stack.
     dice_ = dice_ * 1664525 + 1013904223;
-    if (dice_ < UINT32_MAX / kOneIn) learn(walker);
+    if (dice_ < UINT32_MAX / kOneIn) learn(walker, pinned);
   }
 
   /// For when it passes to another thread.
@@ -71,8 +78,10 @@ class Shortcuts {
 
   static size_t set_of(const Registers& at) { return ((at.ip << 20) + at.sp) * 0x9e3779b97f4a7c15 >> 59; }
 
-  [[gnu::always_inline]] uint64_t fingerprint(const Shape& shape, const Registers& at) const {
-    PairHash hash(shape.seed + (shape.needs_fp ? at.fp : 0));
+  /// A shape that leaves slots out is learnt only under the key that stands for them, so no other finds it.
+  [[gnu::always_inline]] uint64_t fingerprint(const Shape& shape, const Registers& at,
+                                              PinnedFrames pinned) const {
+    PairHash hash(shape.seed + pinned.key + (shape.needs_fp ? at.fp : 0));
     const uint16_t* slot = &slots_[shape.first];
     const uint16_t* const end = slot + shape.rounds * kSlotsPerRound;
     do {
@@ -82,9 +91,9 @@ class Shortcuts {
     return hash.value();
   }
 
-  void learn(const Walker& walker);
+  void learn(const Walker& walker, PinnedFrames pinned);
   bool is_own_stack(uintptr_t sp);
-  const Shape* keep_shape(const Walker& walker);
+  const Shape* keep_shape(const Walker& walker, uintptr_t pinned_from);
 
   static constinit std::array<std::array<Known, 2>, 2048> known_ [[gnu::visibility("hidden")]];
 

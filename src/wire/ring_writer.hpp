@@ -68,9 +68,7 @@ class RingWriter {
   [[gnu::always_inline]] void fill(uint64_t position, SlotKind kind, ThreadIndex thread, uint64_t a,
                                    uint64_t b = 0, uint64_t c = 0) const {
     Slot& slot = at(position);
-    // The collector was the last to read this part of the ring. Prefetching saves a later write a cache miss.
-    constexpr uintptr_t kAheadBytes = 16 * sizeof(Slot);
-    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(&slot) + kAheadBytes), 1);
+    prefetch_after(slot);
     slot.words[0].store(a, std::memory_order_relaxed);
     slot.words[1].store(b, std::memory_order_relaxed);
     slot.words[2].store(c, std::memory_order_relaxed);
@@ -84,10 +82,18 @@ class RingWriter {
     const std::optional<uint64_t> room = make_room(reserve(slots), slots);
     if (!room) return false;
     const uint64_t position = *room;
-    size_t index = 0;
+    // The stores could change a member, for all that the compiler knows, but not a copy.
+    const RingWriter ring = *this;
+    uint64_t next_slot = position;
+    Slot* slot = nullptr;
+    size_t index = Slot::kWords;
     const auto put = [&](uint64_t word) {
-      at(position + index / Slot::kWords).words[index % Slot::kWords].store(word, std::memory_order_relaxed);
-      ++index;
+      if (index == Slot::kWords) {
+        slot = &ring.at(next_slot++);
+        prefetch_after(*slot);
+        index = 0;
+      }
+      slot->words[index++].store(word, std::memory_order_relaxed);
     };
     put(count << 16 | kind);
     put(stack);
@@ -95,7 +101,7 @@ class RingWriter {
     // The first slot goes last, so that a reader who sees it sees them all.
     for (size_t i = slots; i-- > 0;) {
       const uint64_t header = slot_header(position + i, i ? SlotKind::more : SlotKind::message, thread);
-      at(position + i).header.store(header, std::memory_order_release);
+      ring.at(position + i).header.store(header, std::memory_order_release);
     }
     return true;
   }
@@ -126,6 +132,12 @@ class RingWriter {
   static constexpr uint64_t kMaxWithoutProgressNs = 30'000'000'000;
 
   Slot& at(uint64_t position) const { return slots_of(header_)[position & (capacity_ - 1)]; }
+
+  /// The collector was the last to read that part of the ring, so this saves a later write a cache miss.
+  [[gnu::always_inline]] static void prefetch_after(const Slot& slot) {
+    constexpr uintptr_t kAheadBytes = 16 * sizeof(Slot);
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(&slot) + kAheadBytes), 1);
+  }
 
   std::span<const std::atomic<uint64_t>> held() const {
     return std::span(header_->held).first(std::min<size_t>(header_->held_entries.load(), kMaxHeldRanges));

@@ -58,6 +58,17 @@ struct PythonSummary {
 /// Summarises the calling thread's Python frames. Called for every recorded stack.
 PythonSummary summarise_python_frames();
 
+/// Where a thread is in Python.
+struct PythonPosition {
+  const void* thread_state = nullptr;
+  const void* c_frame = nullptr;
+  const void* frame = nullptr;  ///< The innermost. Null if the thread runs no Python.
+};
+PythonPosition python_position();
+
+/// Whether that is the calling thread's position now. Its frame, if it has one, must not have returned.
+bool is_at(const PythonPosition& position);
+
 /// Fills `frames` with the calling thread's, innermost first, and returns how many. Called for a new stack.
 size_t read_python_frames(std::span<PythonFrame> frames);
 

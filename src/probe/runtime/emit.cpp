@@ -66,6 +66,20 @@ void send_words(wire::Kind kind, wire::Words words, const unwind::Registers* inn
   asm volatile("");
 }
 
+[[gnu::noinline]] void send_words_and_pin(wire::Kind kind, wire::Words words, const void* local_variable) {
+  const unwind::Registers innermost = unwind::caller();
+  if (ThreadState* thread = this_thread()) {
+    with_stack_room([&] {
+      write_words(kind, thread->index, pin_stack(*thread, innermost, id_of(local_variable)), words);
+    });
+  }
+}
+
+// A state that the thread takes up later begins with nothing pinned.
+void unpin_stack() {
+  if (is_attached()) local.state->pinned.native.from = 0;
+}
+
 void* map_own_memory(size_t bytes) {
   void* memory = map_directly(nullptr, bytes, MAP_PRIVATE | MAP_ANONYMOUS, -1);
   if (memory) send(wire::Mapped{reinterpret_cast<uintptr_t>(memory), bytes, wire::MappingKind::profiler});

@@ -39,6 +39,8 @@ void send_words(wire::Kind kind, wire::Words words, bool with_stack);
 void send_words(wire::Kind kind, wire::Words words, const unwind::Registers* innermost,
                 bool backs_device = false);
 
+void send_words_and_pin(wire::Kind kind, wire::Words words, const void* local_variable);
+
 template <class Event>
 void send(const Event& event) {
   wire::with_encoded(event, [](wire::Words words) { send_words(Event::kKind, words, false); });
@@ -50,7 +52,17 @@ void send_with_stack(const Event& event) {
   wire::with_encoded(event, [](wire::Words words) { send_words(Event::kKind, words, true); });
 }
 
-/// The same with the stack from `innermost` outwards, or none if that is null.
+/// The same at the start of a call in which many stacks are captured. It makes those cheaper, since the
+/// frames outside that of `local_variable` are not read again. The thread must call `unpin_stack` before that
+/// variable's life ends.
+template <class Event>
+void send_and_pin_stack(const Event& event, const void* local_variable) {
+  wire::with_encoded(event,
+                     [=](wire::Words words) { send_words_and_pin(Event::kKind, words, local_variable); });
+}
+void unpin_stack();
+
+/// The event with the stack from `innermost` outwards, or none if that is null.
 template <class Event>
 void send_from(const unwind::Registers* innermost, const Event& event, bool backs_device = false) {
   wire::with_encoded(event,

@@ -148,14 +148,15 @@ wire::StackHash begin_import(ThreadState& thread, wire::StackHash hash, PythonSu
 
 [[gnu::always_inline]] inline wire::StackHash walk_and_intern(ThreadState& thread,
                                                               const unwind::Registers& innermost,
-                                                              PythonSummary python, bool backs_device,
+                                                              PythonSummary python,
+                                                              unwind::PinnedFrames pinned, bool backs_device,
                                                               size_t bytes) {
   thread.walker.walk(innermost);
   thread.interned_depth = std::min(thread.interned_depth, thread.walker.reused());
   const wire::StackHash hash = thread.walker.hash() + python.hash + backs_device;
   const Known known = count_request(hash, bytes);
   if (known == Known::yes) {
-    thread.shortcuts.offer(thread.walker);
+    thread.shortcuts.offer(thread.walker, pinned);
     return hash;
   }
   if (known == Known::no && !backs_device) {
@@ -171,10 +172,35 @@ wire::StackHash begin_import(ThreadState& thread, wire::StackHash hash, PythonSu
 }  // namespace
 
 wire::StackHash walk_stack(ThreadState& thread, const unwind::Registers& innermost, PythonSummary python,
-                           bool backs_device, size_t bytes, wire::StackHash guess) {
+                           unwind::PinnedFrames pinned, bool backs_device, size_t bytes,
+                           wire::StackHash guess) {
   if (guess != wire::kNoStack && count_request(guess, bytes) == Known::yes) return guess;
   wire::StackHash hash = wire::kNoStack;
-  with_stack_room([&] { hash = walk_and_intern(thread, innermost, python, backs_device, bytes); });
+  with_stack_room([&] { hash = walk_and_intern(thread, innermost, python, pinned, backs_device, bytes); });
+  return hash;
+}
+
+wire::StackHash pin_stack(ThreadState& thread, const unwind::Registers& innermost, uintptr_t address) {
+  // A signal handler may capture a stack between any two of these stores.
+  const auto store = [](uintptr_t& word, uintptr_t value) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    word = value;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  };
+  PinnedStack& pinned = thread.pinned;
+  store(pinned.native.from, 0);
+  pinned.native.key = 0;
+  pinned.python_position = has_python_frames ? python_position() : PythonPosition{};
+  pinned.python = has_python_frames ? summarise_python_frames() : PythonSummary{};
+  store(pinned.native.from, UINTPTR_MAX);
+  const wire::StackHash hash = capture_stack(thread, innermost, false, wire::kHeavyStackBytes);
+
+  // The hash of an import's stack does not tell its native frames apart.
+  constexpr uintptr_t kMaxBytesToLocal = 64 << 10;
+  const bool may_pin =
+      hash != wire::kNoStack && !thread.import.frame && address - innermost.sp < kMaxBytesToLocal;
+  store(pinned.native.key, unwind::extend_hash(hash - pinned.python.hash, address));
+  store(pinned.native.from, may_pin ? address : 0);
   return hash;
 }
 

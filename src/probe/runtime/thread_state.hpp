@@ -16,6 +16,13 @@
 
 namespace memtally::probe {
 
+/// The outer part of a thread's stack, while a call that cannot change it lasts: see pin_stack.
+struct PinnedStack {
+  unwind::PinnedFrames native;     ///< `from` is 0 if nothing is pinned.
+  PythonPosition python_position;  ///< Its frame is waiting for that call.
+  PythonSummary python;
+};
+
 struct ThreadState {
   std::atomic<uint64_t> owner;  ///< The image's number and the thread's id.
   wire::ThreadIndex index;
@@ -24,6 +31,7 @@ struct ThreadState {
   uintptr_t walking_sp;
   /// How many outer frames the walker shares with the last stack that was interned.
   size_t interned_depth;
+  PinnedStack pinned;
   RecentModules modules;
   unwind::Shortcuts shortcuts;
   unwind::Walker walker;
@@ -44,7 +52,7 @@ struct ThreadState {
   void forget_stack() {
     walker.forget();
     shortcuts.forget();
-    walking_sp = interned_depth = interned_python_depth = 0;
+    walking_sp = interned_depth = interned_python_depth = pinned.native.from = 0;
     interned_python = {};
     import = {};
   }

@@ -105,29 +105,42 @@ void find_frame(auto visit) {
   }
 }
 
-}  // namespace
+[[gnu::noinline]] bool is_code_of(const void* code, const Function& function) {
+  const uint64_t key = key_of(code, 0);
+  if (function.known_code.load(std::memory_order_relaxed) == key) return true;
+  const Layout& layout = adopted.layout;
+  char scratch[512];
+  const bool is_same =
+      text_of(layout, field(code, layout.code.name), scratch) == function.name &&
+      text_of(layout, field(code, layout.code.file), scratch).ends_with(function.file_ending);
+  if (is_same) function.known_code.store(key, std::memory_order_relaxed);
+  return is_same;
+}
 
-bool runs(const void* frame, const Function& function) {
+/// It is asked of every frame at each of PyTorch's operations, so the length of the name goes first.
+[[gnu::always_inline]] inline bool is_frame_of(const void* frame, const Function& function) {
   const Layout& layout = adopted.layout;
   const void* code = code_of(layout, frame);
   const void* name = field(code, layout.code.name);
-  if (field<size_t>(name, layout.object_header + kTextLength) != function.name.size()) return false;
-  char scratch[512];
-  return text_of(layout, name, scratch) == function.name &&
-         text_of(layout, field(code, layout.code.file), scratch).ends_with(function.file_ending);
+  return field<size_t>(name, layout.object_header + kTextLength) == function.name.size() &&
+         is_code_of(code, function);
 }
+
+}  // namespace
+
+bool runs(const void* frame, const Function& function) { return is_frame_of(frame, function); }
 
 const void* innermost_frame_of(const Function& function) {
   const void* found = nullptr;
-  find_frame([&](const void* frame) { return runs(frame, function) && (found = frame); });
+  find_frame([&](const void* frame) { return is_frame_of(frame, function) && (found = frame); });
   return found;
 }
 
-const void* outermost_frame_of(std::initializer_list<Function> functions) {
+const void* outermost_frame_of(const Function& one, const Function& other, const void* last) {
   const void* found = nullptr;
   find_frame([&](const void* frame) {
-    for (const Function& function : functions) found = runs(frame, function) ? frame : found;
-    return false;
+    if (is_frame_of(frame, one) || is_frame_of(frame, other)) found = frame;
+    return found && found == last;
   });
   return found;
 }
@@ -162,6 +175,24 @@ PythonSummary summarise_python_frames() {
     frame = field(frame, layout.frame.previous);
   }
   return {hash.value(), reinterpret_cast<uintptr_t>(innermost.c_frame)};
+}
+
+PythonPosition python_position() {
+  const python::Innermost innermost = python::find_innermost();
+  if (!innermost.frame) return {};
+  return {python::adopted.thread_state(), innermost.c_frame, innermost.frame};
+}
+
+bool is_at(const PythonPosition& position) {
+  using imports::field;
+  if (!position.frame) return !python::find_innermost().frame;
+  // While a frame lives, only finalizing can free its thread's state.
+  if (python::adopted.is_finalizing()) return false;
+  const python::Layout& layout = python::adopted.layout;
+  if (layout.thread.c_frame && field(position.thread_state, layout.thread.c_frame) != position.c_frame)
+    return false;
+  const void* holder = layout.chain == python::FrameChain::objects ? position.thread_state : position.c_frame;
+  return field(holder, layout.thread.frame) == position.frame;
 }
 
 /// Few requests of an import are further than this from a module's body, and those take the usual way.

@@ -18,9 +18,9 @@ using python::Function;
 using wire::Mark;
 
 /// Their first locals are `self, args, kwargs`, `self` and `args`.
-constexpr Function kModuleCall{"_wrapped_call_impl", "/torch/nn/modules/module.py"};
-constexpr Function kModuleMove{"_apply", "/torch/nn/modules/module.py"};
-constexpr Function kOptimizerStep{"wrapper", "/torch/optim/optimizer.py"};
+constinit const Function kModuleCall{"_wrapped_call_impl", "/torch/nn/modules/module.py"};
+constinit const Function kModuleMove{"_apply", "/torch/nn/modules/module.py"};
+constinit const Function kOptimizerStep{"wrapper", "/torch/optim/optimizer.py"};
 
 /// An argument can be a whole data set.
 constexpr int kMaxModuleDepth = 32, kMaxContainerDepth = 3;
@@ -28,11 +28,19 @@ constexpr size_t kMaxModules = 100'000, kMaxContainedItems = 1'000;
 
 bool reads_models;
 
+struct ModuleFrame {
+  bool operator==(const ModuleFrame&) const = default;
+
+  const void* frame;
+  const void* module;
+  bool is_call;  ///< Otherwise it is being moved.
+};
+
 struct ModelWatch {
   bool has_run_operation;
   bool has_stepped;
-  std::pair<const void*, bool> outermost;  ///< Its module at its last operation, and whether that was called.
-  size_t operations_left;                  ///< Until that is read again.
+  ModuleFrame outermost;   ///< At its last operation.
+  size_t operations_left;  ///< Until that is read again.
 };
 constinit thread_local ModelWatch model_watch{};
 
@@ -82,19 +90,25 @@ void report_inputs(const void* frame) {
   for (const size_t local : {1, 2}) for_each_tensor(python::local_of(frame, local), mark_input, room);
 }
 
+/// The search ends early at `last`, which saves reading the frames outside the model at each operation.
+ModuleFrame outermost_module(const void* last) {
+  const void* frame = python::outermost_frame_of(kModuleCall, kModuleMove, last);
+  if (!frame) return {};
+  return {frame, python::local_of(frame, 0), python::runs(frame, kModuleCall)};
+}
+
 /// Reads the outermost module when the thread has entered it. Two calls with no operation between them look
 /// like one, so it is also read again after a few operations for each of its modules.
 void report_model() {
-  const void* frame = python::outermost_frame_of({kModuleCall, kModuleMove});
-  const void* module = frame ? python::local_of(frame, 0) : nullptr;
-  const bool is_call = frame && python::runs(frame, kModuleCall);
-  const std::pair place(module, is_call);
-  const bool is_same = std::exchange(model_watch.outermost, place) == place;
-  if (!module || (is_same && model_watch.operations_left-- > 0)) return;
+  ModuleFrame found = outermost_module(model_watch.outermost.frame);
+  if (found == model_watch.outermost && (!found.module || model_watch.operations_left-- > 0)) return;
+  if (found.frame && found.frame == model_watch.outermost.frame) found = outermost_module(nullptr);
+  model_watch.outermost = found;
+  if (!found.module) return;
   size_t count = 0;
-  report_module({module}, "", count);
+  report_module({found.module}, "", count);
   model_watch.operations_left = 4 * count;
-  if (is_call) report_inputs(frame);
+  if (found.is_call) report_inputs(found.frame);
 }
 
 void report_optimizer() {

@@ -103,13 +103,17 @@ NoContext begin_function(const void* record) {
     begin_autograd_node(name);
   }
   on_operation();
-  send_with_stack(wire::OperationBegin{monotonic_ns(), name, is_backward ? "backward" : "forward"});
+  // An operation allocates a dozen small blocks for each tensor. Its record is a variable of the
+  // dispatcher's.
+  send_and_pin_stack(wire::OperationBegin{monotonic_ns(), name, is_backward ? "backward" : "forward"},
+                     record);
   return {};
 }
 
 void end_function(const void* record, void*) {
   if (open_operations.count > 0 && open_operations.records[open_operations.count - 1] == record) {
     --open_operations.count;
+    unpin_stack();
     end_autograd_node();
     send(wire::OperationEnd{monotonic_ns()});
   } else if (!is_operation(name_of(record))) {
