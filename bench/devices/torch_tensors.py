@@ -45,7 +45,7 @@ def at_depth(depth, work, count):
         work()
     return (time.perf_counter_ns() - start) / (torch.cuda.memory_stats()["allocation.all.allocated"] - before)
 
-cases = (0, bare, 20_000), (20, bare, 20_000), (20, lambda: model(batch), 1_000), (20, train, 20)
+cases = (0, bare, 20_000), (20, bare, 20_000), (20, lambda: model(batch), 1_000), (20, train, 50)
 for depth, work, count in cases:
     print(min(at_depth(depth, work, count) for _ in range(8)))
 """

@@ -4,7 +4,21 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MEMTALLY, MIB, WORKLOADS, largest, output, record, report, rows, run, run_recorded
+from harness import (
+    BUILD,
+    MEMTALLY,
+    MIB,
+    WORKLOADS,
+    folded,
+    folded_total,
+    largest,
+    output,
+    record,
+    report,
+    rows,
+    run,
+    run_recorded,
+)
 from python_programs import (
     PYTHON,
     kinds,
@@ -271,3 +285,41 @@ def test_a_real_model_through_transformers():
     assert described_share(process["buffers"]) >= 0.99
     gradients = sum(buffer["bytes"] for buffer in process["buffers"] if "Backward" in (buffer["op"] or ""))
     assert gradients >= 0.95 * int(expected.split()[-1])
+
+
+def test_python_that_runs_inside_an_operation_keeps_its_own_stack():
+    """The frames outside an operation are read only once, though a hook inside it may switch greenlets."""
+    require("greenlet")
+    record_script("""
+        import greenlet, torch
+        x = torch.ones(1000, requires_grad=True)
+
+        def elsewhere():
+            while True:
+                bytearray(70_001)
+                main.switch()
+
+        def pack(tensor):
+            bytearray(50_001)
+            other.switch()
+            return tensor
+
+        def one():
+            x.tanh()
+
+        def two():
+            x.tanh()
+
+        main, other = greenlet.getcurrent(), greenlet.greenlet(elsewhere)
+        with torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
+            for _ in range(300):
+                one()
+                two()
+                any(map(lambda _: two(), "."))
+        """)
+    allocated = folded("allocated")
+    assert folded_total(allocated, "elsewhere") == pytest.approx(900 * 70_002, rel=0.1)
+    assert folded_total(allocated, "one;pack") == pytest.approx(300 * 50_002, rel=0.1)
+    results = [folded_total(allocated, f"{caller};c10::alloc_cpu") for caller in ("one", "two", "<lambda>")]
+    assert results == [300 * 4000, 600 * 4000, 300 * 4000]
+    assert folded_total(allocated, "builtin_any;c10::alloc_cpu") == 300 * 4000

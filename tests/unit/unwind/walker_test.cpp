@@ -6,10 +6,12 @@
 #include <ucontext.h>
 
 #include <csignal>
+#include <functional>
 #include <map>
 #include <memory>
 #include <random>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "../../unwinding/libgcc_walk.hpp"
@@ -35,15 +37,16 @@ struct Comparison {
   std::unique_ptr<Walker> general = std::make_unique<Walker>();
   std::map<uint64_t, std::vector<uintptr_t>> by_hash;
   std::unique_ptr<Shortcuts> shortcuts = std::make_unique<Shortcuts>();
+  PinnedFrames pinned;
   size_t recognised = 0;
   size_t reused = 0;
   size_t differences = 0;
 
   [[gnu::noinline]] void check() {
     const Registers start = caller();
-    const uint64_t known = shortcuts->find(start);
+    const uint64_t known = shortcuts->find(start, pinned);
     tuned->walk(start);
-    if (!known) shortcuts->offer(*tuned);
+    if (!known) shortcuts->offer(*tuned, pinned);
     recognised += known != 0;
     general->walk_generally(start);
     differences += known && known != general->hash();
@@ -94,9 +97,14 @@ template <int Twin>
   qsort(pair, 2, sizeof key, compare);
 }
 
+/// What to do at the end of a path, in place of a check. It is called once.
+std::function<void()> at_end;
+
 [[gnu::noinline]] void descend(uint64_t path) {
   constexpr std::array kSteps{plain<0>, plain<1>, large, variable, realigned, through_libc};
-  if (path == 0) {
+  if (path == 0 && at_end) {
+    std::exchange(at_end, nullptr)();
+  } else if (path == 0) {
     comparison->check();
   } else {
     kSteps[path % kSteps.size()](path / kSteps.size());
@@ -146,6 +154,25 @@ TEST_F(WalkerTest, RecognisesStacksThatKeepComingOnAnyThread) {
   };
   repeat();
   std::thread(repeat).join();
+  EXPECT_EQ(differences, 0U);
+}
+
+TEST_F(WalkerTest, TellsStacksApartThatDifferOnlyInTheirPinnedFrames) {
+  constexpr std::array<uint64_t, 5> kPaths{6, 7, 6 * 6 + 1, 6 * 3 + 1, 6 * 2 + 3};
+  std::mt19937_64 random(3);
+  const auto descend_further = [&] {
+    const auto address = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+    general->walk_generally(caller());
+    // The same stacks also come with nothing pinned.
+    if (random() % 4 != 0) pinned = {address, extend_hash(general->hash(), address)};
+    descend(kPaths[random() % kPaths.size()]);
+    pinned = {};
+  };
+  for (int i = 0; i < 10000; ++i) {
+    at_end = descend_further;
+    descend(kPaths[random() % kPaths.size()]);
+  }
+  EXPECT_GT(recognised, 3000U);
   EXPECT_EQ(differences, 0U);
 }
 
