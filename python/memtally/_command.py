@@ -3,9 +3,12 @@
 import functools
 import os
 import shutil
-import subprocess
 import sysconfig
 from pathlib import Path
+
+# Bound now, since a test may have replaced these by the time that its budget is checked.
+from subprocess import DEVNULL, PIPE, Popen
+from typing import NamedTuple
 
 
 class CaptureError(Exception):
@@ -30,19 +33,33 @@ def find_command() -> str:
     return os.path.abspath(command)
 
 
-def run_command(*arguments: str | os.PathLike[str]) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def run_command(*arguments: str | os.PathLike[str]) -> Result:
+    with Popen(
         [find_command(), *arguments],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
+        stdin=DEVNULL,
+        stdout=PIPE,
+        stderr=PIPE,
         encoding="utf-8",
         errors="replace",
-    )
+        # Popen gives the status 0 if this process ignores SIGCHLD, or something else in it reaps children.
+        env={**os.environ, "MEMTALLY_SAY_STATUS": "1"},
+    ) as command:
+        out, err = command.communicate()
+    err, has_status, status = err.partition("\0")
+    if not has_status:
+        raise CaptureError(f"{err}memtally did not finish")
+    return Result(int(status), out, err)
 
 
 def ask(*arguments: str | os.PathLike[str]) -> str:
     """What the command prints, if it succeeds."""
     result = run_command(*arguments)
-    if result.returncode != 0:
-        raise CaptureError(result.stderr.strip())
-    return result.stdout
+    if result.status != 0:
+        raise CaptureError(result.err.strip())
+    return result.out

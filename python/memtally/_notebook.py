@@ -2,11 +2,14 @@
 
 import argparse
 import ast
+import contextlib
 import html
+import io
 import json
 import linecache
 import re
 import shlex
+import tokenize
 import traceback
 from typing import Any, NamedTuple, NoReturn
 
@@ -58,6 +61,8 @@ def _compile_cell(shell: Any, cell: str) -> tuple[Any, Any]:
     blank_lines = cell[: len(cell) - len(cell.lstrip())].count("\n")
     source = "# %%memtally\n" + "\n" * blank_lines + shell.transform_cell(cell)
     name = shell.compile.cache(source, number)
+    # IPython also splits at a form feed and the like, which end no line for the compiler.
+    linecache.cache[name] = (len(source), None, io.StringIO(source).readlines(), name)
     tree = shell.transform_ast(shell.compile.ast_parse(source, name))
     value = None
     if tree.body and isinstance(tree.body[-1], ast.Expr) and not source.rstrip().endswith(";"):
@@ -73,6 +78,22 @@ def _size_text(count: int) -> str:
     return f"{size:.0f} {unit}" if unit == "B" or size >= 99.95 else f"{size:#.3g} {unit}"
 
 
+def _shareable_line(file: str, number: int) -> str:
+    """The line without its comment and strings, since a notebook is often shared without its code."""
+    text, end = "", 0
+    with contextlib.suppress(SyntaxError, tokenize.TokenError):
+        for token in tokenize.generate_tokens(iter(linecache.getlines(file)).__next__):
+            if token.start[0] > number or (token.type == tokenize.ERRORTOKEN and token.string.strip()):
+                break
+            if token.type == tokenize.COMMENT or token.end[0] < number:
+                continue
+            kind = tokenize.tok_name[token.type]
+            shown = '"…"' if kind == "STRING" else "…" if kind.endswith("STRING_MIDDLE") else token.string
+            text += " " * (token.start[1] > end) + shown
+            end = token.end[1]
+    return text.strip()
+
+
 def _top_lines(figures: dict[str, Any], files: dict[str, str]) -> list[Line]:
     """`files` gives the file name for each label such as "In [3]"."""
     sizes: dict[str, list[int]] = {}
@@ -82,7 +103,7 @@ def _top_lines(figures: dict[str, Any], files: dict[str, str]) -> list[Line]:
     lines = []
     for site, (peak, live) in sizes.items():
         label, _, number = site.rpartition(":")
-        source = linecache.getline(files[label], int(number)).strip() if label in files else ""
+        source = _shareable_line(files[label], int(number)) if label in files else ""
         if max(peak, live) > figures["peak_bytes"] / 100:
             lines.append(Line(peak, live, site, source))
     return sorted(lines, reverse=True)[:MAX_LINES]

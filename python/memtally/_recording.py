@@ -1,7 +1,6 @@
 """Records a stretch of this process, which memtally need not have started.
 
 The process runs `memtally attach` on itself, and then loads and starts the probe, so no ptrace is needed.
-src/collect/attach/attach.hpp describes what the two say to each other.
 """
 
 import functools
@@ -12,12 +11,12 @@ import weakref
 from collections.abc import Mapping
 from ctypes import PyDLL, c_char_p, c_void_p
 from pathlib import Path
-from subprocess import PIPE, Popen
 from typing import Any
 
 from . import _budgets
 from ._captures import read
-from ._command import CaptureError, ask, find_command
+from ._command import CaptureError, ask
+from ._recorder import Recorder
 
 
 class _Probe:
@@ -57,47 +56,33 @@ class Recording:
     ) -> None:
         self._output = path
         self._options = ([] if sample is None else [f"--sample={sample}"]) + (["--force"] if force else [])
-        # So many fit into the pipe even if the command has failed, and never reads them.
-        self._file_labels = dict(list((file_labels or {}).items())[-500:])
+        self._file_labels = file_labels or {}
         self._pid = 0
-        self._has_finished = False
+        self._failure: str | None = "a recording has its figures only once its `with` block has ended"
 
     def __enter__(self) -> "Recording":
         if self._pid:
             raise CaptureError("a recording can be made only once; call memtally.record() again")
-        command = find_command()
         self._pid = os.getpid()
         if self._output is None:
             folder = tempfile.mkdtemp(prefix="memtally-capture-")
             weakref.finalize(self, _remove_folder, folder, self._pid)
             self._output = os.path.join(folder.replace("%", "%%"), "run.db")
-        # This process keeps the reading end open too, so that it never gets SIGPIPE.
-        self._pipe = os.pipe()
-        # In a session of its own, it does not get the Ctrl-C that is meant for this process.
-        self._command = Popen(
-            [command, "attach", str(self._pid), "--quiet", "-o", self._output, *self._options],
-            stdin=self._pipe[0],
-            stdout=PIPE,
-            stderr=PIPE,
-            bufsize=0,
-            start_new_session=True,
-            env={**os.environ, "MEMTALLY_INVITED": "1"},
-        )
+        self._recorder = Recorder(["-o", os.fspath(self._output), *self._options])
         has_started = False
         try:
-            self._say(*(text for pair in self._file_labels.items() for text in pair), "")
-            probe, directory, capture = self._hear(), self._hear(), self._hear()
+            probe, directory, capture = self._recorder.greet(self._file_labels)
             self.path = Path(capture).absolute()
             self._probe = _load_probe(probe)
             if failure := self._probe.start(os.fsencode(directory), None):
                 raise CaptureError(f"cannot record this process: {failure.decode()}")
             has_started = True
-            self._say("started")
+            self._recorder.say("started")
             self._probe.flush()
         except BaseException:
             if has_started:
                 self._probe.stop()
-            self._finish()
+            self._recorder.finish()
             raise
         return self
 
@@ -105,38 +90,16 @@ class Recording:
         self._probe.stop()
         # A child that was forked in the block ends only its own part.
         if os.getpid() != self._pid:
+            self._recorder.close()
+            self._failure = "a recording has its figures only in the process that began it"
             return
-        out, failure = self._finish()
-        self._has_finished = out == b"finished\0"
-        if not self._has_finished and kind is None:
-            raise CaptureError(failure or f"memtally was killed, so {self.path} may be cut short")
-
-    def _say(self, *texts: str) -> None:
-        rest = b"".join(os.fsencode(text) + b"\0" for text in texts)
-        while rest:
-            rest = rest[os.write(self._pipe[1], rest) :]
-
-    def _hear(self) -> str:
-        assert self._command.stdout
-        text = b""
-        while (byte := self._command.stdout.read(1)) != b"\0":
-            if not byte:
-                raise CaptureError(self._finish()[1] or "memtally was killed")
-            text += byte
-        return os.fsdecode(text)
-
-    def _finish(self) -> tuple[bytes, str]:
-        if self._command.returncode is not None:
-            return b"", ""
-        self._say("stopped", "")
-        for end in self._pipe:
-            os.close(end)
-        out, err = self._command.communicate()
-        return out, err.decode(errors="replace").strip()
+        self._failure = self._recorder.finish()
+        if self._failure and kind is None:
+            raise CaptureError(self._failure)
 
     def _capture(self) -> Path:
-        if not self._has_finished:
-            raise CaptureError("a recording has its figures only once its `with` block has ended")
+        if self._failure:
+            raise CaptureError(self._failure)
         return self.path
 
     @functools.cached_property

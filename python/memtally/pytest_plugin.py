@@ -52,6 +52,14 @@ def _capture_name(item: pytest.Item) -> str:
     return f"{readable}.{hashlib.sha256(item.nodeid.encode(errors='replace')).hexdigest()[:8]}.db"
 
 
+def _require_baseline(paths: list[Path]) -> None:
+    for path in paths:
+        if not path.exists():
+            raise CaptureError(
+                f"There is no baseline {path}. Copy this test's capture there: --memtally-dir keeps it."
+            )
+
+
 def _fail(outcome: Any, message: str) -> None:
     failure = pytest.fail.Exception(message, pytrace=False)
     if not hasattr(outcome, "force_exception"):  # Before pluggy 1.1.
@@ -98,6 +106,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
             if budgets.keys() & {"max_leaked", "baseline"}:
                 gc.collect()
         if outcome.excinfo is None:
+            _require_baseline(budgets.get("baseline", []))
             recording.check(**budgets)
     except BudgetError as error:
         kept = True

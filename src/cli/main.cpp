@@ -5,6 +5,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <cstdlib>
 #include <filesystem>
 
 #include "cli/command.hpp"
@@ -143,4 +144,10 @@ int dispatch(const Words& words) {
 }  // namespace
 }  // namespace memtally::cli
 
-int main(int argc, char** argv) { return memtally::cli::dispatch({argv + 1, argv + argc}); }
+int main(int argc, char** argv) {
+  const int status = memtally::cli::dispatch({argv + 1, argv + argc});
+  // The Python module asks for this, since a process that ignores SIGCHLD or reaps all children gets no
+  // status.
+  if (std::getenv("MEMTALLY_SAY_STATUS") != nullptr) std::cerr << '\0' << status;
+  return status;
+}

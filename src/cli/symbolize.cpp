@@ -37,7 +37,8 @@ std::string lack_text(const ModuleNaming& outcome, const LateNames& names, bool 
         "{} has no build id, so no debug file can be matched with it; link it with -Wl,--build-id", module);
   }
   if (outcome.has_match)
-    return fmt::format("the file with the build id of {} is stripped too; give its debug file", module);
+    return fmt::format("the file with the build id of {} is stripped too, or damaged; give its debug file",
+                       module);
   const auto* other = namesake_of(outcome, names);
   if (other == nullptr && is_only_cause && names.other_builds.size() == 1) other = names.other_builds.data();
   if (other == nullptr)

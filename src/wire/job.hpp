@@ -21,11 +21,12 @@ constexpr const char* kJobPageName = "/page";
 constexpr const char* kJobSocketName = "/socket";
 
 /// The probe and the collector come from one build, so this only guards against a mix-up of two versions.
-constexpr uint64_t kJobMagic = 0x6d656d74616c0001;
+constexpr uint64_t kJobMagic = 0x6d656d74616c0002;
 
 struct JobPage {
   uint64_t magic;
   uint64_t sample_bytes;  ///< 0 for exact recording.
+  uint64_t object_sample_bytes;
   /// As `seccomp_level` gives it for memtally itself. A process with more has been put in a sandbox since.
   uint64_t seccomp_level;
   uint64_t takes_looks;

@@ -5,10 +5,7 @@
 
 namespace memtally::wire {
 
-/// The mean distance between samples of small objects. It gives a leak of 25 MiB an error of 5%.
-constexpr uint64_t kObjectSampleBytes = 64 << 10;
-
-/// Sent with a stack. The rule of sampling.hpp applies.
+/// Sent with a stack. The rule of sampling.hpp applies. One with address 0 says that sampling has begun.
 struct ObjectSampled {
   static constexpr Kind kKind = kind_in(Family::python, 0);
   uint64_t address = 0;

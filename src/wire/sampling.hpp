@@ -15,6 +15,11 @@ namespace memtally::wire {
 /// glibc may give such a block a mapping of its own, which has no owner unless the block is recorded.
 constexpr uint64_t kLargeBlockBytes = 64 << 10;
 
+/// The mean distance between samples of Python's small objects. It gives a leak of 25 MiB an error of 5%.
+constexpr uint64_t kObjectSampleBytes = 64 << 10;
+/// The same where a process records a block of its own code, whose budget may be tiny: 5% for 800 KiB.
+constexpr uint64_t kFineObjectSampleBytes = 2 << 10;
+
 constexpr uint64_t always_recorded_from(uint64_t interval) { return std::min(interval, kLargeBlockBytes); }
 constexpr bool is_always_recorded(uint64_t bytes, uint64_t interval) {
   return bytes >= always_recorded_from(interval);

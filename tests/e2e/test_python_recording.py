@@ -85,6 +85,68 @@ def test_a_fork_an_exception_and_tracemalloc_are_no_trouble():
     assert [process["peak_bytes"] // MIB for process in report()["processes"]] == [3, 7]
 
 
+def test_the_program_keeps_its_children_and_its_files():
+    source = """
+        import ctypes, json, memtally, os, time
+        for adopts_orphans in 0, 1:
+            ctypes.CDLL(None).prctl(36, adopts_orphans)  # PR_SET_CHILD_SUBREAPER
+            with memtally.record():
+                if not (child := os.fork()):
+                    time.sleep(0.1)
+                    os._exit(7)
+                assert os.wait() == (child, 7 << 8)
+            assert open(f"/proc/self/task/{os.getpid()}/children").read() == ""
+        assert len(os.listdir("/proc/self/fd")) == 4
+        try:
+            with memtally.record():
+                os.closerange(3, 100)
+                files = [open(f"{number}.txt", "w") for number in range(8)]
+        except memtally.CaptureError as error:
+            print(json.dumps(str(error)))
+        for file in files:
+            file.write("its own")
+            file.close()
+        """
+    assert "closed memtally's file descriptors" in results(source)[0]
+    assert [path.read_text() for path in Path().glob("?.txt")] == ["its own"] * 8
+
+
+def test_a_budget_is_checked_whatever_the_program_does_to_its_children():
+    source = """
+        import memtally, signal, subprocess
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        subprocess.run = subprocess.Popen = None
+        with memtally.record() as recording:
+            bytearray(10 << 20)
+        recording.check(max_peak="11MiB")
+        for limit, error in ("1MiB", memtally.BudgetError), ("much", memtally.CaptureError):
+            try:
+                recording.check(max_peak=limit)
+            except error:
+                print("true")
+        """
+    assert results(source) == [True, True]
+
+
+def test_a_small_leak_of_small_objects_gets_a_steady_verdict():
+    source = """
+        import json, memtally
+        kept = []
+        for _ in range(8):
+            with memtally.record() as recording:
+                kept.append([bytes(100) for _ in range(3000)])
+            try:
+                recording.check(max_leaked="200KiB")
+            except memtally.BudgetError as error:
+                print(json.dumps([recording.peak_bytes, recording.live_bytes, str(error)]))
+        """
+    found = results(source)
+    # The objects have 133 bytes each. The bounds are five times the error of their estimate.
+    assert len(found) == 8
+    for peak, live, failure in found:
+        assert 280_000 < live <= peak < 580_000 and "never freed is an estimated" in failure
+
+
 def test_misuse_is_an_error_that_names_the_cause():
     source = """
         import json, memtally
@@ -103,11 +165,13 @@ def test_misuse_is_an_error_that_names_the_cause():
         say(outer.__enter__)
         say(lambda: outer.check(max_peek=1))
         say(lambda: outer.check(max_peak="much"))
+        say(lambda: outer.check(max_peak=[1, 2]))
         print(outer.live_bytes >> 20)
         """
     *errors, live = results(source)
     causes = ["old.db", "not a size", "recorded already", "has ended", "only once", "max_peak?", "not a size"]
-    assert [cause in error for cause, error in zip(causes, errors, strict=True)] == [True] * 7, errors
+    causes.append("must be a size")
+    assert [cause in error for cause, error in zip(causes, errors, strict=True)] == [True] * 8, errors
     assert live == 9 and Path("old.db").read_text() == "precious"
 
     result = run_recorded(PYTHON, "-c", "import memtally; memtally.record().__enter__()", **MODULE)

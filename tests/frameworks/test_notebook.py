@@ -13,13 +13,14 @@ from python_programs import PYTHON, require, script
 
 MODULE = {"PYTHONPATH": str(BUILD / "python")}
 CELLS = [
-    "import numpy as np\ndef load():\n    return np.ones(40 << 17)  # <b>&",
+    "import numpy as np\ndef load(b=1):\n    return np.ones(40 << 17) if 0<b>0 else 0",
     "%load_ext memtally",
     "%%memtally\n\ntable = np.ones(120 << 17)\nmore = load()\nint(table.sum())",
     "%%memtally --bogus\nraise SystemExit",
     "%%memtally -o kept.db\nheld = bytearray(9 << 20)\n1 / 0",
     "print('still', len(held) >> 20)",
 ]
+WITH_STRINGS = '%%memtally\nfeed = "a\fb"\nlog_in = "hunter2", f"hunter{3}", bytearray(9 << 20)  # hunter4'
 
 
 def assert_names_the_lines(text):
@@ -33,11 +34,12 @@ def test_in_a_terminal():
     source = f"""
         from IPython.core.interactiveshell import InteractiveShell
         shell = InteractiveShell.instance(colors="nocolor")
-        for cell in {CELLS!r}:
+        for cell in {[*CELLS, WITH_STRINGS]!r}:
             shell.run_cell(cell, store_history=True)
         """
     text = output(PYTHON, script(source), IPYTHONDIR=str(Path.cwd()), **MODULE)
     assert_names_the_lines(text)
+    assert re.search(r'In \[7\]:3 +log_in = "…", .*, bytearray\(9 << 20\)\n', text) and "hunter" not in text
     assert "Out[3]: 15728640" in text and "still 9" in text and "SystemExit" not in text
     assert re.search(r"(?s)In \[5\]:2 +held = .*ZeroDivisionError", text)
     assert rows("SELECT count(*) FROM frames WHERE file = 'In [5]'", "kept.db") != [(0,)]
@@ -87,7 +89,7 @@ def test_in_a_jupyter_kernel_and_a_browser():
         errors = []
         page.on("pageerror", lambda error: errors.append(error))
         page.set_content(measured["display_data"]["data"]["text/html"])
-        assert "return np.ones(40 << 17)  # <b>&" in page.locator("code").all_text_contents()
+        assert "return np.ones(40 << 17) if 0<b>0 else 0" in page.locator("code").all_text_contents()
         page.frame_locator("iframe").get_by_text("In [3]:3").first.wait_for()
         assert errors == []
 

@@ -77,6 +77,9 @@ void name_responsible(Verdict& verdict, const Job& job, ProcessMetric figure, co
       verdict.note = "The stacks of that moment were not kept. These held the " + bytes_text(bytes) +
                      " of the fullest checkpoint.";
   }
+  if (job.span && !job.span->to && !job.span->is_in_steps && figure == ProcessMetric::leaked &&
+      has_ended(*verdict.found.process))
+    verdict.note = "The span includes the program's exit. An earlier --to leaves that out.";
   std::erase_if(verdict.responsible, [](const StackChange& change) { return change.delta() < 0; });
   for (StackChange& change : verdict.responsible)
     change.estimated = verdict.estimated || (figure == ProcessMetric::rss && job.is_sampled());
@@ -97,6 +100,19 @@ void fit_to_span(Verdict& verdict, const Job& job, const ProcessMetricInfo& figu
        "has more so near to an end of the span that it may lie inside; move that end", found.at_most_bytes});
 }
 
+/// Whether samples of Python's objects decide the figure. A peak that has their arenas does not vary with
+/// them.
+bool rests_on_objects(const Job& job, const Highest& found, ProcessMetric figure,
+                      const Suppressions& suppressions) {
+  const bool lacks_arenas =
+      figure == ProcessMetric::peak && found.process != nullptr && found.process->attached;
+  if (figure != ProcessMetric::leaked && !lacks_arenas) return false;
+  uint64_t sampled = 0;
+  for (const auto& [stack, bytes] : figure_stacks(job, found, figure, suppressions))
+    sampled += job.stacks.innermost(stack).is_small_objects() ? bytes : 0;
+  return sampled > found.bytes / 20;
+}
+
 /// A verdict that has its figure and no limit yet.
 Verdict measure(const Selection& selection, const ProcessMetricInfo& figure,
                 const Suppressions& suppressions) {
@@ -111,10 +127,12 @@ Verdict measure(const Selection& selection, const ProcessMetricInfo& figure,
   const Evidence evidence = covers_devices                  ? Evidence::device
                             : is_of_any_heap(figure.metric) ? heap_evidence(selection)
                                                             : figure.evidence;
-  Verdict verdict{.label = std::string(figure.label) + where,
-                  .found = found,
-                  .estimated = !is_named && is_estimate(selection, figure),
-                  .coverage = coverage(selection, evidence)};
+  Verdict verdict{
+      .label = std::string(figure.label) + where,
+      .found = found,
+      .estimated = !is_named && (is_estimate(selection, figure) ||
+                                 rests_on_objects(selection.job, found, figure.figure, suppressions)),
+      .coverage = coverage(selection, evidence)};
   if (selection.job.span) fit_to_span(verdict, selection.job, figure, where);
   return verdict;
 }

@@ -80,15 +80,15 @@ Leaks find_leaks(const Job& job, const Process& process, const Heap& heap, const
         kept_once_by_runtimes(job, process, [&](StackId stack) { return !suppression_of(stack).empty(); });
   }
 
+  // Python leaves a few objects behind anywhere, and one or two samples of those are no evidence of a leak.
+  const uint64_t min_sampled_bytes = 4 * job.file_of(process).run.object_sample_bytes;
   Leaks leaks;
   for (const auto& [stack, totals] : heap.stacks) {
     if (totals.leaked_bytes == 0) continue;
     const Symbol& innermost = stacks.innermost(stack);
     std::string_view suppression = kept_once.contains(stack) ? kRuntimeSuppression : suppression_of(stack);
-    // Python leaves a few objects behind anywhere, and one or two samples of those are no evidence of a leak.
-    constexpr uint64_t kMinSampledBytes = 256 << 10;
     if (built_in && suppression.empty() &&
-        (innermost.is_arena() || (innermost.is_small_objects() && totals.leaked_bytes < kMinSampledBytes))) {
+        (innermost.is_arena() || (innermost.is_small_objects() && totals.leaked_bytes < min_sampled_bytes))) {
       suppression = kArenaSuppression;
     }
     if (!suppression.empty()) {

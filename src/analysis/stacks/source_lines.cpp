@@ -1,6 +1,7 @@
 #include "analysis/stacks/source_lines.hpp"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <array>
@@ -98,7 +99,10 @@ class SourceScanner {
 }  // namespace
 
 std::vector<std::string> shareable_lines(std::string_view text, bool is_python) {
-  return SourceScanner(text, is_python).scan();
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  const std::string lines = absl::StrReplaceAll(std::string(text), {{"\r\n", "\n"}, {"\r", "\n"}});
+  return SourceScanner(lines, is_python).scan();
 }
 
 std::string SourceLines::unchanged_text() const {

@@ -129,9 +129,10 @@ struct Run {
   std::optional<int> rank;
   uint64_t start_unix_ns = 0;
   uint64_t duration_ns = 0;
-  uint64_t sample_bytes = 0;  ///< Not zero: figures of small heap blocks are estimates.
-  bool finished = false;      ///< False while it is being written, and for good if the collector died.
-  uint64_t lost_events = 0;   ///< Those that belong to no known process.
+  uint64_t sample_bytes = 0;                ///< Not zero: figures of small heap blocks are estimates.
+  uint64_t object_sample_bytes = 64 << 10;  ///< The mean distance between samples of Python's small objects.
+  bool finished = false;     ///< False while it is being written, and for good if the collector died.
+  uint64_t lost_events = 0;  ///< Those that belong to no known process.
   std::vector<std::string> warnings;
   uint64_t peak_pss_bytes = 0;
   uint64_t peak_pss_time_ns = 0;

@@ -65,6 +65,7 @@ void columns(auto& c, Is<Run> auto& r) {
   c("memory_limit_bytes", r.memory_limit_bytes)("picture_time_ns", r.snapshot_time_ns);
   c.since(2)("kernel_peak_rss_bytes", r.kernel_peak_rss_bytes)("peak_pss_bound_bytes", r.peak_pss_bound_bytes);
   c.since(2)("stop_reason", r.stop_reason)("look_directory", r.look_directory);
+  c.since(3)("object_sample_bytes", r.object_sample_bytes);
 }
 
 void columns(auto& c, Is<CgroupMemory> auto& g) {

@@ -18,6 +18,7 @@
 #include "collect/launch/environment.hpp"
 #include "collect/launch/signal_relay.hpp"
 #include "collect/loop/time_budget.hpp"
+#include "wire/sampling.hpp"
 
 namespace memtally::collect {
 namespace {
@@ -98,9 +99,12 @@ RunResult attach(AttachOptions options) {
   // An invited memtally has the process's environment as it is now, and /proc has it as it was at the start.
   const char* const* variables = options.is_invited ? environ : target.variables();
   run_info.rank = find_rank(variables);
+  if (options.is_invited && options.recording.sample_bytes == 0)
+    run_info.object_sample_bytes = wire::kFineObjectSampleBytes;
 
   const BlockedSignals blocked;
   JobSocket socket(options.recording.sample_bytes, target.guest());
+  socket.page().object_sample_bytes = run_info.object_sample_bytes;
   const CollectorSetup setup{.options = options.recording,
                              .run = std::move(run_info),
                              .socket = socket,
@@ -112,6 +116,8 @@ RunResult attach(AttachOptions options) {
   // If anything below throws, the collector removes the capture, and the probe leaves.
   CollectorProcess collector(setup);
   if (options.is_invited) {
+    say_to_host("");
+    say_to_host(std::to_string(getpid()));
     say_to_host(std::filesystem::canonical(installed_probe()));
     say_to_host(socket.directory());
     say_to_host(collector.result().path);

@@ -18,12 +18,12 @@ struct AttachOptions {
   pid_t pid = 0;
   std::optional<double> seconds;  ///< Without it, until a signal comes or the process ends.
   /// The process has started memtally and starts the probe itself, so that no ptrace is needed. Both sides
-  /// send texts that end in a NUL, over memtally's standard input and output:
+  /// send texts that end in a NUL, over memtally's standard input and output. Errors go to the latter too.
   ///
   ///     the process:  pairs of a file's name and its label (see FileLabels), and then an empty text
-  ///     memtally:     the paths of the probe, the job's directory and the capture
-  ///     the process:  "started", once it has started the probe, and later "stopped"
-  ///     memtally:     "finished", once the capture is whole
+  ///     memtally:     an empty text, its pid, and the paths of the probe, the job's directory and the
+  ///     capture the process:  "started", once it has started the probe, and later "stopped" memtally:
+  ///     "finished", once the capture is whole
   bool is_invited = false;
   RunOptions recording;  ///< Its command is not used.
   /// Called with the capture's path once recording has begun.

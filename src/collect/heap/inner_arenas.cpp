@@ -58,8 +58,9 @@ void InnerArenas::update() {
                            : reporter_of(row)    ? 0
                                                  : std::min(mapped, allocator.resident_bytes);
     const uint64_t objects = allocator.is_pymalloc ? object_bytes_ : 0;
-    if (const uint64_t rest = bytes - std::min(bytes, objects); rest != stats_.live_bytes(row))
-      stats_.set_live(row, {rest, rest != 0});
+    const uint64_t rest =
+        allocator.is_pymalloc && counts_objects_alone_ ? 0 : bytes - std::min(bytes, objects);
+    if (rest != stats_.live_bytes(row)) stats_.set_live(row, {rest, rest != 0});
     // Python's arenas also gain room as objects are freed, and objects have padding. What counts towards
     // growth is the room that was of no use when it took more.
     if (!allocator.is_pymalloc || bytes <= allocator.most_bytes) continue;

@@ -38,6 +38,10 @@ class InnerArenas {
   /// The adapter's name for the allocator of that row, or null if none reports it.
   const std::string* reporter_of(Row row) const;
 
+  /// From now on pymalloc's arenas count for nothing. Whether a block of code opens one is mere chance, and
+  /// it is far more than the error of fine samples.
+  void count_objects_alone() { counts_objects_alone_ = true; }
+
   /// Call after arenas were mapped or unmapped.
   void update();
   void measure(const Residency& residency);
@@ -67,6 +71,7 @@ class InnerArenas {
   absl::flat_hash_map<Row, Allocator> allocators_;
   absl::node_hash_map<uint64_t, std::string> reported_;
   uint64_t object_bytes_ = 0;
+  bool counts_objects_alone_ = false;
 };
 
 }  // namespace memtally::collect

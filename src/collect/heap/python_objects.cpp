@@ -43,14 +43,15 @@ void PythonObjects::count(Untyped& untyped, std::string_view type) {
 }
 
 void PythonObjects::on(const wire::ObjectSampled& event, wire::ThreadIndex thread, Row row, uint64_t now_ns) {
+  if (sample_bytes_ <= wire::kFineObjectSampleBytes) arenas_.count_objects_alone();
   if (Untyped& previous = untyped_[thread]; previous.address != 0) count(previous, event.previous_type);
   if (event.address == 0 || event.bytes > kMaxBlockBytes) return;
   on(wire::ObjectFreed{event.address});
-  const double weight = wire::sample_weight(event.bytes, wire::kObjectSampleBytes);
+  const double weight = wire::sample_weight(event.bytes, sample_bytes_);
   const Amount amount{static_cast<uint64_t>(std::llround(weight * static_cast<double>(event.bytes))),
                       static_cast<uint64_t>(std::llround(weight))};
   Untyped& untyped = untyped_[thread] = {event.address, {amount, row, now_ns / 1'000'000}};
-  if (wire::is_always_recorded(event.bytes, wire::kObjectSampleBytes)) count(untyped, "");
+  if (wire::is_always_recorded(event.bytes, sample_bytes_)) count(untyped, "");
 }
 
 PythonObjects::Sample PythonObjects::on(const wire::ObjectFreed& event) {

@@ -19,8 +19,9 @@ class PythonObjects {
     uint64_t allocated_ms = 0;
   };
 
-  PythonObjects(StackTable& stacks, HeapStats& host, InnerArenas& arenas, NamedHeaps& heaps)
-      : stacks_(stacks), host_(host), arenas_(arenas), heaps_(heaps) {}
+  PythonObjects(StackTable& stacks, HeapStats& host, InnerArenas& arenas, NamedHeaps& heaps,
+                uint64_t sample_bytes)
+      : stacks_(stacks), host_(host), arenas_(arenas), heaps_(heaps), sample_bytes_(sample_bytes) {}
 
   /// `row` has the sender's stack. With address 0, only the type of the previous sample is taken.
   void on(const wire::ObjectSampled& event, wire::ThreadIndex thread, Row row, uint64_t now_ns);
@@ -46,6 +47,7 @@ class PythonObjects {
   HeapStats& host_;
   InnerArenas& arenas_;
   NamedHeaps& heaps_;
+  uint64_t sample_bytes_;
   HeapStats* own_ = nullptr;
   uint64_t live_bytes_ = 0;
   absl::flat_hash_map<uint64_t, Sample> live_;

@@ -19,6 +19,7 @@
 #include "collect/launch/signal_relay.hpp"
 #include "collect/process/proc_files.hpp"
 #include "collect/rss/cgroup.hpp"
+#include "wire/sampling.hpp"
 
 namespace memtally::collect {
 namespace {
@@ -134,7 +135,8 @@ capture::Run describe_run(const RunOptions& options) {
           .host = host_name(),
           .rank = find_rank(environ),
           .start_unix_ns = static_cast<uint64_t>(std::chrono::nanoseconds(since_epoch).count()),
-          .sample_bytes = options.sample_bytes};
+          .sample_bytes = options.sample_bytes,
+          .object_sample_bytes = wire::kObjectSampleBytes};
 }
 
 RunResult run(const RunOptions& options) {

@@ -242,6 +242,7 @@ void record(const CollectorSetup& setup, Channel& supervisor) {
   const RunOptions& options = setup.options;
   JobRecord job{.path = expand_output_name(options.output, setup.program, setup.run.rank), .run = setup.run};
   RunContext context{RunClock{monotonic_ns()}, options.sample_bytes, options.devices, {options.all_stacks}};
+  context.object_sample_bytes = setup.run.object_sample_bytes;
   if (options.holders) context.looks = {&setup.socket.page(), options.holders_memory_bytes};
   std::optional<ArmnnReceiver> armnn;
   if (options.armnn) armnn.emplace(context.clock);

@@ -12,6 +12,8 @@
 
 #include "wire/seccomp.hpp"
 
+#include "wire/sampling.hpp"
+
 namespace memtally::collect {
 namespace {
 
@@ -107,6 +109,7 @@ JobSocket::JobSocket(uint64_t sample_bytes, const JobGuest& guest) : directory_(
 
   page_->magic = wire::kJobMagic;
   page_->sample_bytes = sample_bytes;
+  page_->object_sample_bytes = wire::kObjectSampleBytes;
   page_->seccomp_level = wire::seccomp_level();
 }
 

@@ -18,6 +18,7 @@ ProcessState::ProcessState(RunContext& run, Connection connection, ProcessListen
       decoder_(run.stacks, ProcFiles(connection_.pid).path("root")),
       budget_(run.stack_cost),
       heap_(stats_, run.sample_bytes),
+      objects_(stacks_, stats_, arenas_, heaps_, run.object_sample_bytes),
       segments_(mappings_, gauges_, run.segments),
       snapshot_policy_(run.budgets, known_, start_ns),
       operations_(run.stacks, run.clock),

@@ -20,6 +20,7 @@
 #include "collect/stacks/stack_cache.hpp"
 #include "collect/stacks/stack_decoder.hpp"
 #include "wire/ring_reader.hpp"
+#include "wire/sampling.hpp"
 
 namespace memtally::collect {
 
@@ -36,6 +37,7 @@ struct RunContext {
   WorkClock work;
   JobLooks looks;
   NvmlMonitor nvml;
+  uint64_t object_sample_bytes = wire::kObjectSampleBytes;
 
   uint64_t now_ns() const { return clock.since_start(monotonic_ns()); }
 };
@@ -162,7 +164,7 @@ class ProcessState {
   ThreadOrigins origins_{stacks_, stats_, budget_};
   Gauges gauges_{heaps_};
   InnerArenas arenas_{stacks_, decoder_, stats_, mappings_, gauges_};
-  PythonObjects objects_{stacks_, stats_, arenas_, heaps_};
+  PythonObjects objects_;
   CycleCollections collections_{stats_};
   SegmentTracker segments_;
   std::optional<capture::LimitMet> limit_met_;

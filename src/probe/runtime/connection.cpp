@@ -87,6 +87,7 @@ bool is_under_valgrind() {
   if (!job || job->magic != wire::kJobMagic) return false;
   connection.job = job;
   connection.sample_bytes = job->sample_bytes;
+  connection.object_sample_bytes = job->object_sample_bytes;
   connection.takes_looks = job->takes_looks != 0;
   return true;
 }

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "wire/ring_writer.hpp"
+#include "wire/sampling.hpp"
 #include "wire/stack_folding.hpp"
 
 namespace memtally::probe {
@@ -49,6 +50,7 @@ struct Connection {
   wire::RingWriter ring;
   wire::JobPage* job = nullptr;
   uint64_t sample_bytes = 0;
+  uint64_t object_sample_bytes = wire::kObjectSampleBytes;
   bool takes_looks = false;
   bool is_late = false;  ///< The probe was not preloaded: see late_start.hpp.
   pid_t pid = 0;         ///< Of the image that connected.

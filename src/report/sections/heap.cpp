@@ -17,9 +17,10 @@ using analysis::Leaders;
 using analysis::Owner;
 
 /// "85% from f (a.c:3) through g", in place of a table.
-std::string leader_text(const Subject& subject, const Owner& owner, uint64_t whole) {
-  return fmt::format("{} from {}{}", subject.estimate(share_text(owner.values[0], whole)), owner.site.head(),
-                     owner.site.via.empty() ? "" : " through " + owner.site.via);
+std::string leader_text(const Subject& subject, const Owner& owner, uint64_t whole,
+                        std::string_view of = "") {
+  return fmt::format("{}{} from {}{}", subject.estimate(share_text(owner.values[0], whole)), of,
+                     owner.site.head(), owner.site.via.empty() ? "" : " through " + owner.site.via);
 }
 
 /// Where no few lines own much, their callers may.
@@ -220,7 +221,7 @@ Table churn_table(const Subject& subject) {
   const auto calls = subject.values(StackMetric::allocations);
   if (extent.is_crowded || (totals.allocations < kNotableCalls && !extent.wants_more())) {
     const auto all = leaders(subject.job().stacks, {calls}, 1).owners;
-    if (!all.empty()) table.note += "; " + leader_text(subject, all[0], totals.allocations);
+    if (!all.empty()) table.note += "; " + leader_text(subject, all[0], totals.allocations, " of the calls");
     return table;
   }
   if (subject.heap().has_history) {

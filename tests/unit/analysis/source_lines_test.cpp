@@ -11,6 +11,7 @@ using testing::ElementsAre;
 TEST(SourceLines, ShortStringsStayAndCommentsGo) {
   EXPECT_THAT(shareable_lines("\tx = load('a#b.npy')  # it's mine\r\ny = 7 // 2", true),
               ElementsAre("x = load('a#b.npy')", "y = 7 // 2"));
+  EXPECT_THAT(shareable_lines("\uFEFFx = 1\ry = 2", true), ElementsAre("x = 1", "y = 2"));
   EXPECT_THAT(shareable_lines("#define A f('\"', \"a\\\"b\") /* one\ntwo */ g(); // three", false),
               ElementsAre("#define A f('\"', \"a\\\"b\")", "g();"));
 }

@@ -80,7 +80,7 @@ std::string_view type_in(const char* block, size_t bytes) {
 
 [[gnu::always_inline]] inline bool skip_object(size_t bytes) {
   if (bytes > max_object_bytes) return true;
-  if (bytes >= sampler.skip_bytes || bytes >= wire::kObjectSampleBytes) [[unlikely]]
+  if (bytes >= sampler.skip_bytes || bytes >= connection.object_sample_bytes) [[unlikely]]
     return false;
   sampler.skip_bytes -= bytes + 1;
   return true;
@@ -89,12 +89,12 @@ std::string_view type_in(const char* block, size_t bytes) {
 /// For a block that skip_object did not take.
 [[gnu::noinline]] void* sample_object(void* block, size_t bytes, Domain domain) {
   if (!is_recording()) {
-    sampler.skip_bytes = connection.is_late ? wire::kObjectSampleBytes : SIZE_MAX;
+    sampler.skip_bytes = connection.is_late ? wire::kFineObjectSampleBytes : SIZE_MAX;
     leave_if_late();
     return block;
   }
-  if (bytes < wire::kObjectSampleBytes) {
-    sampler.skip_bytes = draw_distance(wire::kObjectSampleBytes);
+  if (bytes < connection.object_sample_bytes) {
+    sampler.skip_bytes = draw_distance(connection.object_sample_bytes);
     if (!std::exchange(sampler.has_drawn, true) && skip_object(bytes)) return block;
   }
   if (!block) return block;
@@ -103,7 +103,7 @@ std::string_view type_in(const char* block, size_t bytes) {
   sampler.untyped = domain == kObjects && bytes <= kMaxPymallocBytes ? static_cast<char*>(block) : nullptr;
   sampler.untyped_bytes = bytes;
   const WatchedBlocks::Note note{
-      .size_bits = static_cast<uint8_t>(std::bit_width(std::max(bytes, wire::kObjectSampleBytes) - 1))};
+      .size_bits = static_cast<uint8_t>(std::bit_width(std::max(bytes, connection.object_sample_bytes) - 1))};
   sampled_objects.add(block, note);
   count_sized_allocation(size_t{1} << note.size_bits);
   send_with_stack(wire::ObjectSampled{id_of(block), bytes, type});
@@ -192,6 +192,9 @@ void watch_small_objects(const Interpreter& python) {
   if (name.starts_with("malloc")) return;
   max_object_bytes = name == "mimalloc" ? SIZE_MAX : kMaxPymallocBytes;
   find_cycle_collector(python, module);
+  // An earlier recording may have drawn a much longer distance.
+  sampler = {};
+  send(wire::ObjectSampled{});
   Hooks<kMemory>::install(get, set);
   Hooks<kObjects>::install(get, set);
 }
