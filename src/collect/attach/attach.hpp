@@ -21,9 +21,9 @@ struct AttachOptions {
   /// send texts that end in a NUL, over memtally's standard input and output. Errors go to the latter too.
   ///
   ///     the process:  pairs of a file's name and its label (see FileLabels), and then an empty text
-  ///     memtally:     an empty text, its pid, and the paths of the probe, the job's directory and the
-  ///     capture the process:  "started", once it has started the probe, and later "stopped" memtally:
-  ///     "finished", once the capture is whole
+  ///     memtally:     an empty text, its pid, and the paths of the probe, job directory and capture
+  ///     the process:  "started", once it has started the probe, and later "stopped"
+  ///     memtally:     "finished", once the capture is whole
   bool is_invited = false;
   RunOptions recording;  ///< Its command is not used.
   /// Called with the capture's path once recording has begun.

@@ -4,6 +4,7 @@
 // stack of its own, and counts in the host's heap in one of these ways:
 //
 //     Python's pymalloc            Its arenas, less the sampled objects that have gone to their own lines
+//     The same with fine samples   Nothing: see count_objects_alone
 //     One that an adapter reports  Nothing, since its blocks are recorded one by one
 //     Python's mimalloc            Nothing, since its objects are sampled
 //     Any other                    The resident part of its arenas, since it may reserve far more
